@@ -1,0 +1,239 @@
+"""The keys that all agents share, and the step from a user's dict to a checked config."""
+
+import dataclasses
+import logging
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Self
+
+from agents.config.keys import (
+    Kind,
+    Rule,
+    choice,
+    flag,
+    function,
+    key,
+    number,
+    path,
+    positive,
+    whole,
+    widths,
+)
+from agents.config.schedules import Scheduled
+from agents.errors import RunError, UsageError, suggestion
+
+log = logging.getLogger("agents")
+
+_ALIASES = {"gae_gamma": "gamma"}
+
+# Stable-Baselines3's names, and ours for the same thing.
+_FOREIGN_NAMES = {
+    "env": ["environment"],
+    "learning_rate": ["adam_actor_alpha", "adam_critic_alpha"],
+    "lr": ["adam_actor_alpha", "adam_critic_alpha"],
+    "n_steps": ["rollout"],
+    "batch_size": ["batchsize"],
+    "n_epochs": ["epochs"],
+    "n_envs": ["num_envs"],
+    "total_timesteps": ["total_steps"],
+    "n_timesteps": ["total_steps"],
+    "clip_range": ["ppo_clip"],
+    "clip_range_vf": ["vest_clip"],
+    "ent_coef": ["entropy_factor"],
+    "vf_coef": ["value_loss_factor"],
+    "max_grad_norm": ["clip_policy_gradient_norm", "clip_critic_gradient_norm"],
+    "normalize_advantage": ["normalize_advantages"],
+    "policy": ["actor_model", "critic_model"],
+    "policy_kwargs": ["hidden_sizes", "activation", "actor_model", "critic_model"],
+    "net_arch": ["hidden_sizes"],
+    "tensorboard_log": ["log_dir"],
+    "target_kl": ["max_kl"],
+    "cg_max_steps": ["cg_iters"],
+    "n_critic_updates": ["critic_epochs"],
+    "line_search_max_iter": ["backtrack_steps"],
+    "learning_starts": ["warmup_steps"],
+    "train_freq": ["transitions_per_step", "block_steps"],
+    "gradient_steps": ["gradient_updates_per_step"],
+    "action_noise": ["noise", "noise_sigma"],
+}
+
+_environment = Kind(
+    "a Gymnasium id, 'module:callable', a callable with no arguments, or a compiled environment",
+    lambda value: isinstance(value, str) or callable(value) or hasattr(value, "observe"),
+)
+_device = Kind(
+    "'auto', 'cpu', 'gpu' or a numbered device such as 'gpu:1'",
+    lambda value: bool(re.fullmatch(r"auto|(cpu|gpu)(:\d+)?", str(value).lower())),
+    str.lower,
+)
+_builder = function("f(input_shape, output_dim) -> keras.Model")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgentConfig:
+    """The keys of every agent."""
+
+    environment: Any = key(dataclasses.MISSING, _environment, "What to train on.")
+    seed: int = key(0, whole(), "Fixes the weights, the environments and the exploration.")
+    device: str = key("auto", _device, "Where to train. 'auto' is a GPU if there is one.")
+    total_steps: int = key(1_000_000, whole(1), "Steps over all environments together.")
+    num_envs: int = key(1, whole(1), "Copies of the environment. One a worker if not given.")
+    workers: int = key(0, whole(), "Processes that step the environments; 0 is the learner's own.")
+    gamma: float = key(0.99, number(0, 1), "The discount. `gae_gamma` is the same key.")
+
+    actor_model: Callable[..., Any] | None = key(None, _builder, "Replaces the default actor.")
+    critic_model: Callable[..., Any] | None = key(None, _builder, "Replaces the default critic.")
+    encoder_model: Callable[..., Any] | None = key(
+        None,
+        function("f(input_shape) -> keras.Model"),
+        "Goes before the actor and the critic; a CNN for images by default. PPO shares one.",
+    )
+    hidden_sizes: tuple[int, ...] = key((64, 64), widths, "The default networks' layers.")
+    activation: str = key(
+        "tanh", choice("tanh", "relu", "elu", "silu"), "The default networks' activation."
+    )
+    jit_compile: bool = key(True, flag, "Compile with XLA. Turn off for layers that XLA lacks.")
+
+    adam_actor_alpha: Scheduled = key(3e-4, number(0), "The actor's learning rate.", scheduled=True)
+    adam_critic_alpha: Scheduled = key(
+        3e-4, number(0), "The critic's learning rate.", scheduled=True
+    )
+    adam_actor_epsilon: float = key(1e-5, positive, "Adam's epsilon for the actor.")
+    adam_critic_epsilon: float = key(1e-5, positive, "Adam's epsilon for the critic.")
+    actor_regloss_factor: float = key(1e-4, number(0), "Times the actor's own `losses`.")
+    critic_regloss_factor: float = key(1e-4, number(0), "Times the critic's own `losses`.")
+    clip_policy_gradient_norm: float | None = key(
+        0.5, positive, "Global norm of the actor's gradient, log-std included.", optional=True
+    )
+    clip_critic_gradient_norm: float | None = key(
+        None, positive, "Global norm of the critic's gradient."
+    )
+
+    normalize_observations: bool = key(True, flag, "Standardise readings by running moments.")
+    normalize_rewards: bool = key(True, flag, "Divide rewards by the spread of discounted returns.")
+    clip_observations: float | None = key(
+        10.0, positive, "Bound on normalised readings.", optional=True
+    )
+    clip_rewards: float | None = key(10.0, positive, "Bound on normalised rewards.", optional=True)
+    gamma_env_normalization: float = key(0.99, number(0, 1), "The discount of those returns.")
+    num_stab_envnorm: float = key(1e-8, positive, "Added to variances.")
+
+    scale_actions: bool = key(True, flag, "Map [-1, 1] to the Box's bounds.")
+    clip_eplength: Scheduled | None = key(
+        None, whole(1), "A cap on episode length; it truncates.", scheduled=True
+    )
+    reward_transform: Callable[[float], float] | None = key(
+        None, function("f(reward) -> reward"), "Changes what is learned from; logs stay raw."
+    )
+    random_start_actions: int = key(0, whole(), "Up to this many random actions after a reset.")
+    bootstrap_truncated: bool = key(True, flag, "False treats a time limit as a real end.")
+
+    eval_interval: int | None = key(
+        None, whole(1), "Steps between evaluations, on a separate environment without exploration."
+    )
+    eval_episodes: int = key(10, whole(1), "Episodes in an evaluation.")
+    model_save_interval: int | None = key(
+        10_000, whole(1), "Steps between numbered model folders.", optional=True
+    )
+    model_load_path_prefix: str | None = key(None, path, "A saved model folder to start from.")
+    checkpoint_interval: int | None = key(
+        None, whole(1), "Steps between checkpoints. None spends about 1% of the time on them."
+    )
+    log_dir: str | None = key(
+        "logs", path, "Where run folders go. None writes nothing.", optional=True
+    )
+    save_models: bool = key(True, flag, "Write model folders.")
+    tb_log_graph: bool = key(True, flag, "Show the networks' graphs in TensorBoard.")
+    render: bool = key(False, flag, "Show the first environment in a window while training.")
+
+    @classmethod
+    def from_dict(cls, cfg: Mapping[str, Any]) -> Self:
+        """Check a user's dict and fill in the defaults."""
+        rules = cls.rules()
+        values = canonical(cfg)
+        for name in values:
+            if name not in rules:
+                raise UsageError(cls._unknown(name))
+        if "environment" not in values:
+            raise UsageError(
+                "The config has no 'environment'. Add one, such as 'CartPole-v1', or pass --env."
+            )
+        if hasattr(values["environment"], "unwrapped") and not callable(values["environment"]):
+            raise UsageError(
+                "environment is an instance, but training needs copies of its own. "
+                "Pass a function that makes one, such as: lambda: MyEnv()"
+            )
+        checked = {name: rules[name].check(name, value) for name, value in values.items()}
+        checked.setdefault("num_envs", max(checked.get("workers", 0), 1))
+        return cls(**checked)
+
+    @classmethod
+    @cache
+    def rules(cls) -> dict[str, Rule]:
+        return {field.name: field.metadata["rule"] for field in dataclasses.fields(cls)}
+
+    def __post_init__(self) -> None:
+        if self.workers > self.num_envs:
+            raise UsageError(
+                f"workers is {self.workers} but num_envs is {self.num_envs}, and each worker needs "
+                f"an environment. Set num_envs to {self.workers} or more."
+            )
+
+    @property
+    def steps_per_env(self) -> int:
+        """The steps that each environment takes in one iteration."""
+        raise NotImplementedError
+
+    def settings_at(self, step: int) -> dict[str, float]:
+        """The value of each key that may be a schedule, leaving out those that are None."""
+        try:
+            return {
+                name: rule.at(name, getattr(self, name), step)
+                for name, rule in self.rules().items()
+                if rule.scheduled and getattr(self, name) is not None
+            }
+        except UsageError as error:
+            raise RunError(str(error)) from None
+
+    @classmethod
+    def _unknown(cls, name: str) -> str:
+        ours = [repr(other) for other in _FOREIGN_NAMES.get(name, []) if other in cls.rules()]
+        if ours:
+            return f"Unknown config key {name!r}. Here it is called {' and '.join(ours)}."
+        hint = suggestion(name, cls.rules()) or " docs/config.md lists the keys."
+        return f"Unknown config key {name!r} for {cls.__name__.removesuffix('Config')}.{hint}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class OnPolicyConfig(AgentConfig):
+    """The keys of agents that learn from one fresh rollout at a time."""
+
+    rollout: int = key(1024, whole(1), "Transitions in one iteration, over all environments.")
+    batchsize: int = key(64, whole(1), "Transitions in a minibatch.")
+    gae_lambda: float = key(0.95, number(0, 1), "The λ of generalised advantage estimation.")
+    num_stab_advnorm: float = key(1e-10, number(0), "Added to the spread of advantages.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.rollout % self.num_envs:
+            rollout = self.steps_per_env * self.num_envs
+            log.warning(f"rollout is raised to {rollout}, the next multiple of num_envs.")
+            object.__setattr__(self, "rollout", rollout)
+
+    @property
+    def steps_per_env(self) -> int:
+        return -(-self.rollout // self.num_envs)
+
+
+def canonical(cfg: Mapping[str, Any]) -> dict[str, Any]:
+    """The dict with each alias replaced by its key."""
+    if not isinstance(cfg, Mapping):
+        raise UsageError(
+            f"A config is a dict such as {{'environment': 'CartPole-v1'}}, not {cfg!r}."
+        )
+    for alias, name in _ALIASES.items():
+        if alias in cfg and name in cfg and cfg[alias] != cfg[name]:
+            raise UsageError(f"{alias} and {name} are the same key, but differ. Keep one.")
+    return {_ALIASES.get(name, name): value for name, value in cfg.items()}

@@ -1,0 +1,128 @@
+"""How a config key states its default, its range and its help, and how values are checked."""
+
+import dataclasses
+import math
+import numbers
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from agents.errors import UsageError, summary
+
+
+@dataclass(frozen=True)
+class Kind:
+    """The values that a key takes."""
+
+    text: str
+    accepts: Callable[[Any], bool]
+    convert: Callable[[Any], Any] = lambda value: value
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def number(low: float = -math.inf, high: float = math.inf, *, above: bool = False) -> Kind:
+    """A finite number in [low, high], or in (low, high] if `above`."""
+    limits = [f"{'>' if above else '>='} {low:g}"] * (low > -math.inf)
+    limits += [f"<= {high:g}"] * (high < math.inf)
+    return Kind(
+        f"a number {' and '.join(limits)}".strip(),
+        lambda value: _is_number(value) and low <= value <= high and not (above and value == low),
+        float,
+    )
+
+
+def whole(low: int = 0) -> Kind:
+    """An integer, which may be written as 1e5."""
+    return Kind(
+        f"a whole number >= {low}",
+        lambda value: _is_number(value) and value == int(value) and value >= low,
+        int,
+    )
+
+
+def choice(*options: object) -> Kind:
+    return Kind(
+        " or ".join(map(repr, options)),
+        lambda value: any(type(value) is type(option) and value == option for option in options),
+    )
+
+
+def function(signature: str) -> Kind:
+    # A Keras model is callable too, but as a key's value it is always a mistake.
+    return Kind(
+        f"a function {signature}", lambda value: callable(value) and not hasattr(value, "weights")
+    )
+
+
+flag = Kind("True or False", lambda value: isinstance(value, bool | np.bool_), bool)
+positive = number(0, above=True)
+path = Kind("a path", lambda value: isinstance(value, str | os.PathLike), os.fspath)
+widths = Kind(
+    "layer widths such as (64, 64)",
+    lambda value: isinstance(value, tuple | list) and all(map(whole(1).accepts, value)),
+    lambda value: tuple(map(int, value)),
+)
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Everything about a key but its name and default."""
+
+    kind: Kind
+    help: str
+    optional: bool
+    scheduled: bool
+
+    @property
+    def text(self) -> str:
+        return self.kind.text + ", or a schedule" * self.scheduled + ", or None" * self.optional
+
+    def check(self, name: str, value: Any) -> Any:
+        """The value in its proper type."""
+        if value is None and self.optional:
+            return None
+        if self.scheduled and callable(value):
+            self.at(name, value, 0)
+            return value
+        if not self.kind.accepts(value):
+            raise UsageError(f"{name} must be {self.text}, not {value!r}.")
+        return self.kind.convert(value)
+
+    def at(self, name: str, value: Any, step: int) -> float:
+        """The value of a number or a schedule at an environment step."""
+        if not callable(value):
+            return value
+        try:
+            result = float(value(step))
+        except Exception as error:
+            raise UsageError(
+                f"The schedule for {name} failed at step {step} ({summary(error)}). "
+                "It must take the environment step and return a number."
+            ) from None
+        if self.kind.convert is int and math.isfinite(result):
+            result = round(result)
+        if not self.kind.accepts(result):
+            raise UsageError(
+                f"The schedule for {name} gave {result} at step {step}. "
+                f"It must give {self.kind.text} at every step."
+            )
+        return result
+
+
+def key(
+    default: Any, kind: Kind, help: str, *, optional: bool = False, scheduled: bool = False
+) -> Any:
+    """Declare a config key. A default of None makes it optional."""
+    rule = Rule(kind, help, optional or default is None, scheduled)
+    return dataclasses.field(default=default, metadata={"rule": rule})
+
+
+def with_default(config: Any, name: str, default: Any) -> Any:
+    """Redeclare an inherited key with another default."""
+    return dataclasses.field(default=default, metadata=config.__dataclass_fields__[name].metadata)

@@ -1,0 +1,6 @@
+"""Environments: their spaces, normalisation, wrappers and compiled form. No TensorFlow here."""
+
+from agents.envs.compiled import CompiledEnv, Step
+from agents.envs.normalize_wrapper import NormalizeWrapper
+
+__all__ = ["CompiledEnv", "NormalizeWrapper", "Step"]

@@ -1,0 +1,61 @@
+"""One environment's `reset` and `step`, with everything that they return checked."""
+
+import math
+import numbers
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from agents.envs.observations import ObservationLayout, Parts
+from agents.errors import AgentsError, RunError, UsageError, summary
+
+NO_COST = (
+    'Report one on every step as info["cost"], or as the third value of a six-value step, '
+    "or add one with agents.envs.CostWrapper."
+)
+
+
+def checked_reset(env: gymnasium.Env[Any, Any], seed: int) -> Any:
+    """The first observation of an episode."""
+    result = env.reset(seed=seed)
+    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
+        raise UsageError("reset() must return two values: (observation, info), with info a dict.")
+    return result[0]
+
+
+def checked_step(
+    env: gymnasium.Env[Any, Any], layout: ObservationLayout, action: Any
+) -> tuple[Parts, float, float, bool, bool, dict[str, Any]]:
+    """(parts, reward, cost, terminated, truncated, info). A cost that is not reported is NaN."""
+    observation, reward, terminated, truncated, info = env.step(action)
+    cost = finite_number("cost", info["cost"]) if "cost" in info else math.nan
+    reward = finite_number("reward", reward)
+    return layout.encode(observation), reward, cost, bool(terminated), bool(truncated), info
+
+
+def finite_number(name: str, value: Any) -> float:
+    try:
+        number = value if isinstance(value, float) else float(np.asarray(value).item())
+    except (TypeError, ValueError):
+        raise UsageError(f"The {name} is {value!r}. It must be a single number.") from None
+    if not math.isfinite(number):
+        raise UsageError(f"The {name} is {number}. It must be finite, not NaN or infinite.")
+    return number
+
+
+def numbers_in(info: dict[str, Any]) -> dict[str, float]:
+    """The entries of an `info` that can be plotted."""
+    return {
+        str(name): float(value)
+        for name, value in info.items()
+        if isinstance(value, numbers.Real | np.bool_)
+    }
+
+
+def failure(where: str, error: Exception) -> RunError:
+    """Say where an environment failed. The user's own exception stays attached as the cause."""
+    ours = isinstance(error, AgentsError)
+    wrapped = RunError(f"{where}: {error if ours else summary(error)}")
+    wrapped.__cause__, wrapped.__suppress_context__ = None if ours else error, True
+    return wrapped

@@ -1,0 +1,171 @@
+"""Any observation as a few plain arrays, its *parts*.
+
+The first part holds the *readings*: every number that is not a pixel, with choices one-hot. Each
+image is a further part, channels last, in its own dtype.
+"""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from agents.envs.spaces import Path, choices, label, leaves
+from agents.errors import UsageError
+
+Parts = tuple[np.ndarray, ...]
+
+MAX_READINGS = 1_000_000
+_SMALLEST_IMAGE = 5
+
+
+@dataclass(frozen=True)
+class Leaf:
+    """One simple space of an observation."""
+
+    path: Path
+    space: Any
+    name: str  # of its input in policy.h5 and in exports
+    is_image: bool
+
+    @property
+    def is_choice(self) -> bool:
+        return isinstance(self.space, spaces.Discrete | spaces.MultiDiscrete)
+
+    @property
+    def channels_first(self) -> bool:
+        return self.is_image and _channels_first(self.space.shape)
+
+    @property
+    def image_shape(self) -> tuple[int, ...]:
+        shape = self.space.shape
+        return (*shape[1:], shape[0]) if self.channels_first else (*shape, 1)[:3]
+
+    @property
+    def width(self) -> int:
+        """The readings that it takes up."""
+        return int(choices(self.space)[1].sum()) if self.is_choice else math.prod(self.space.shape)
+
+    def read(self, observation: Any) -> np.ndarray:
+        """This leaf's value in an observation, checked."""
+        try:
+            for name in self.path:
+                observation = observation[name]
+            value = np.asarray(observation)
+        except (LookupError, TypeError, ValueError):
+            raise self._wrong("is missing or is not an array") from None
+        if value.shape != self.space.shape:
+            if value.size != 1 or math.prod(self.space.shape) != 1:
+                raise self._wrong(f"has shape {value.shape} instead of {self.space.shape}")
+            value = value.reshape(self.space.shape)
+        if value.dtype.kind == "f":
+            if not np.isfinite(value).all():
+                raise self._wrong("holds a NaN or an infinite value")
+        elif value.dtype.kind not in "iub":
+            raise self._wrong(f"is not numeric: {observation!r}")
+        return value
+
+    def encode(self, observation: Any) -> np.ndarray:
+        value = self.read(observation)
+        if self.is_image:
+            return np.moveaxis(value, 0, -1) if self.channels_first else np.atleast_3d(value)
+        if not self.is_choice:
+            return value.ravel()
+        start, counts = choices(self.space)
+        index = value.ravel() - start
+        if np.any((index < 0) | (index >= counts) | (index % 1 != 0)):
+            raise self._wrong(f"is {value}, which is out of range")
+        one_hot = np.zeros(counts.sum(), np.uint8)
+        one_hot[np.cumsum(counts) - counts + index.astype(np.int64)] = 1
+        return one_hot
+
+    def _wrong(self, fault: str) -> UsageError:
+        name = label("observation", self.path)
+        return UsageError(f"The {name} {fault}. It must be a finite value of {self.space}.")
+
+
+class ObservationLayout:
+    """How an observation space maps to parts."""
+
+    def __init__(self, space: Space[Any]) -> None:
+        self.space = space
+        found = list(leaves(space, "observation"))
+        names = _input_names([path for path, _ in found])
+        self.leaves = [
+            Leaf(path, leaf, name, _is_image(leaf))
+            for (path, leaf), name in zip(found, names, strict=True)
+        ]
+        self.readings = [leaf for leaf in self.leaves if not leaf.is_image]
+        self.images = [leaf for leaf in self.leaves if leaf.is_image]
+        width = sum(leaf.width for leaf in self.readings)
+        if width > MAX_READINGS or not (width or self.images):
+            raise UsageError(
+                f"The observation space {space} has {width:,} values once choices are one-hot; "
+                f"1 to {MAX_READINGS:,} are supported. Wrap the environment to change it."
+            )
+        # A lone Box keeps its shape, for models that read it as a sequence or a grid.
+        self._is_plain = isinstance(space, spaces.Box) and space.shape != () and not self.images
+        self.readings_shape = self.leaves[0].space.shape if self._is_plain else (width,)
+        stored = np.result_type(np.uint8, *map(_stored_dtype, self.readings))
+        # Readings are centred in this dtype, before anything rounds them to float32.
+        self.precision = np.result_type(stored, np.float32)
+        self.shapes: list[tuple[int, ...]] = [leaf.image_shape for leaf in self.images]
+        self.dtypes = [leaf.space.dtype for leaf in self.images]
+        if self.readings:
+            self.shapes.insert(0, self.readings_shape)
+            self.dtypes.insert(0, stored)
+        is_measured = [isinstance(leaf.space, spaces.Box) for leaf in self.readings]
+        # Which readings are measurements, and so are normalised.
+        self.measured = np.repeat(
+            np.array(is_measured, bool), [leaf.width for leaf in self.readings]
+        ).reshape(self.readings_shape)
+
+    def encode(self, observation: Any) -> Parts:
+        """One observation's parts. They may share memory with the observation."""
+        if self._is_plain:
+            return (self.leaves[0].read(observation),)
+        parts = [leaf.encode(observation) for leaf in self.images]
+        if self.readings:
+            parts.insert(0, np.concatenate([leaf.encode(observation) for leaf in self.readings]))
+        return tuple(parts)
+
+    def allocate(self, *leading: int) -> Parts:
+        """Zeroed parts for `[*leading]` observations."""
+        return tuple(
+            np.zeros((*leading, *shape), dtype)
+            for shape, dtype in zip(self.shapes, self.dtypes, strict=True)
+        )
+
+
+def _stored_dtype(leaf: Leaf) -> Any:
+    return leaf.space.dtype if isinstance(leaf.space, spaces.Box) else np.uint8
+
+
+def _channels_first(shape: tuple[int, ...]) -> bool:
+    return len(shape) == 3 and shape[0] < min(shape[1:])
+
+
+def _is_image(space: Any) -> bool:
+    """uint8 grids of rank 2 or 3, and other grids of rank 3 that span 0 to 1 or 0 to 255."""
+    if not isinstance(space, spaces.Box) or len(space.shape) not in (2, 3):
+        return False
+    sides = space.shape[1:] if _channels_first(space.shape) else space.shape[:2]
+    if min(sides) < _SMALLEST_IMAGE or space.high.max() <= 0:
+        return False
+    spans_pixels = space.low.min() == 0 and space.high.max() in (1, 255)
+    return bool(space.dtype == np.uint8 or (len(space.shape) == 3 and spans_pixels))
+
+
+def _input_names(paths: list[Path]) -> list[str]:
+    """Distinct names that Keras, ONNX and LiteRT all accept."""
+    names: list[str] = []
+    for path in paths:
+        name = re.sub(r"\W", "_", "_".join(map(str, path)), flags=re.ASCII)
+        if not name[:1].isalpha():
+            name = f"observation_{name}" if path else "observation"
+        while name in names:
+            name += "_"
+        names.append(name)
+    return names

@@ -1,0 +1,99 @@
+"""Nested Gymnasium spaces: their leaves, and their description as JSON."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from agents.errors import UsageError
+
+Path = tuple[Any, ...]
+_LEAVES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+
+
+def leaves(space: Space[Any], role: str, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """Each simple space inside Dicts and Tuples, with the keys that lead to it."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        children = space.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
+        for name, child in children:
+            yield from leaves(child, role, (*path, name))
+    elif isinstance(space, _LEAVES):
+        yield path, space
+    else:
+        raise UsageError(
+            f"The {label(role, path)} space {space!r} is not supported. Wrap the environment to "
+            "use Gymnasium's Box, Discrete, MultiDiscrete or MultiBinary, or a Dict or Tuple of them."
+        )
+
+
+def nest(space: Space[Any], values: Iterator[Any]) -> Any:
+    """The inverse of `leaves`: one value a leaf, arranged as the space is."""
+    if isinstance(space, spaces.Dict):
+        return {name: nest(child, values) for name, child in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(nest(child, values) for child in space.spaces)
+    return next(values)
+
+
+def label(role: str, path: Path) -> str:
+    """For messages: observation['arm'][0]."""
+    return role + "".join(f"[{name!r}]" for name in path)
+
+
+def choices(space: spaces.Discrete[Any] | spaces.MultiDiscrete[Any]) -> tuple[Any, Any]:
+    """The first value and the number of values of each of a space's choices, flat."""
+    counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
+    return np.ravel(space.start).astype(np.int64), np.ravel(counts).astype(np.int64)
+
+
+def describe(space: Any, bounds: bool = True) -> dict[str, Any]:
+    """A space as strict JSON. Infinite bounds are the strings 'inf' and '-inf'."""
+    if isinstance(space, spaces.Dict):
+        pairs = [[name, describe(child, bounds)] for name, child in space.items()]
+        return {"type": "Dict", "spaces": pairs}
+    if isinstance(space, spaces.Tuple):
+        return {"type": "Tuple", "spaces": [describe(child, bounds) for child in space.spaces]}
+    kind = next(kind.__name__ for kind in _LEAVES if isinstance(space, kind))
+    common = {"type": kind, "shape": list(map(int, space.shape)), "dtype": space.dtype.name}
+    if kind == "Box" and bounds:
+        return {**common, "low": _bound(space.low), "high": _bound(space.high)}
+    if kind in ("Discrete", "MultiDiscrete"):
+        start, counts = choices(space)
+        return {**common, "start": start.tolist(), "n": counts.tolist()}
+    return common
+
+
+def from_description(description: dict[str, Any]) -> Space[Any]:
+    """The inverse of `describe`."""
+    kind = description["type"]
+    if kind == "Dict":
+        return spaces.Dict([(name, from_description(of)) for name, of in description["spaces"]])
+    if kind == "Tuple":
+        return spaces.Tuple([from_description(child) for child in description["spaces"]])
+    shape, dtype = tuple(description["shape"]), np.dtype(description["dtype"]).type
+    if kind == "Box":
+        low, high = (
+            np.resize(np.array([_number(item) for item in description[side]], dtype), shape)
+            for side in ("low", "high")
+        )
+        return spaces.Box(low, high, shape, dtype)
+    if kind == "MultiBinary":
+        return spaces.MultiBinary(shape)
+    start, counts = (np.reshape(description[name], shape) for name in ("start", "n"))
+    if kind == "Discrete":
+        space: Space[Any] = spaces.Discrete(int(counts), start=int(start))
+        space.dtype = np.dtype(dtype)
+        return space
+    return spaces.MultiDiscrete(counts, dtype=dtype, start=start)
+
+
+def _bound(bound: np.ndarray) -> list[Any]:
+    """Flat, and a single value if all are the same."""
+    flat = bound.ravel()
+    values = (flat[:1] if np.all(flat == flat[:1]) else flat).tolist()
+    return [str(value) if abs(value) == np.inf else value for value in values]
+
+
+def _number(item: Any) -> Any:
+    return float(item) if isinstance(item, str) else item

@@ -1,0 +1,39 @@
+"""The errors that users see. Each message names the cause and the fix."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class AgentsError(Exception):
+    """A fault that a command reports in a few lines."""
+
+    exit_status = 1
+
+
+class UsageError(AgentsError, ValueError):
+    """A bad config, argument or file."""
+
+    exit_status = 2
+
+
+class RunError(AgentsError, RuntimeError):
+    """A failure during a run."""
+
+
+def suggestion(name: object, known: Iterable[str]) -> str:
+    """' Did you mean ...?' with the nearest known name, or '' if none is near."""
+    nearest = difflib.get_close_matches(str(name), list(known), n=1, cutoff=0.5)
+    return f" Did you mean {nearest[0]!r}?" if nearest else ""
+
+
+def missing_extra(extra: str, purpose: str) -> UsageError:
+    """The error for a feature whose optional packages are not installed."""
+    return UsageError(
+        f"{purpose} needs the {extra!r} extra. "
+        f'In a clone of keras-agents, run: pip install ".[{extra}]"'
+    )
+
+
+def summary(error: BaseException) -> str:
+    """Someone else's exception, to quote in a message of ours."""
+    return f"{type(error).__name__}: {error}"

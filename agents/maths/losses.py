@@ -1,0 +1,49 @@
+"""Losses over a minibatch `[B]`. `weight` sums to 1, and is 0 on rows that only pad."""
+
+import tensorflow as tf
+
+from agents.maths.returns import same_shape
+
+
+def mean(values: tf.Tensor, weight: tf.Tensor | None = None) -> tf.Tensor:
+    if weight is None:
+        return tf.reduce_mean(values)
+    same_shape(values, weight)
+    return tf.reduce_sum(values * weight)
+
+
+def standardize(values: tf.Tensor, epsilon: float, weight: tf.Tensor | None = None) -> tf.Tensor:
+    """Zero mean and unit spread. A single value is left as it is, and equal values become 0."""
+    center = mean(values, weight)
+    spread = tf.sqrt(mean(tf.square(values - center), weight))
+    # Below this, the spread is rounding error.
+    varies = spread > 1e-6 * tf.abs(center)
+    standardized = tf.where(varies, (values - center) / (spread + epsilon), 0.0)
+    is_single = tf.size(values) == 1 if weight is None else tf.reduce_max(weight) == 1
+    return tf.where(is_single, values, standardized)
+
+
+def clipped_policy_loss(
+    ratio: tf.Tensor, advantage: tf.Tensor, clip: tf.Tensor, weight: tf.Tensor | None = None
+) -> tf.Tensor:
+    """−mean(min(ρ A, clip(ρ, 1 − ε, 1 + ε) A))."""
+    same_shape(ratio, advantage)
+    clipped = tf.clip_by_value(ratio, 1 - clip, 1 + clip)
+    return -mean(tf.minimum(ratio * advantage, clipped * advantage), weight)
+
+
+def value_loss(
+    value: tf.Tensor,
+    target: tf.Tensor,
+    old_value: tf.Tensor | None = None,
+    clip: tf.Tensor | None = None,
+    weight: tf.Tensor | None = None,
+) -> tf.Tensor:
+    """mean(max((V − R)², (clip(V, V_old − c, V_old + c) − R)²)), or mean((V − R)²) without c."""
+    same_shape(value, target)
+    error = tf.square(value - target)
+    if clip is not None:
+        same_shape(value, old_value)
+        clipped = tf.clip_by_value(value, old_value - clip, old_value + clip)
+        error = tf.maximum(error, tf.square(clipped - target))
+    return mean(error, weight)

@@ -1,0 +1,1 @@
+"""Networks: their builders, their NumPy form and their h5 files."""

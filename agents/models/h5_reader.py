@@ -1,0 +1,85 @@
+"""Reading Keras' h5 files as data, without Keras."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from agents.errors import UsageError
+
+_CODE_CLASSES = {"Lambda", "__lambda__", "TFSMLayer", "TorchModuleWrapper", "JaxLayer", "FlaxLayer"}
+
+
+@dataclass(frozen=True)
+class H5Model:
+    path: Path
+    weights: list[np.ndarray]
+    has_architecture: bool  # False if the file holds weights alone
+
+    def load(self) -> Any:
+        """The Keras model. This imports TensorFlow."""
+        import keras
+
+        try:
+            return keras.models.load_model(self.path, compile=False, safe_mode=True)
+        except Exception as error:
+            raise UsageError(
+                f"Keras cannot rebuild {self.path} ({str(error)[:200]}). "
+                "Use a file of built-in layers, saved as a whole model."
+            ) from None
+
+
+def read_h5(path: Path) -> H5Model:
+    """Read a model file, and refuse it if it holds code."""
+    try:
+        with h5py.File(path, "r") as file:
+            architecture = file.attrs.get("model_config")
+            weights = [dataset[()] for dataset in weight_datasets(file)]
+        code = code_in(json.loads(architecture)) if architecture is not None else None
+        if not all(weight.dtype.kind in "fiub" and np.isfinite(weight).all() for weight in weights):
+            raise ValueError("its weights are not all finite numbers")
+    except (OSError, KeyError, ValueError, RuntimeError, AttributeError) as error:
+        fault = f"is damaged ({error})" if path.exists() else "is missing"
+        raise UsageError(
+            f"{path} {fault}. Copy the whole model folder again, or use another of the run's models."
+        ) from None
+    if code:
+        raise UsageError(
+            f"{path} holds code ({code}), so it is not opened. "
+            "Save the model again with built-in Keras layers only."
+        )
+    return H5Model(path, weights, architecture is not None)
+
+
+def weight_datasets(file: h5py.File) -> Iterator[h5py.Dataset]:
+    """The file's weights, in the order in which Keras stores them."""
+    root = _member(file, "model_weights") if "model_weights" in file else file
+    top_level = ["top_level_model_weights"] * ("top_level_model_weights" in root)
+    for layer in [*root.attrs["layer_names"], *top_level]:
+        group = _member(root, layer)
+        for name in group.attrs["weight_names"]:
+            dataset = _member(group, name)
+            if dataset.external or dataset.is_virtual:
+                raise ValueError("it points to other files")
+            yield dataset
+
+
+def code_in(config: Any) -> str | None:
+    """The first thing in an architecture that would run or import code from outside Keras."""
+    if isinstance(config, dict):
+        if str(config.get("class_name")) in _CODE_CLASSES:
+            return f"a {config['class_name'].strip('_')} layer"
+        if str(config.get("module") or "keras").split(".")[0] not in ("keras", "builtins"):
+            return f"an import of {config['module']}"
+        config = list(config.values())
+    return next(filter(None, map(code_in, config)), None) if isinstance(config, list) else None
+
+
+def _member(group: h5py.Group, name: str | bytes) -> Any:
+    if isinstance(group.get(name, getlink=True), h5py.ExternalLink):
+        raise ValueError("it points to other files")
+    return group[name]

@@ -1,0 +1,149 @@
+"""Actors and critics put together from a config's builders, with users' models checked."""
+
+import random
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from keras import layers
+
+from agents.config.base import AgentConfig
+from agents.envs.observations import ObservationLayout
+from agents.errors import UsageError, summary
+from agents.models.builders import Shape, cnn_encoder, mlp
+
+
+def forward(model: keras.Model, inputs: Sequence[Any]) -> tf.Tensor:
+    """Call a model on parts, always for inference.
+
+    Dropout or batch statistics would make the same weights give two different policies.
+    """
+    return model(_unpacked(inputs), training=False)
+
+
+def regularization(model: keras.Model, factor: float) -> tf.Tensor:
+    """`factor` times the model's own losses."""
+    losses = model.losses if factor else []
+    return factor * tf.add_n(losses) if losses else tf.constant(0.0)
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Fix the weights of models built inside, and leave the caller's random state as it was."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    random.seed(seed)  # Keras' initialisers draw their seeds from it
+    np.random.seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
+
+
+class NetworkFactory:
+    """Builds networks for one config and observation space. `role` is 'actor' or 'critic'."""
+
+    def __init__(self, config: AgentConfig, observations: ObservationLayout) -> None:
+        self._config, self._observations = config, observations
+
+    def encoder(self, *roles: str) -> keras.Model | None:
+        """A new encoder for the given roles to share, or None if they need none."""
+        shapes = self._observations.shapes
+        builder = self._config.encoder_model
+        # A user's model reads a lone image by itself.
+        all_default = not any(getattr(self._config, f"{role}_model") for role in roles)
+        if builder is None and not (len(shapes) > 1 or (self._observations.images and all_default)):
+            return None
+        return _built("encoder_model", builder or cnn_encoder, shapes)
+
+    def head(
+        self, role: str, input_shape: Shape, output_dim: int, **defaults: float
+    ) -> keras.Model:
+        """The role's own layers. `defaults` go to `mlp`, and so not to a user's builder."""
+        config = self._config
+        builder = getattr(config, f"{role}_model")
+        if builder is not None:
+            return _built(f"{role}_model", builder, [input_shape], output_dim)
+        defaults.setdefault("head_gain", 0.01 if role == "actor" else 1.0)
+        return mlp(input_shape, output_dim, config.hidden_sizes, config.activation, **defaults)
+
+    def network(
+        self, role: str, output_dim: int, encoder: keras.Model | None = None, **defaults: float
+    ) -> keras.Model:
+        """Parts ↦ `[B, output_dim]`, through the given encoder or one of its own."""
+        if encoder is None:
+            encoder = self.encoder(role)
+        if encoder is None:
+            return self.head(role, self._observations.shapes[0], output_dim, **defaults)
+        inputs = self._inputs()
+        features = forward(encoder, inputs)
+        head = self.head(role, features.shape[1:], output_dim, **defaults)
+        return keras.Model(_unpacked(inputs), head(features))
+
+    def bounded_actor(self, action_size: int, **defaults: float) -> keras.Model:
+        """An actor whose output lies in [−1, 1]."""
+        actor = self.network("actor", action_size, **defaults)
+        if _ends_in_tanh(actor):
+            return actor
+        inputs = self._inputs()
+        return keras.Model(_unpacked(inputs), layers.Activation("tanh")(forward(actor, inputs)))
+
+    def action_critic(self, action_size: int, copies: int = 1, **defaults: float) -> keras.Model:
+        """(*parts, action) ↦ `[B, copies]`, from that many independent networks."""
+        inputs, action = self._inputs(), keras.Input((action_size,))
+        values = []
+        for _ in range(copies):
+            # The action joins a flat vector, so an image needs an encoder whatever the model.
+            encoder = self.encoder()
+            features = inputs[0] if encoder is None else forward(encoder, inputs)
+            if len(features.shape) > 2:
+                features = layers.Flatten()(features)
+            joined = layers.Concatenate()([features, action])
+            values.append(self.head("critic", joined.shape[1:], 1, **defaults)(joined))
+        output = layers.Concatenate()(values) if copies > 1 else values[0]
+        return keras.Model([*inputs, action], output)
+
+    def _inputs(self) -> list[Any]:
+        return [keras.Input(shape) for shape in self._observations.shapes]
+
+
+def _unpacked(inputs: Sequence[Any]) -> Any:
+    return inputs[0] if len(inputs) == 1 else list(inputs)
+
+
+def _ends_in_tanh(model: keras.Model) -> bool:
+    last = model
+    while isinstance(last, keras.Model) and last.layers:
+        last = last.layers[-1]
+    return getattr(last, "activation", None) is keras.activations.tanh
+
+
+def _built(key: str, builder: Any, shapes: list[Shape], *output_dim: int) -> keras.Model:
+    """Call a builder, and try what it gives."""
+    call = f"{key}({', '.join(map(str, (_unpacked(shapes), *output_dim)))})"
+    rng = np.random.default_rng(0)
+    probe = [tf.constant(rng.normal(size=(3, *shape)), tf.float32) for shape in shapes]
+    try:
+        model = builder(_unpacked(shapes), *output_dim)
+        if not isinstance(model, keras.Model):
+            raise TypeError(f"it returned a {type(model).__name__}")
+        first, second = (np.asarray(forward(model, probe)) for _ in range(2))
+    except Exception as error:
+        raise UsageError(
+            f"{call} failed ({summary(error)[:500]}). "
+            "It must return a keras.Model that takes a batch of that shape."
+        ) from None
+    if output_dim and first.shape != (3, *output_dim):
+        raise UsageError(
+            f"{call} gives outputs of shape {first.shape[1:]}, but {output_dim} is needed. "
+            "End the model with Dense(output_dim)."
+        )
+    if not np.array_equal(first, second):
+        raise UsageError(
+            f"{call} gives random or non-finite outputs for the same input. "
+            "Do not call its layers with training=True."
+        )
+    return model

@@ -1,0 +1,30 @@
+"""One gradient step of Keras' Adam, inside a graph."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+
+def adam(variables: Sequence[Any], epsilon: float) -> keras.optimizers.Adam:
+    """An optimiser with its slots made, so that a graph can use it and a checkpoint fill it."""
+    optimizer = keras.optimizers.Adam(epsilon=epsilon)
+    optimizer.build(list(variables))
+    return optimizer
+
+
+def descend(
+    optimizer: keras.optimizers.Optimizer,
+    gradients: Sequence[Any],
+    variables: Sequence[Any],
+    max_norm: float | None,
+) -> None:
+    """Clip the gradients by their global norm and apply them. Unused variables stay as they are."""
+    used = [pair for pair in zip(gradients, variables, strict=True) if pair[0] is not None]
+    if not used:
+        return
+    dense = [tf.convert_to_tensor(gradient) for gradient, _ in used]
+    if max_norm is not None:
+        dense, _ = tf.clip_by_global_norm(dense, max_norm)
+    optimizer.apply(dense, [variable for _, variable in used])

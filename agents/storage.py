@@ -1,0 +1,122 @@
+"""Files that are either whole or absent, and nested arrays stored without pickle."""
+
+import json
+import os
+import shutil
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, Protocol, runtime_checkable
+
+import numpy as np
+
+from agents.errors import UsageError
+
+FORMAT_VERSION = 1
+
+# Nested dicts whose leaves are arrays or numbers.
+State = dict[str, Any]
+
+
+@runtime_checkable
+class Stateful(Protocol):
+    """Something that a checkpoint holds."""
+
+    def state(self) -> State: ...
+
+    def restore(self, state: State) -> None: ...
+
+
+def write_state(file: IO[bytes], state: State) -> None:
+    """Write nested arrays as one npz."""
+    np.savez(file, allow_pickle=False, **dict(_flatten(state)))
+
+
+def read_state(path: Path, fix: str) -> State:
+    """Read what `write_state` wrote. `fix` ends the message if the file is unusable."""
+    state: State = {}
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+            for name in arrays.files:
+                *parents, leaf = name.split("/")
+                branch = state
+                for parent in parents:
+                    branch = branch.setdefault(parent, {})
+                branch[leaf] = arrays[name]
+    except (OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile) as error:
+        raise UsageError(f"{path} is missing, damaged or holds code ({error}). {fix}") from None
+    return state
+
+
+def numbered(items: Any) -> State:
+    """A sequence as a branch of a `State`."""
+    return {str(index): item for index, item in enumerate(items)}
+
+
+def in_order(branch: State) -> list[Any]:
+    """The inverse of `numbered`."""
+    return [branch[str(index)] for index in range(len(branch))]
+
+
+def read_versioned_json(path: Path, fix: str) -> dict[str, Any]:
+    """Read one of our JSON files, refusing those of a later release."""
+    try:
+        document = json.loads(path.read_bytes())
+        version = int(document["format_version"])
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise UsageError(f"{path} is missing or damaged ({error}). {fix}") from None
+    check_version(version, path)
+    return document
+
+
+def check_version(version: int, path: Path) -> None:
+    if version > FORMAT_VERSION:
+        raise UsageError(
+            f"{path} has format version {version}, and this release reads up to "
+            f"{FORMAT_VERSION}. Upgrade keras-agents."
+        )
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` once it is complete and on the disk."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def replace_folder(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Write the files beside `folder`, then rename them into its place."""
+    partial, previous = folder.with_name(f".{folder.name}.partial"), displaced(folder)
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir(parents=True)
+    try:
+        for name, content in files.items():
+            (partial / name).write_bytes(content)
+        if folder.exists():
+            shutil.rmtree(previous, ignore_errors=True)
+            folder.rename(previous)
+        partial.rename(folder)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+    shutil.rmtree(previous, ignore_errors=True)
+
+
+def displaced(folder: Path) -> Path:
+    """Where the old folder is if a process died between `replace_folder`'s two renames."""
+    return folder.with_name(f".{folder.name}.previous")
+
+
+def _flatten(state: State, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in state.items():
+        if isinstance(value, dict):
+            yield from _flatten(value, f"{prefix}{name}/")
+        else:
+            yield prefix + name, value
