@@ -7,6 +7,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from agents.envs.tasks import register_tasks
+from agents.errors import UsageError
+from agents.startup import import_tensorflow
 
 if TYPE_CHECKING:
     from agents.agent import Agent as Agent
@@ -32,7 +34,22 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'agents' has no attribute {name!r}")
+    if name.endswith("Agent"):
+        import_tensorflow()
     return getattr(import_module(_HOMES[name]), name)
+
+
+def agent_class(algorithm: str) -> "type[Agent]":
+    """The class of an algorithm, by its module's name, such as 'ppo'."""
+    known = {home.removeprefix("agents."): name for name, home in _HOMES.items()}
+    known = {
+        module: name
+        for module, name in known.items()
+        if name.removesuffix("Agent") not in ("", name)
+    }
+    if algorithm not in known:
+        raise UsageError(f"Unknown algorithm {algorithm!r}. Choose from: {', '.join(known)}.")
+    return __getattr__(known[algorithm])
 
 
 register_tasks()

@@ -1,6 +1,7 @@
 """The errors that users see. Each message names the cause and the fix."""
 
 import difflib
+import traceback
 from collections.abc import Iterable
 
 
@@ -37,3 +38,12 @@ def missing_extra(extra: str, purpose: str) -> UsageError:
 def summary(error: BaseException) -> str:
     """Someone else's exception, to quote in a message of ours."""
     return f"{type(error).__name__}: {error}"
+
+
+def users_code(error: BaseException) -> str:
+    """Where the exception behind one of ours was raised, or '' if there is none."""
+    cause = error.__cause__
+    if cause is None or isinstance(cause, AgentsError):
+        return ""
+    frame = traceback.extract_tb(cause.__traceback__)[-1]
+    return f"It was raised in {frame.filename}, line {frame.lineno}: {frame.line}"

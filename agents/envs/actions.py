@@ -55,6 +55,15 @@ class ActionLayout:
         self.is_continuous = len(self.continuous_scores) == self.score_size
         self.is_bounded = bool(np.all(np.maximum(-self.low, self.high) < _NO_BOUND))
 
+    def require_bounded_box(self, agent: str) -> None:
+        """Refuse a space that a deterministic tanh actor cannot cover."""
+        if not (self.is_continuous and self.is_bounded):
+            fault = "unbounded" if self.is_continuous else "discrete"
+            raise UsageError(
+                f"{agent} needs continuous actions with finite bounds, but {self.space} is {fault}. "
+                "PPO, TRPO and PPO-Lagrangian fit it."
+            )
+
     def choose(self, scores: np.ndarray) -> np.ndarray:
         """The likeliest action for scores `[B, K]`; with `draw_noise` added first, a sample."""
         if self.is_continuous:
@@ -137,7 +146,9 @@ def _columns(leaf: Any, scale_actions: bool) -> np.ndarray:
         start, counts = choices(leaf)
         return np.array([np.ones(len(start)), start, start, start + counts - 1], float)
     limit = 2.0**62 if leaf.dtype.kind in "iu" else _NO_BOUND
-    low, high = (np.clip(side.ravel().astype(float), -limit, limit) for side in (leaf.low, leaf.high))
+    low, high = (
+        np.clip(side.ravel().astype(float), -limit, limit) for side in (leaf.low, leaf.high)
+    )
     scaled = scale_actions & (np.maximum(-low, high) < limit)
     # With one bound only, start the actor at it rather than far outside.
     nearest_zero = np.clip(0, low, high) * scale_actions

@@ -7,6 +7,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from agents.envs.actions import ActionLayout
 from agents.envs.observations import ObservationLayout, Parts
 from agents.errors import AgentsError, RunError, UsageError, summary
 
@@ -34,6 +35,21 @@ def checked_step(
     return layout.encode(observation), reward, cost, bool(terminated), bool(truncated), info
 
 
+def check_reports_cost(env: gymnasium.Env[Any, Any], actions: ActionLayout, name: str) -> None:
+    """Take one step in the middle of the action space, and refuse it if it has no cost."""
+    middle = actions.to_env(actions.choose(np.zeros((1, actions.score_size), np.float32)))[0]
+    try:
+        checked_reset(env, 0)
+        info = env.step(middle)[4]
+    except UsageError:
+        raise
+    except Exception as error:
+        raise failure(f"The environment {name} failed at its first step", error) from error
+    if "cost" not in info:
+        raise UsageError(f"The environment {name} reports no cost. {NO_COST}")
+    finite_number("cost", info["cost"])
+
+
 def finite_number(name: str, value: Any) -> float:
     try:
         number = value if isinstance(value, float) else float(np.asarray(value).item())
@@ -54,8 +70,5 @@ def numbers_in(info: dict[str, Any]) -> dict[str, float]:
 
 
 def failure(where: str, error: Exception) -> RunError:
-    """Say where an environment failed. The user's own exception stays attached as the cause."""
-    ours = isinstance(error, AgentsError)
-    wrapped = RunError(f"{where}: {error if ours else summary(error)}")
-    wrapped.__cause__, wrapped.__suppress_context__ = None if ours else error, True
-    return wrapped
+    """Say where an environment failed, and how."""
+    return RunError(f"{where}: {error if isinstance(error, AgentsError) else summary(error)}")

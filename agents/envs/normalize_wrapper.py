@@ -109,7 +109,10 @@ class NormalizeWrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
                 value = value[name]
             end += 0 if leaf.is_image else leaf.width
             if isinstance(leaf.space, spaces.Box) and not leaf.is_image:
-                own = (x.ravel()[end - leaf.width : end].reshape(leaf.space.shape) for x in (center, scale))
+                own = (
+                    x.ravel()[end - leaf.width : end].reshape(leaf.space.shape)
+                    for x in (center, scale)
+                )
                 value = change(np.asarray(value), *own)
             values.append(value)
         return nest(self._layout.space, iter(values))

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium
-from gymnasium.wrappers import TimeLimit
+from gymnasium.wrappers import HumanRendering, TimeLimit
 
 from agents.config.record import name_of
 from agents.envs.compiled import CompiledEnv
@@ -46,9 +46,22 @@ class EnvSource:
             ) from error
         return env
 
+    def make_in_window(self) -> gymnasium.Env[Any, Any]:
+        """A new environment that shows each step on the screen."""
+        with self.make() as plain:
+            modes = plain.metadata.get("render_modes", [])
+        return self.make("human") if "human" in modes else HumanRendering(self.make("rgb_array"))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A worker has not run the code that registered the id.
+        is_id = isinstance(self.environment, str)
+        return _received, (self.environment, is_id and gymnasium.registry.get(self.environment))
+
     def _create(self, render_mode: str | None) -> gymnasium.Env[Any, Any]:
         options = {"render_mode": render_mode} if render_mode else {}
-        target = _resolve(self.environment) if isinstance(self.environment, str) else self.environment
+        target = (
+            _resolve(self.environment) if isinstance(self.environment, str) else self.environment
+        )
         if isinstance(target, str):
             return _make_registered(target, options)
         env = target if isinstance(target, CompiledEnv) else _call(target, options)
@@ -72,6 +85,30 @@ class EnvSource:
         view = made.env if isinstance(made, TimeLimit) else made
         compiled = vars(view).get("compiled")
         return compiled if isinstance(compiled, CompiledEnv) else None
+
+
+def recorded_environment(name: str) -> str:
+    """The name from a saved model, if it is safe to make without being asked.
+
+    A model from elsewhere must not choose what gets called, so only ids and functions of the
+    user's own modules in the working directory pass.
+    """
+    module, colon, attribute = name.rpartition(":")
+    file = Path(*module.removesuffix(".py").split("."))
+    is_plain = re.fullmatch(r"\w+(\.\w+)*", module) and re.fullmatch(r"[A-Za-z][\w/-]*", attribute)
+    is_own = is_plain and (Path(f"{file}.py").is_file() or (file / "__init__.py").is_file())
+    if not colon or (is_own and module != "__main__"):
+        return name
+    raise UsageError(
+        f"The model was trained on {name}, which is not a function of a module in this folder. "
+        "Name the environment with --env module:callable, or with --cfg FILE.py."
+    )
+
+
+def _received(environment: Any, spec: Any) -> EnvSource:
+    if spec:
+        gymnasium.registry.setdefault(spec.id, spec)
+    return EnvSource(environment)
 
 
 class _FiveValues(gymnasium.Wrapper[Any, Any, Any, Any]):

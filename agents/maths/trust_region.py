@@ -33,7 +33,9 @@ def flat_gradient(tape: tf.GradientTape, target: tf.Tensor, variables: Sequence[
     return flatten(tape.gradient(target, variables, unconnected_gradients="zero"))
 
 
-def fisher_product(kl: Callable[[], tf.Tensor], variables: Sequence[Any], damping: float) -> Product:
+def fisher_product(
+    kl: Callable[[], tf.Tensor], variables: Sequence[Any], damping: float
+) -> Product:
     """v ↦ (F + damping I) v, where F is the Hessian of `kl()` at the variables' present values."""
     # The forward and first backward passes are recorded once, and serve every product.
     with tf.GradientTape(persistent=True) as outer:
@@ -65,7 +67,9 @@ def conjugate_gradient(
         return index + 1, x + length * direction, residual, next_direction
 
     _, x, residual, _ = tf.while_loop(
-        lambda index, _, residual, __: (index < iterations) & (_dot(residual, residual) > tolerance),
+        lambda index, _, residual, __: (
+            (index < iterations) & (_dot(residual, residual) > tolerance)
+        ),
         body,
         (0, tf.zeros_like(target), target, target),
     )

@@ -21,7 +21,7 @@ class HostActor:
     def __init__(
         self, actor: keras.Model, shapes: Sequence[Shape], device: str, jit_compile: bool = True
     ) -> None:
-        self._variables = stored_variables(actor)
+        self.model, self._variables = actor, stored_variables(actor)
         self._compiled = Program(lambda inputs: forward(actor, inputs), device, jit_compile)
         self.recipe: Recipe | None = None
         try:

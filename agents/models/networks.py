@@ -24,6 +24,11 @@ def forward(model: keras.Model, inputs: Sequence[Any]) -> tf.Tensor:
     return model(_unpacked(inputs), training=False)
 
 
+def first_copy(critic: keras.Model) -> keras.Model:
+    """The first network of an `action_critic` with several copies. It shares their weights."""
+    return keras.Model(critic.inputs, critic.layers[-1].input[0])
+
+
 def regularization(model: keras.Model, factor: float) -> tf.Tensor:
     """`factor` times the model's own losses."""
     losses = model.losses if factor else []

@@ -1,4 +1,4 @@
-"""One gradient step of Keras' Adam, inside a graph."""
+"""Moving weights inside a graph: by Keras' Adam, or towards another network's."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -28,3 +28,9 @@ def descend(
     if max_norm is not None:
         dense, _ = tf.clip_by_global_norm(dense, max_norm)
     optimizer.apply(dense, [variable for _, variable in used])
+
+
+def follow(target: keras.Model, source: keras.Model, rate: float) -> None:
+    """target ← (1 − rate) target + rate source."""
+    for behind, ahead in zip(target.weights, source.weights, strict=True):
+        behind.assign(ahead if rate == 1 else behind + rate * (ahead - behind))

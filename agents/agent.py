@@ -1,0 +1,271 @@
+"""What every algorithm shares."""
+
+import dataclasses
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from agents.config.base import AgentConfig, canonical
+from agents.deploy.folder import PathLike, find_model
+from agents.deploy.loading import load_into
+from agents.deploy.policy import Policy
+from agents.deploy.writer import ModelWriter
+from agents.envs.actions import ActionLayout
+from agents.envs.checked import check_reports_cost
+from agents.envs.normalizer import Normalizer
+from agents.envs.observations import ObservationLayout
+from agents.envs.source import EnvSource
+from agents.errors import UsageError
+from agents.experience.host import EnvSetup
+from agents.experience.supply import Supply
+from agents.experience.transitions import Exploration, Transitions
+from agents.maths.program import Program
+from agents.models.acting import HostActor
+from agents.models.networks import NetworkFactory, seeded
+from agents.seeding import Stream, derive_seed, generator
+from agents.storage import replace_folder
+from agents.training.checkpoints import diverged
+from agents.training.devices import select_device
+from agents.training.learning import learn
+from agents.training.progress import Progress
+from agents.training.resuming import resumed_config
+from agents.training.run import Run
+from agents.training.run_folder import check_unused
+
+# The value of each key that may be a schedule, at the start of an iteration.
+Settings = dict[str, Any]
+# Numbers for progress.csv and TensorBoard, by tag. Arrays become histograms.
+Figures = dict[str, Any]
+
+
+class Agent(keras.Model):
+    """An algorithm supplies `Config`, `create`, `exploration` and `update`.
+
+    Checkpoints hold each public attribute that is a model, an optimiser or a variable, or that
+    has `state()` and `restore(state)`.
+    """
+
+    algorithm: ClassVar[str]  # the name of its module and of its presets' file
+    Config: ClassVar[type[AgentConfig]]
+    needs_cost: ClassVar[bool] = False
+
+    actor: keras.Model
+    critic: keras.Model
+    log_std_stateless: keras.Variable
+
+    def __init__(
+        self,
+        cfg: Mapping[str, Any],
+        seed: int | None = None,
+        *,
+        run_dir: PathLike | None = None,
+        quiet: bool = False,
+        _resuming: bool = False,
+    ) -> None:
+        super().__init__()
+        cfg = canonical(cfg) | ({} if seed is None else {"seed": seed})
+        config = self.config = self.Config.from_dict(cfg)
+        folder = None if run_dir is None else Path(run_dir).expanduser().absolute()
+        if folder and not _resuming:
+            check_unused(folder)
+        self.run, self.progress, self.quiet = Run(folder), Progress(), quiet
+        self.device = select_device(config.device)
+        self.source = EnvSource(config.environment)
+        with self.source.make() as env:
+            self.observations = ObservationLayout(env.observation_space)
+            self.actions = ActionLayout(env.action_space, config.scale_actions)
+            self.check_actions(self.actions)
+            if self.needs_cost:
+                check_reports_cost(env, self.actions, self.source.name)
+            compiled = self.source.compiled_form(env)
+        self.normalizer = Normalizer(
+            self.observations,
+            config.normalize_observations,
+            config.normalize_rewards,
+            config.clip_observations,
+            config.clip_rewards,
+            config.gamma_env_normalization,
+            config.num_stab_envnorm,
+        )
+        with tf.device(self.device), seeded(derive_seed(config.seed, Stream.WEIGHTS)):
+            self.create(NetworkFactory(config, self.observations))
+        self.built = True
+        shapes = self.observations.shapes
+        self.host_actor = HostActor(self.actor, shapes, self.device, config.jit_compile)
+        setup = EnvSetup(
+            self.source,
+            self.observations,
+            self.actions,
+            config.seed,
+            config.num_envs,
+            config.random_start_actions,
+            config.render,
+        )
+        self.supply = Supply(
+            config, setup, compiled, self.host_actor, self.normalizer, self.device, self.needs_cost
+        )
+        self._writer: ModelWriter | None = None
+        if _resuming:
+            self.run.resume(self)
+        else:
+            self.warm_start()
+
+    # What an algorithm supplies.
+
+    def create(self, networks: NetworkFactory) -> None:
+        """Make `actor`, `critic`, `log_std_stateless`, the optimisers and the update's program."""
+        raise NotImplementedError
+
+    def exploration(self, settings: Settings) -> Exploration:
+        """The noise of the next rollout."""
+        raise NotImplementedError
+
+    def update(self, transitions: Transitions, settings: Settings) -> Figures:
+        """Learn from a rollout of NumPy arrays that are not yet normalised."""
+        raise NotImplementedError
+
+    # What it may change.
+
+    @classmethod
+    def check_actions(cls, actions: ActionLayout) -> None:
+        """Raise a `UsageError` if the algorithm does not fit the action space."""
+
+    def warm_start(self) -> None:
+        """Set the first weights of a run that is not resumed."""
+        if self.config.model_load_path_prefix:
+            self.load_model(self.config.model_load_path_prefix)
+
+    def saved_networks(self) -> dict[str, keras.Model]:
+        """The networks of a model folder, by the stem of their file."""
+        return {"actor": self.actor, "critic": self.critic}
+
+    def merge_moments(self, transitions: Transitions) -> None:
+        """Take a rollout into the running moments, after its update."""
+        self.normalizer.update_observations(transitions.observation)
+        self.supply.merge_returns(transitions)
+
+    def score(self, mean_return: float, mean_cost: float | None) -> float | None:
+        """What `models/best` is chosen by. None rules a policy out."""
+        return mean_return
+
+    def closing_remarks(self) -> list[str]:
+        """Lines to print after the final score."""
+        return []
+
+    # What it is given.
+
+    def program(self, function: Callable[..., Any]) -> Program:
+        """A function of tensors, compiled for the agent's device on its first call."""
+        return Program(function, self.device, self.config.jit_compile)
+
+    def update_rng(self) -> np.random.Generator:
+        """This iteration's random numbers. Each call starts the same sequence."""
+        return generator(self.config.seed, Stream.UPDATE, self.step)
+
+    def normalized(self, transitions: Any) -> Any:
+        """Transitions, or a sample from replay, as the networks read them. Cost stays raw."""
+        return transitions._replace(
+            observation=self.normalizer.scaling(transitions.observation),
+            next_observation=self.normalizer.scaling(transitions.next_observation),
+            reward=self.normalizer.scale_rewards(transitions.reward).astype(np.float32),
+        )
+
+    # What users call.
+
+    @classmethod
+    def resume(
+        cls, run_dir: PathLike, cfg: Mapping[str, Any] | None = None, *, quiet: bool = False
+    ) -> Self:
+        """The agent of a stopped run, ready for `learn`. Keys in `cfg` replace the run's own."""
+        cfg = resumed_config(Path(run_dir).expanduser(), cls.algorithm, cfg or {})
+        return cls(cfg, run_dir=run_dir, quiet=quiet, _resuming=True)
+
+    def learn(
+        self, callbacks: Sequence[keras.callbacks.Callback] = (), total_steps: int | None = None
+    ) -> keras.callbacks.History:
+        """Train until `total_steps`, counted from the run's start. An iteration is an epoch."""
+        if total_steps is not None:
+            total = self.Config.rules()["total_steps"].check("total_steps", total_steps)
+            self.config = dataclasses.replace(self.config, total_steps=total)
+        return learn(self, callbacks or ())
+
+    @property
+    def step(self) -> int:
+        """Environment steps so far, over all environments."""
+        return self.progress.step
+
+    @property
+    def run_dir(self) -> Path | None:
+        """The run's folder, or None if `log_dir` is None."""
+        return self.run.folder(self)
+
+    def act(self, observation: Any) -> Any:
+        """The deterministic action for one raw observation. For a loop, `policy()` is quicker."""
+        return self.policy()(observation)
+
+    def policy(self) -> Policy:
+        """The present policy, as `load_policy` would give it. Ask again after training on."""
+        network, log_std = self.host_actor.network(), self.log_std_stateless.numpy()
+        return Policy(self.observations, self.actions, self.normalizer.scaling, network, log_std)
+
+    def save_model(self, path: PathLike) -> Path:
+        """Write the model folder `<path>/models/<step>`, and return it."""
+        folder = Path(path).expanduser() / "models" / str(self.step)
+        replace_folder(folder, self.model_writer().files(self.step))
+        return folder
+
+    def load_model(self, path: PathLike) -> None:
+        """Take the weights and moments of a model folder, or of a run folder's last model."""
+        load_into(self, find_model(path))
+        self._writer = None  # policy.h5 has the clipping bound built in
+
+    # What the loop and Keras call.
+
+    @classmethod
+    def command(cls) -> str:
+        """The command line that runs this algorithm."""
+        return (
+            f"python {sys.argv[0]}"
+            if cls.__module__ == "__main__"
+            else f"python -m {cls.__module__}"
+        )
+
+    def check_weights(self) -> None:
+        if not all(np.isfinite(weight.numpy()).all() for weight in self.weights):
+            raise diverged("A weight", self.step)
+
+    def model_writer(self) -> ModelWriter:
+        if self._writer is None:
+            self._writer = ModelWriter(self)
+        return self._writer
+
+    def call(self, observations: Any) -> Any:
+        """What policy.h5 gives for a batch of raw observations."""
+        return self._policy_model()(observations)
+
+    def save(self, filepath: PathLike, **options: Any) -> None:
+        """Write the policy alone, as in policy.h5. `save_model` writes what can train on."""
+        self._policy_model().save(filepath, **options)
+
+    def get_weights(self) -> list[np.ndarray]:
+        """Keras' weights and then the moments, without which they are another policy."""
+        moments = self.normalizer.readings.state().values()
+        return [*super().get_weights(), *map(np.array, moments)]
+
+    def set_weights(self, weights: Sequence[np.ndarray]) -> None:
+        state = self.normalizer.state()
+        super().set_weights(weights[: -len(state["obs"])])
+        moments = dict(zip(state["obs"], weights[-len(state["obs"]) :], strict=True))
+        self.normalizer.restore({**state, "obs": moments})
+
+    def _policy_model(self) -> keras.Model:
+        policy = self.model_writer().policy
+        if policy is None:
+            raise UsageError("This actor has no plain Keras form. Use act() and save_model().")
+        policy.follow(self.normalizer.scaling)
+        return policy.model

@@ -1,0 +1,1 @@
+"""Model folders, and the policy that they hold."""

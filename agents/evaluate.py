@@ -1,0 +1,82 @@
+"""`python -m agents.evaluate`: the score of a saved policy."""
+
+import argparse
+import contextlib
+import functools
+import json
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from agents.cli.command import at_least, run_command
+from agents.config.sources import load_config
+from agents.deploy.folder import find_model, read_description
+from agents.deploy.policy import load_policy
+from agents.envs.source import EnvSource, recorded_environment
+from agents.experience.evaluation import DEFAULT_MAX_STEPS, play
+from agents.seeding import Stream, generator
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="python -m agents.evaluate", description="Score a saved policy.", allow_abbrev=False
+    )
+    add = parser.add_argument
+    add(
+        "path", type=Path, metavar="PATH", help="a model folder, or a run folder for its last model"
+    )
+    add("--env", metavar="ID|module:callable", help="default: the one that it was trained on")
+    add("--cfg", metavar="FILE.py[:name]", help="the training config, if the run needs its code")
+    add("--episodes", type=at_least(1), default=10, metavar="N", help="default: 10")
+    add("--seed", type=at_least(0), default=0, metavar="N", help="default: 0")
+    add("--stochastic", action="store_true", help="act with the noise of training")
+    add(
+        "--max-steps",
+        type=at_least(1),
+        metavar="N",
+        help=f"cut episodes here (default: their time limit, or else {DEFAULT_MAX_STEPS})",
+    )
+    add("--json", action="store_true", help="print one JSON object")
+    arguments = parser.parse_args(argv)
+    return run_command(lambda: _report(arguments))
+
+
+def _report(arguments: argparse.Namespace) -> None:
+    with contextlib.redirect_stdout(sys.stderr):  # environments print too
+        result = _score(arguments)
+    cost = "" if result["mean_cost"] is None else f", cost {result['mean_cost']:.2f}"
+    text = (
+        f"Return {result['mean_return']:.2f} ± {result['std_return']:.2f}, "
+        f"length {result['mean_length']:.1f}{cost}, over {result['episodes']} episodes"
+    )
+    print(json.dumps(result) if arguments.json else text)
+
+
+def _score(arguments: argparse.Namespace) -> dict[str, Any]:
+    folder = find_model(arguments.path)
+    description = read_description(folder)
+    cfg = load_config(arguments.cfg, description.algorithm) if arguments.cfg else {}
+    environment = (
+        arguments.env or cfg.get("environment") or recorded_environment(description.environment)
+    )
+    policy = load_policy(folder, {**cfg, "environment": environment} if cfg else None)
+    act: Callable[[Any], Any] = policy
+    if arguments.stochastic:
+        act = functools.partial(policy.sample, rng=generator(arguments.seed, Stream.EXPLORATION))
+    with EnvSource(environment).make() as env:
+        description.check_spaces(env.observation_space, env.action_space, folder)
+        cap = arguments.max_steps or description.max_episode_steps
+        totals = play(act, env, arguments.episodes, arguments.seed, cap)
+    mean_return, mean_length, mean_cost = totals.means()
+    return {
+        "episodes": arguments.episodes,
+        "mean_return": mean_return,
+        "std_return": float(totals.returns.std()),
+        "mean_length": mean_length,
+        "mean_cost": mean_cost,
+    }
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -1,0 +1,210 @@
+"""Rollouts of compiled environments, each one call of one XLA program."""
+
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+import tensorflow as tf
+from gymnasium import spaces
+
+from agents.envs.compiled import CompiledEnv
+from agents.errors import AgentsError, RunError, UsageError, summary
+from agents.experience.host import EnvSetup
+from agents.experience.transitions import Request, Rollout, Transitions
+from agents.maths.program import Program, scan
+from agents.models.networks import forward
+from agents.seeding import Stream, derive_seed
+from agents.storage import State, in_order, numbered
+
+
+class _Episodes(NamedTuple):
+    """A batch of episodes in progress."""
+
+    state: Any
+    length: Any  # the agent's own steps
+    head_start: Any  # random actions before those; the environment's time limit counts them
+    noise: Any
+
+
+def can_compile(setup: EnvSetup) -> bool:
+    return isinstance(setup.observations.space, spaces.Box) and (
+        isinstance(setup.actions.space, spaces.Box | spaces.Discrete)
+    )
+
+
+class CompiledCollector:
+    description = "inside XLA"
+
+    def __init__(
+        self, setup: EnvSetup, env: CompiledEnv, actor: keras.Model, device: str, jit_compile: bool
+    ) -> None:
+        self._setup, self._env, self._actor = setup, env, actor
+        self.program = Program(self._rollout, device, jit_compile)
+        self._restarts = 0
+        self._episodes: Any = None
+
+    def open(self, state: State | None) -> list[int]:
+        self.restart()
+        if state is not None:
+            self._restarts = int(state["restarts"])
+            self._episodes = tf.nest.pack_sequence_as(self._episodes, in_order(state["episodes"]))
+        return []
+
+    def restart(self) -> None:
+        seed = tf.constant([derive_seed(self._setup.seed, Stream.RESET), self._restarts])
+        self._restarts += 1
+        try:
+            self._episodes = tf.nest.map_structure(
+                np.asarray, self._begin(self._setup.num_envs, seed)
+            )
+        except Exception as error:
+            raise self._unusable(error) from error
+
+    def collect(self, request: Request) -> Rollout:
+        setup, exploration = self._setup, request.exploration
+        shape = (request.steps_per_env, setup.num_envs)
+        noise = request.draw(setup.actions, shape[0] * shape[1], setup.seed).reshape(*shape, -1)
+        seed = derive_seed(setup.seed, Stream.RESET, request.stream, request.step)
+        try:
+            self._episodes, transitions = self.program(
+                self._episodes,
+                noise,
+                np.array(np.broadcast_arrays(*request.scaling.parts[0])),
+                np.array([exploration.memory, not exploration.uniform], np.float32),
+                np.array([seed, request.max_episode_steps], np.int32),
+            )
+        except AgentsError:
+            raise
+        except Exception as error:
+            raise self._unusable(error) from error
+        self._check(transitions, request)
+        if transitions.cost.size == 0:
+            transitions = transitions._replace(cost=np.full(shape, np.nan))
+        return Rollout(transitions, [])
+
+    def state(self) -> State:
+        return {"restarts": self._restarts, "episodes": numbered(tf.nest.flatten(self._episodes))}
+
+    def close(self) -> None:
+        pass
+
+    def _rollout(
+        self, episodes: _Episodes, noise: tf.Tensor, scaling: Any, shares: Any, integers: Any
+    ) -> tuple[_Episodes, Transitions]:
+        # Scalars travel in small arrays, since each argument costs as much as ten steps.
+        center, scale, limit = tf.unstack(scaling)
+        (memory, actor_share), (seed, max_length) = tf.unstack(shares), tf.unstack(integers)
+        steps, count = noise.shape[:2]
+        # One draw of all the resets is much quicker than a draw at every step.
+        fresh = tf.nest.map_structure(
+            lambda x: tf.reshape(x, (steps, count, *x.shape[1:])),
+            self._begin(steps * count, tf.stack([seed, -1])),
+        )
+
+        def advance(now: _Episodes, time: tf.Tensor) -> tuple[_Episodes, Transitions]:
+            observation = self._observe(now.state)
+            scaled = (tf.cast(observation, center.dtype) - center) * scale
+            scores = forward(
+                self._actor, [tf.cast(tf.clip_by_value(scaled, -limit, limit), "float32")]
+            )
+            shake = tf.gather(noise, time) + actor_share * memory * now.noise
+            action = self._choose(actor_share * scores + shake)
+            step = self._env.step(now.state, self._applied(action), tf.stack([seed, time]))
+            reward, terminated = (
+                tf.reshape(step.reward, [count]),
+                tf.reshape(step.terminated, [count]),
+            )
+            after = _Episodes(step.state, now.length + 1, now.head_start, actor_share * shake)
+            truncated = after.length >= max_length
+            if self._env.max_episode_steps:
+                truncated |= after.length + after.head_start >= self._env.max_episode_steps
+            row = Transitions(
+                (observation,),
+                action,
+                tf.cast(reward, tf.float32),
+                tf.zeros(0)
+                if step.cost is None
+                else tf.cast(tf.reshape(step.cost, [count]), "float32"),
+                (self._observe(step.state),),
+                tf.cast(terminated, tf.bool),
+                truncated,
+            )
+            reset = tf.nest.map_structure(lambda x: tf.gather(x, time), fresh)
+            return _select(row.ended, reset, after), row
+
+        return scan(advance, episodes, steps)
+
+    def _begin(self, count: int, seed: tf.Tensor) -> _Episodes:
+        state, zeros = self._env.reset(count, seed), tf.zeros(count, tf.int32)
+        noise_shape = (count, self._setup.actions.score_size)
+        head_start, most = zeros, self._setup.random_start_actions
+        if most:
+            most = min(most, (self._env.max_episode_steps or most + 1) - 1)
+            wanted = tf.random.stateless_uniform([count], seed - [0, 1000], 0, most + 1, tf.int32)
+
+            def wander(index: tf.Tensor, state: Any, taken: tf.Tensor) -> Any:
+                seeds = tf.random.split(tf.random.fold_in(seed, index))
+                action = self._choose(tf.random.stateless_uniform(noise_shape, seeds[0], -1, 1))
+                step = self._env.step(state, self._applied(action), seeds[1])
+                moves = (index < wanted) & ~tf.cast(step.terminated, tf.bool)
+                return index + 1, _select(moves, step.state, state), taken + tf.cast(moves, "int32")
+
+            _, state, head_start = tf.while_loop(lambda i, *_: i < most, wander, (0, state, zeros))
+        return _Episodes(state, zeros, head_start, tf.zeros(noise_shape))
+
+    def _observe(self, state: Any) -> tf.Tensor:
+        """The one part of a Box's observations."""
+        layout = self._setup.observations
+        leaf, observation = layout.leaves[0], self._env.observe(state)
+        if observation.shape[1:] != leaf.space.shape:
+            raise ValueError(f"observe() gives {observation.shape[1:]} for the space {leaf.space}")
+        if leaf.channels_first:
+            observation = tf.transpose(observation, (0, 2, 3, 1))
+        return tf.cast(tf.reshape(observation, (-1, *layout.shapes[0])), layout.dtypes[0])
+
+    def _choose(self, scores: tf.Tensor) -> tf.Tensor:
+        if self._setup.actions.is_continuous:
+            return scores
+        return tf.cast(tf.argmax(scores, axis=1, output_type=tf.int32), tf.float32)[:, None]
+
+    def _applied(self, action: tf.Tensor) -> tf.Tensor:
+        layout: Any = self._setup.actions
+        scale, shift, low, high = (
+            np.float32(x) for x in (layout.scale, layout.shift, layout.low, layout.high)
+        )
+        applied = tf.clip_by_value(action * scale + shift, low, high)
+        applied = tf.reshape(applied, (-1, *layout.space.shape))
+        return applied if layout.is_continuous else tf.cast(applied, tf.int32)
+
+    def _check(self, transitions: Transitions, request: Request) -> None:
+        watched = {
+            "observation": transitions.observation[0],
+            "actor's output": transitions.action,
+            "observation after the step": transitions.next_observation[0],
+            "reward": transitions.reward,
+            "cost": transitions.cost,
+        }
+        faults = [
+            (np.argwhere(~np.isfinite(values))[0, :2].tolist(), order, name)
+            for order, (name, values) in enumerate(watched.items())
+            if not np.isfinite(values).all()
+        ]
+        if faults:
+            (time, index), _, name = min(faults)
+            place = request.place(time, index, self._setup.num_envs)
+            raise RunError(f"{place}: The {name} is NaN or infinite. It must be finite.")
+
+    def _unusable(self, error: Exception) -> UsageError:
+        return UsageError(
+            f"The compiled environment {self._setup.source.name} cannot run ({summary(error)[:500]}). "
+            "Its functions must use TensorFlow operations alone, and keep the state's shapes and dtypes."
+        )
+
+
+def _select(where: tf.Tensor, chosen: Any, other: Any) -> Any:
+    """Row by row, from one nest of `[B, ...]` tensors or the other."""
+    return tf.nest.map_structure(
+        lambda a, b: tf.where(tf.reshape(where, [-1] + [1] * (len(a.shape) - 1)), a, b),
+        chosen,
+        other,
+    )

@@ -1,0 +1,50 @@
+"""Whole episodes of a policy, on an environment of their own."""
+
+import logging
+import math
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from agents.envs.checked import checked_reset, failure, finite_number
+from agents.experience.episodes import Totals
+from agents.seeding import Stream, derive_seed
+
+log = logging.getLogger("agents")
+
+DEFAULT_MAX_STEPS = 10_000
+
+
+def play(
+    policy: Callable[[Any], Any],
+    env: gymnasium.Env[Any, Any],
+    episodes: int,
+    seed: int,
+    max_steps: int | None = None,
+) -> Totals:
+    """Raw totals of each episode. Without `max_steps` or a time limit, a default cap holds."""
+    cap = max_steps or getattr(env.spec, "max_episode_steps", None) or DEFAULT_MAX_STEPS
+    totals, capped = np.zeros((episodes, 3)), 0
+    for episode, total in enumerate(totals):
+        earned, length, spent, ended = 0.0, 0, 0.0, False
+        try:
+            observation = checked_reset(env, derive_seed(seed, Stream.EVALUATION, episode))
+            while not ended and length < cap:
+                length += 1
+                observation, reward, terminated, truncated, info = env.step(policy(observation))
+                earned += finite_number("reward", reward)
+                spent += finite_number("cost", info["cost"]) if "cost" in info else math.nan
+                ended = bool(terminated or truncated)
+        except Exception as error:
+            place = f"The evaluation environment failed at step {length} of episode {episode}"
+            raise failure(place, error) from error
+        total[:] = earned, length, spent
+        capped += not ended
+    if capped and not max_steps:
+        log.warning(
+            f"{capped} of {episodes} evaluation episodes had not ended at the cap of {cap} steps. "
+            "Set another with --max-steps, or with clip_eplength in training."
+        )
+    return Totals(*totals.T)

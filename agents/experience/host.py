@@ -1,0 +1,139 @@
+"""Rollouts of Gymnasium environments in this process. Workers run this too: no TensorFlow here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from agents.envs.actions import ActionLayout
+from agents.envs.checked import checked_step, failure, numbers_in
+from agents.envs.observations import ObservationLayout, Parts
+from agents.envs.source import EnvSource
+from agents.errors import UsageError
+from agents.experience.replayable import ReplayableEnv
+from agents.experience.transitions import Request, Rollout, Transitions
+from agents.storage import State
+
+
+@dataclass(frozen=True)
+class EnvSetup:
+    """What is the same for all of a run's environments."""
+
+    source: EnvSource
+    observations: ObservationLayout
+    actions: ActionLayout
+    seed: int
+    num_envs: int
+    random_start_actions: int = 0
+    render: bool = False
+
+
+class HostCollector:
+    """Steps the environments with the given indices. Each has random streams of its own."""
+
+    description = "in this process"
+
+    def __init__(self, setup: EnvSetup, indices: Sequence[int]) -> None:
+        self._setup, self._indices = setup, indices
+        self._envs: list[ReplayableEnv] = []
+        self._current = setup.observations.allocate(len(indices))
+        self._noise = np.zeros((len(indices), setup.actions.score_size), np.float32)
+
+    def open(self, state: State | None) -> list[int]:
+        lost = []
+        for slot, index in enumerate(self._indices):
+            self._envs.append(self._make(index))
+            try:
+                if state is None:
+                    self._begin(slot)
+                elif parts := self._envs[slot].replay(state[str(index)]):
+                    self._begin(slot, parts, state[str(index)]["noise"])
+                else:
+                    self._begin(slot)
+                    lost.append(index)
+            except Exception as error:
+                raise failure(f"Environment {index} failed in its first reset", error) from error
+        return lost
+
+    def restart(self) -> None:
+        for slot, index in enumerate(self._indices):
+            try:
+                self._begin(slot)
+            except Exception as error:
+                raise failure(f"Environment {index} failed in a reset at step 0", error) from error
+
+    def collect(self, request: Request) -> Rollout:
+        setup, envs, current = self._setup, self._envs, self._current
+        layout, actions, network = setup.observations, setup.actions, request.network
+        assert network is not None
+        steps, exploration = request.steps_per_env, request.exploration
+        noise = np.stack([request.draw(actions, steps, setup.seed, i) for i in self._indices], 1)
+        shape = (steps, len(envs))
+        observation, next_observation = layout.allocate(*shape), layout.allocate(*shape)
+        action = np.empty((*shape, actions.action_size), np.float32)
+        outcomes, final_infos = [], []
+
+        for time in range(steps):
+            for stored, part in zip(observation, current, strict=False):
+                stored[time] = part
+            scores = noise[time]
+            if not exploration.uniform:
+                if exploration.memory:
+                    scores = self._noise = scores + np.float32(exploration.memory) * self._noise
+                scores = scores + network(request.scaling(current))
+            action[time] = chosen = actions.choose(scores)
+            applied = actions.to_env(chosen)
+            for slot, env in enumerate(envs):
+                try:
+                    parts, reward, cost, terminated, truncated, info = checked_step(
+                        env.env, layout, applied[slot]
+                    )
+                    # Copied at once: many environments write their next observation over this one.
+                    for stored, now, part in zip(next_observation, current, parts, strict=False):
+                        stored[time, slot] = now[slot] = part
+                    env.length += 1
+                    truncated = truncated or env.length >= request.max_episode_steps
+                    outcomes.append((reward, cost, terminated, truncated))
+                    if terminated or truncated:
+                        final_infos.append(numbers_in(info))
+                        self._begin(slot)
+                except Exception as error:
+                    raise failure(request.place(time, env.index, setup.num_envs), error) from error
+
+        rewards, costs, ends, cuts = np.array(outcomes, float).T.reshape(4, *shape).copy()
+        for slot, env in enumerate(envs):
+            env.remember(action[:, slot], rewards[:, slot])
+        transitions = Transitions(
+            observation, action, rewards, costs, next_observation, ends > 0, cuts > 0
+        )
+        return Rollout(transitions, final_infos)
+
+    def state(self) -> State:
+        return {
+            str(env.index): {
+                **env.state(tuple(part[slot].copy() for part in self._current)),
+                "noise": self._noise[slot].copy(),
+            }
+            for slot, env in enumerate(self._envs)
+        }
+
+    def close(self) -> None:
+        while self._envs:
+            self._envs.pop().env.close()
+
+    def _make(self, index: int) -> ReplayableEnv:
+        setup = self._setup
+        env = setup.source.make_in_window() if setup.render and index == 0 else setup.source.make()
+        if any(env.unwrapped is other.env.unwrapped for other in self._envs):
+            raise UsageError(
+                f"{setup.source.name} gives the same object on every call. "
+                "It must make a new environment each time."
+            )
+        return ReplayableEnv(
+            env, setup.observations, setup.actions, setup.seed, index, setup.random_start_actions
+        )
+
+    def _begin(self, slot: int, parts: Parts = (), noise: np.ndarray | float = 0.0) -> None:
+        for now, part in zip(self._current, parts or self._envs[slot].next_episode(), strict=True):
+            now[slot] = part
+        self._noise[slot] = noise

@@ -1,0 +1,87 @@
+"""What a collector is asked for, and what it gives."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from agents.envs.actions import ActionLayout
+from agents.envs.normalizer import Scaling
+from agents.envs.observations import Parts
+from agents.seeding import Stream, generator
+from agents.storage import State
+
+
+class Transitions(NamedTuple):
+    """Arrays or tensors that start with `[T, N]`: time, then environment."""
+
+    observation: Any  # a tuple of parts
+    action: Any  # [T, N, A], as sampled: before scaling and clipping
+    reward: Any
+    cost: Any  # NaN where the environment reports none
+    next_observation: Any  # where the action led, also when a reset followed
+    terminated: Any
+    truncated: Any
+
+    @property
+    def ended(self) -> Any:
+        return self.terminated | self.truncated
+
+
+class Rollout(NamedTuple):
+    transitions: Transitions
+    final_infos: list[dict[str, float]]  # the numbers in `info` at each episode's end
+
+
+@dataclass(frozen=True)
+class Exploration:
+    """The noise on an actor's scores. Choices and switches are sampled from their logits."""
+
+    std: Any  # of the Gaussian on continuous scores: a number, or one for each dimension
+    memory: float = 0.0  # the share of the last step's noise that is kept within an episode
+    uniform: bool = False  # ignore the actor, and act uniformly at random
+
+
+@dataclass(frozen=True)
+class Request:
+    """Everything that decides one rollout, apart from the environments' own state."""
+
+    step: int  # of the run, when the rollout starts
+    steps_per_env: int
+    max_episode_steps: int
+    scaling: Scaling
+    exploration: Exploration
+    stream: Stream = Stream.EXPLORATION
+    network: Callable[[Parts], np.ndarray] | None = None  # a compiled rollout has the actor inside
+
+    def draw(self, actions: ActionLayout, count: int, seed: int, *position: int) -> np.ndarray:
+        """Fresh noise `[count, K]`, or the whole scores if exploration is uniform."""
+        rng = generator(seed, self.stream, self.step, *position)
+        if self.exploration.uniform:
+            return actions.draw_uniform(rng, count)
+        return actions.draw_noise(rng, count, self.exploration.std)
+
+    def place(self, time: int, index: int, num_envs: int) -> str:
+        """For messages: which environment, and when."""
+        step = self.step + time * num_envs + index + 1
+        priming = " of the rollout that primes normalisation" * (self.stream is Stream.PRIMING)
+        return f"Environment {index} failed at step {step}{priming}"
+
+
+class Collector(Protocol):
+    """Steps environments, and starts a new episode in each whenever one ends."""
+
+    description: str
+
+    def open(self, state: State | None) -> list[int]:
+        """Start, or go on from `state()`. Returns the environments whose episode was lost."""
+
+    def collect(self, request: Request) -> Rollout: ...
+
+    def restart(self) -> None:
+        """Drop the episodes in progress."""
+
+    def state(self) -> State: ...
+
+    def close(self) -> None: ...

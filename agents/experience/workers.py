@@ -1,0 +1,144 @@
+"""Environments spread over worker processes, with one message to each an iteration."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from typing import Any, Protocol
+
+import cloudpickle
+import numpy as np
+
+from agents.errors import AgentsError, RunError, UsageError, summary
+from agents.experience.host import EnvSetup
+from agents.experience.transitions import Request, Rollout, Transitions
+from agents.experience.worker import receive, send
+from agents.storage import State
+
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+
+
+class WorkerDied(Exception):
+    """The message says how."""
+
+
+class Channel(Protocol):
+    """A way to reach one `Worker`."""
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        """What `Worker.answer` gives. Raises `WorkerDied`."""
+
+    def close(self) -> None: ...
+
+
+class LocalProcess:
+    """A fresh interpreter, not a fork: it has no TensorFlow, and never reruns the user's script."""
+
+    def __init__(self) -> None:
+        paths = [entry or os.curdir for entry in map(str, sys.path)]
+        self._process: Any = subprocess.Popen(
+            [sys.executable, "-m", "agents.experience.worker", *paths],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={**_ONE_THREAD, **os.environ, "PYTHONPATH": os.pathsep.join(paths)},
+            start_new_session=True,  # Ctrl-C is for the learner, which saves first
+        )
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        with contextlib.suppress(BrokenPipeError):
+            send(self._process.stdin, (method, arguments))
+        answer = receive(self._process.stdout)
+        if answer is None:
+            status = self._process.wait()
+            raise WorkerDied(signal.strsignal(-status) if status < 0 else f"exit status {status}")
+        return cloudpickle.loads(answer)
+
+    def close(self) -> None:
+        with contextlib.suppress(BrokenPipeError):
+            self._process.stdin.close()
+        try:
+            self._process.wait(timeout=5)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
+        self._process.stdout.close()
+
+
+class WorkerCollector:
+    """Gives what one `HostCollector` would, whatever the number of workers."""
+
+    def __init__(
+        self, setup: EnvSetup, workers: int, connect: Callable[[], Channel] = LocalProcess
+    ) -> None:
+        try:
+            cloudpickle.dumps(setup)
+        except Exception as error:
+            raise UsageError(
+                f"The environment {setup.source.name} cannot be sent to a worker "
+                f"({summary(error)}). Create such things inside its function, or set workers=0."
+            ) from None
+        self.description = f"in {workers} worker{'s' * (workers > 1)}"
+        self._setup, self._connect = setup, connect
+        self._shares = [part.tolist() for part in np.array_split(range(setup.num_envs), workers)]
+        self._channels: list[Channel] = []
+        self._step = 0
+
+    def open(self, state: State | None) -> list[int]:
+        self._threads = ThreadPoolExecutor(len(self._shares))
+        self._channels = [self._connect() for _ in self._shares]
+        self._each("create", [(self._setup, share) for share in self._shares])
+        return [index for lost in self._all("open", state) for index in lost]
+
+    def restart(self) -> None:
+        self._all("restart")
+
+    def collect(self, request: Request) -> Rollout:
+        self._step = request.step
+        rollouts = self._all("collect", request)
+        fields = zip(*(rollout.transitions for rollout in rollouts), strict=True)
+        infos = [info for rollout in rollouts for info in rollout.final_infos]
+        return Rollout(Transitions(*map(_side_by_side, fields)), infos)
+
+    def state(self) -> State:
+        return {index: env for share in self._all("state") for index, env in share.items()}
+
+    def close(self) -> None:
+        if self._channels:
+            while self._channels:
+                self._channels.pop().close()
+            self._threads.shutdown()
+
+    def _all(self, method: str, *arguments: Any) -> list[Any]:
+        return self._each(method, [arguments] * len(self._shares))
+
+    def _each(self, method: str, arguments: list[tuple[Any, ...]]) -> list[Any]:
+        calls = [
+            self._threads.submit(self._call, worker, method, own)
+            for worker, own in enumerate(arguments)
+        ]
+        for call in as_completed(calls):
+            call.result()  # so that one failure does not wait for the other rollouts
+        return [call.result() for call in calls]
+
+    def _call(self, worker: int, method: str, arguments: tuple[Any, ...]) -> Any:
+        try:
+            answer = self._channels[worker].call(method, *arguments)
+        except WorkerDied as death:
+            share = self._shares[worker]
+            raise RunError(
+                f"Worker {worker}, with environment{'s' * (len(share) > 1)} "
+                f"{', '.join(map(str, share))}, died ({death}) after step {self._step}. "
+                "It may have crashed or run out of memory; workers=0 shows more."
+            ) from None
+        if isinstance(answer, AgentsError):
+            raise answer
+        return answer
+
+
+def _side_by_side(shares: tuple[Any, ...]) -> Any:
+    if isinstance(shares[0], tuple):
+        return tuple(map(_side_by_side, zip(*shares, strict=True)))
+    return np.concatenate(shares, axis=1)

@@ -1,0 +1,60 @@
+"""What algorithms with a stochastic actor and a critic of states share."""
+
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from agents.agent import Agent, Figures, Settings
+from agents.config import OnPolicyConfig
+from agents.experience.transitions import Exploration, Transitions
+from agents.maths.distributions import ActionDistribution
+from agents.maths.minibatches import merge_time
+from agents.maths.returns import advantages, explained_variance
+from agents.models.networks import forward
+
+
+class OnPolicyAgent(Agent):
+    config: OnPolicyConfig
+
+    def add_log_std(self, initial: float, shared: bool) -> keras.Variable:
+        """The log-std of continuous actions, which does not depend on the state."""
+        count = len(self.actions.continuous_scores)
+        shape = (min(count, 1) if shared else count,)
+        return self.add_weight(shape, keras.initializers.Constant(initial), name="log_std")
+
+    def exploration(self, settings: Settings) -> Exploration:
+        return Exploration(std=np.exp(self.log_std_stateless.numpy()))
+
+    def policy_variables(self) -> list[Any]:
+        return [*self.actor.trainable_variables, self.log_std_stateless]
+
+    def distribution(self, scores: tf.Tensor, log_std: Any = None) -> ActionDistribution:
+        """The distribution of actions for scores `[B, K]`, by default with the present log-std."""
+        log_std = self.log_std_stateless if log_std is None else log_std
+        return ActionDistribution(self.actions.heads, scores, tf.convert_to_tensor(log_std))
+
+    def estimate(
+        self, critic: keras.Model, batch: Transitions, reward: tf.Tensor, monte_carlo: bool = False
+    ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        """A critic's values, the advantages of `reward`, and the critic's targets: `[T * N]`."""
+        value, next_value = (
+            tf.reshape(forward(critic, merge_time(parts)), reward.shape)
+            for parts in (batch.observation, batch.next_observation)
+        )
+        terms = (reward, value, next_value, batch.terminated, batch.truncated, self.config.gamma)
+        advantage = advantages(*terms, self.config.gae_lambda)
+        target = value + (advantages(*terms, 1.0) if monte_carlo else advantage)
+        return merge_time((value, advantage, target))
+
+
+def estimate_figures(value: tf.Tensor, advantage: tf.Tensor, target: tf.Tensor) -> Figures:
+    """What `estimate` found, for the logs."""
+    return {
+        "env_metrics/avg_returns_per_step": tf.reduce_mean(target),
+        "env_metrics/avg_advantages_per_step": tf.reduce_mean(advantage),
+        "env_metrics/returns_per_step": target,
+        "env_metrics/advantages_per_step": advantage,
+        "explained_variance": explained_variance(value, target),
+    }

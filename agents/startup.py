@@ -1,0 +1,62 @@
+"""Importing TensorFlow quickly, and without its start-up chatter."""
+
+import gc
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from agents.errors import UsageError
+
+# TensorFlow's C++ log lines at start-up: absent GPUs, plugins and CPU features.
+_CHATTER = re.compile(
+    rb"WARNING: All log messages|[IWE]\d{4} \d\d:|\d{4}-\d\d-\d\d [\d:.]+: [IWE] "
+    rb"|To enable the following|=== Source Location|\S+\.cc:\d+\s*$|\s*$"
+)
+
+
+def import_tensorflow() -> None:
+    """Set TF_CPP_MIN_LOG_LEVEL=0 to see everything, such as why a GPU is not found."""
+    if "tensorflow" not in sys.modules:
+        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+        os.environ.setdefault("KERAS_BACKEND", "tensorflow")
+        with without_chatter(), without_collection():
+            import tensorflow  # noqa: F401
+    import keras
+
+    if keras.backend.backend() != "tensorflow":
+        raise UsageError(
+            f"Keras is set to the {keras.backend.backend()} backend. Set KERAS_BACKEND=tensorflow."
+        )
+
+
+@contextmanager
+def without_collection() -> Iterator[None]:
+    """Pause the garbage collector, which takes a fifth of a large import and frees nothing."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@contextmanager
+def without_chatter() -> Iterator[None]:
+    """Hold back the process's standard error, and pass on whatever is not chatter."""
+    if os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "0":
+        yield
+        return
+    with tempfile.TemporaryFile() as held, os.fdopen(os.dup(2), "wb") as terminal:
+        sys.stderr.flush()
+        os.dup2(held.fileno(), 2)
+        try:
+            yield
+        finally:
+            sys.stderr.flush()
+            os.dup2(terminal.fileno(), 2)
+            held.seek(0)
+            terminal.writelines(line for line in held if not _CHATTER.match(line))

@@ -1,0 +1,1 @@
+"""The one training loop, and the callbacks that log, evaluate and save."""

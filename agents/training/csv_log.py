@@ -1,0 +1,54 @@
+"""progress.csv."""
+
+import csv
+import io
+from pathlib import Path
+
+from agents.errors import UsageError
+from agents.storage import replacing
+from agents.training.callback import AgentCallback
+from agents.training.progress import Logs
+from agents.training.run_folder import PROGRESS_FILE
+
+
+class ProgressCsv(AgentCallback):
+    """Appends a row an iteration, after dropping any that lie past the step it starts from."""
+
+    def __init__(self, folder: Path, step: int) -> None:
+        super().__init__()
+        self._path = folder / PROGRESS_FILE
+        self._columns: list[str] = []
+        self._file: io.TextIOWrapper | None = None
+        self._rewrite(step, [])
+
+    def on_epoch_end(self, epoch: int, logs: Logs) -> None:
+        if not logs.keys() <= set(self._columns):
+            self._rewrite(self.agent.step, list(logs))
+        assert self._file is not None
+        csv.writer(self._file).writerow([logs.get(column) for column in self._columns])
+        self._file.flush()
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+
+    def _rewrite(self, step: int, wanted: list[str]) -> None:
+        """Keep the whole rows up to `step`, and add the wanted columns that are new."""
+        self.close()
+        text = self._path.read_text("utf-8-sig", "replace") if self._path.exists() else ""
+        header, *rows = list(csv.reader(io.StringIO(text[: text.rfind("\n") + 1]))) or [[]]
+        try:
+            rows = [row for row in rows if row and float(row[header.index("step")]) <= step]
+        except (ValueError, IndexError):
+            raise UsageError(
+                f"{self._path} is not as training wrote it; a spreadsheet may have saved it with "
+                "other separators. Restore it, or move it away to go on without the earlier rows."
+            ) from None
+        self._columns = list(dict.fromkeys(header + wanted))
+        content = io.StringIO()
+        if self._columns:
+            padded = (row + [""] * (len(self._columns) - len(row)) for row in rows)
+            csv.writer(content).writerows([self._columns, *padded])
+        with replacing(self._path) as file:
+            file.write(content.getvalue().encode())
+        self._file = self._path.open("a", encoding="utf-8", newline="")

@@ -1,0 +1,36 @@
+"""Periodic evaluation during training."""
+
+from typing import TYPE_CHECKING
+
+from agents.experience.evaluation import play
+from agents.seeding import Stream, derive_seed
+from agents.training.callback import AgentCallback
+from agents.training.progress import Logs
+
+if TYPE_CHECKING:
+    from agents.agent import Agent
+
+_COLUMNS = ("eval_return", "eval_length", "eval_cost")
+
+
+class Evaluation(AgentCallback):
+    """Adds the `eval_*` columns. Every evaluation plays the same episodes, so they compare."""
+
+    def __init__(self, agent: "Agent") -> None:
+        super().__init__()
+        self._env = agent.source.make() if agent.config.eval_interval else None
+
+    def on_epoch_end(self, epoch: int, logs: Logs) -> None:
+        agent, config = self.agent, self.agent.config
+        if self._env is None:
+            return
+        logs |= dict.fromkeys(_COLUMNS)
+        if agent.progress.passed(config.eval_interval):
+            seed = derive_seed(config.seed, Stream.EVALUATION)
+            cap = int(config.settings_at(agent.step).get("clip_eplength", 0))
+            totals = play(agent.policy(), self._env, config.eval_episodes, seed, cap)
+            logs |= zip(_COLUMNS, totals.means(), strict=True)
+
+    def close(self) -> None:
+        if self._env is not None:
+            self._env.close()

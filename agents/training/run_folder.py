@@ -1,0 +1,89 @@
+"""A run's folder: claiming it, locking it, and its config.json. No TensorFlow here."""
+
+import json
+import platform
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+import agents
+from agents.errors import UsageError
+from agents.storage import FORMAT_VERSION, read_versioned_json, replacing
+
+CONFIG_FILE, PROGRESS_FILE, CHECKPOINTS = "config.json", "progress.csv", "checkpoint"
+# The entries of config.json that are not config keys.
+ABOUT_THE_RUN = ("format_version", "algorithm", "source", "versions")
+_PACKAGES = {"tensorflow", "keras", "tensorflow_probability", "gymnasium", "numpy", "mujoco"}
+
+
+def new_run_folder(log_dir: str, agent_name: str, environment: str) -> Path:
+    """Make `<log_dir>/<agent>/<environment>/<time>`, with a suffix if that is taken."""
+    name = re.sub(r"[^\w.-]+", "_", environment).strip("._")[:100] or "environment"
+    parent = Path(log_dir).expanduser().absolute() / agent_name / name
+    stamp, attempt = time.strftime("%Y%m%d-%H%M%S"), 1
+    _make(parent)
+    while True:
+        folder = parent / (stamp if attempt == 1 else f"{stamp}-{attempt}")
+        try:
+            folder.mkdir()
+            return folder
+        except FileExistsError:
+            attempt += 1
+
+
+def check_unused(folder: Path) -> None:
+    if any(
+        (folder / name).exists() for name in (CONFIG_FILE, PROGRESS_FILE, CHECKPOINTS, "models")
+    ):
+        raise UsageError(
+            f"{folder} already holds a run. Choose another folder, or go on with --resume {folder}"
+        )
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other processes out. The lock goes with its process, however that ends."""
+    _make(folder)
+    lock = filelock.FileLock(folder / ".lock")
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise UsageError(
+            f"{folder} is in use by a run that is still going. Stop that one first."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def write_config(folder: Path, algorithm: str, source: Any, keys: dict[str, Any]) -> None:
+    """`source` tells of the preset or file that the config came from, if any."""
+    versions = {"keras-agents": agents.__version__, "python": platform.python_version()}
+    for package in sorted(_PACKAGES):
+        versions |= {package: found.version for found in metadata.distributions(name=package)}
+    about = dict(zip(ABOUT_THE_RUN, (FORMAT_VERSION, algorithm, source, versions), strict=True))
+    with replacing(folder / CONFIG_FILE) as file:
+        file.write(json.dumps(about | keys, indent=2).encode() + b"\n")
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    """config.json: every config key, and those in `ABOUT_THE_RUN`."""
+    return read_versioned_json(
+        folder / CONFIG_FILE, f"Give the folder of a run, with {CONFIG_FILE} in it."
+    )
+
+
+def _make(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UsageError(
+            f"The folder {folder} cannot be made ({error.strerror}). Choose another place."
+        ) from None

@@ -1,0 +1,47 @@
+"""Summaries in the form that `tf.summary` writes, built on the host.
+
+An eager `tf.summary.histogram` takes milliseconds. These take microseconds, and many go in one call.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+import tensorflow as tf
+from tensorboard.plugins.histogram import metadata as histogram_plugin
+from tensorboard.plugins.scalar import metadata as scalar_plugin
+
+_BUCKETS = 30
+_Summary = tf.compat.v1.Summary
+
+
+class Scalars:
+    """Reuses one message for as long as the tags stay the same."""
+
+    def __init__(self) -> None:
+        self._tags: tuple[str, ...] = ()
+        self._summary = _Summary()
+
+    def __call__(self, values: Mapping[str, float]) -> bytes:
+        if tuple(values) != self._tags:
+            self._tags, self._summary = tuple(values), _Summary()
+            for tag in values:
+                entry = self._summary.value.add(tag=tag)
+                entry.metadata.plugin_data.plugin_name = scalar_plugin.PLUGIN_NAME
+                entry.tensor.dtype = tf.float32.as_datatype_enum
+                entry.tensor.float_val.append(0)
+        for entry, value in zip(self._summary.value, values.values(), strict=True):
+            entry.tensor.float_val[0] = value
+        return self._summary.SerializeToString()
+
+
+def histograms(samples: Mapping[str, np.ndarray]) -> bytes:
+    summary = _Summary()
+    for tag, values in samples.items():
+        values = np.asarray(values, np.float64)
+        low, high = values.min(), values.max()
+        margin = 0 if high - low > 1e-9 * abs(high) else max(0.5, 1e-9 * abs(high))
+        counts, edges = np.histogram(values, _BUCKETS, (low - margin, high + margin))
+        entry = summary.value.add(tag=tag)
+        entry.metadata.plugin_data.plugin_name = histogram_plugin.PLUGIN_NAME
+        entry.tensor.CopyFrom(tf.make_tensor_proto(np.stack([edges[:-1], edges[1:], counts], 1)))
+    return summary.SerializeToString()

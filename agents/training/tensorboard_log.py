@@ -1,0 +1,153 @@
+"""What TensorBoard shows."""
+
+import numbers
+import os
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tensorboard.plugins.hparams import summary_v2 as hparams
+
+from agents.config.record import as_text, record
+from agents.experience.episodes import MAX_TRACED_COLUMNS
+from agents.models.networks import forward
+from agents.training.callback import AgentCallback
+from agents.training.progress import Logs, Progress
+from agents.training.summaries import Scalars, histograms
+
+# TensorBoard itself draws at most 1000 points of a scalar, and about 50 histograms.
+_SCALARS_A_RUN, _HISTOGRAMS_A_RUN = 1000, 50
+_TAGS = {
+    "episode_return": "env_metrics/episode_score_per_step",
+    "episode_length": "env_metrics/episode_length_per_step",
+    "episode_cost": "env_metrics/episode_cost_per_step",
+    "eval_return": "evaluation/return",
+    "eval_length": "evaluation/length",
+    "eval_cost": "evaluation/cost",
+}
+_NOT_SHOWN = ("step", "iteration", "wall_seconds")
+
+
+class TensorBoardLog(AgentCallback):
+    """Tags that end in `_per_episode` count episodes on their axis, and the others steps."""
+
+    def __init__(self, folder: Path, progress: Progress) -> None:
+        super().__init__()
+        self._folder, self._notes = folder, progress.notes
+        self._drop_events_after_mark()
+        with tf.device("/CPU:0"):
+            self._writer = tf.summary.create_file_writer(
+                str(folder), max_queue=1000, flush_millis=5000
+            )
+        self._by_step, self._by_episode = Scalars(), Scalars()
+        self._pending: dict[str, float] = {}
+        self._infos: defaultdict[str, list[float]] = defaultdict(list)
+
+    def on_train_begin(self, logs: Logs) -> None:
+        if not self._notes.get("event_files"):
+            with self._writer.as_default():
+                self._describe_config()
+                if self.agent.config.tb_log_graph:
+                    self._draw_networks()
+
+    def on_epoch_end(self, epoch: int, logs: Logs) -> None:
+        progress, total = self.agent.progress, self.agent.config.total_steps
+        # Thinning must not lose the figures that only some iterations have.
+        self._pending.update((name, value) for name, value in logs.items() if value is not None)
+        for info in self.agent.supply.final_infos:
+            for name, value in info.items():
+                self._infos[name].append(value)
+        is_last = progress.step >= total
+        if (
+            is_last
+            or progress.passed(total / _SCALARS_A_RUN)
+            or logs.get("eval_return") is not None
+        ):
+            with self._writer.as_default():
+                self._write_scalars()
+                if is_last or epoch == 0 or progress.passed(total / _HISTOGRAMS_A_RUN):
+                    self._write_histograms()
+
+    def mark(self) -> None:
+        """Note how long the event files are, so that a resume can cut them back to here."""
+        self._writer.flush()
+        self._notes["event_files"] = {path.name: path.stat().st_size for path in self._files()}
+
+    def close(self) -> None:
+        self._writer.close()
+
+    def _files(self) -> list[Path]:
+        return list(self._folder.glob("events.out.*"))
+
+    def _drop_events_after_mark(self) -> None:
+        sizes = self._notes.get("event_files")
+        for path in self._files() if sizes else []:
+            if path.name not in sizes:
+                path.unlink()
+            elif path.stat().st_size > sizes[path.name]:
+                os.truncate(path, sizes[path.name])
+
+    def _write_scalars(self) -> None:
+        scalars = {
+            _TAGS.get(name, name if "/" in name else f"train/{name}"): value
+            for name, value in self._pending.items()
+            if name not in _NOT_SHOWN and isinstance(value, numbers.Real)
+        }
+        scalars |= {f"env_info/{name}": sum(of) / len(of) for name, of in self._infos.items()}
+        _write(self._by_step(scalars), self.agent.step)
+        episodes = self.agent.supply.episodes
+        if "episode_return" in self._pending:
+            score = {"env_metrics/episode_score_per_episode": episodes.recent.returns[-1]}
+            _write(self._by_episode(score), episodes.count)
+        self._pending.clear()
+        self._infos.clear()
+
+    def _write_histograms(self) -> None:
+        agent, episodes = self.agent, self.agent.supply.episodes
+        if agent.progress.histograms:
+            _write(histograms(agent.progress.histograms), agent.step)
+        if self._notes.get("traced_episode") == episodes.count or not (trace := episodes.latest()):
+            return
+        self._notes["traced_episode"] = episodes.count
+        actions = agent.actions.applied(trace.actions).T[:MAX_TRACED_COLUMNS]
+        samples = {"env_metrics/rewards_per_episode": trace.rewards}
+        for index, values in enumerate(trace.readings.T):
+            samples[f"env_metrics_obs/observation_{index}_per_episode"] = values
+        spreads = {}
+        for index, values in enumerate(actions):
+            samples[f"env_metrics_acts/action_{index}_per_episode"] = values
+            spreads[f"env_metrics_acts/std_action_{index}_per_episode"] = values.std()
+        # Two messages in a row read as one that has the values of both.
+        _write(histograms(samples) + Scalars()(spreads), episodes.count)
+
+    def _describe_config(self) -> None:
+        values = {"algorithm": self.agent.algorithm, **record(self.agent.config)}
+        # An indented block, so that Markdown leaves the user's text as it is.
+        lines = (f"{name} = {as_text(value)}" for name, value in values.items())
+        text = "\n".join(f"    {part}" for line in lines for part in line.splitlines())
+        tf.summary.text("hyperparameters", text, step=0)
+        plain = {k: v if isinstance(v, int | float) else as_text(v) for k, v in values.items()}
+        _write(hparams.hparams_pb(plain, trial_id=str(self._folder)).SerializeToString(), 0)
+
+    def _draw_networks(self) -> None:
+        def networks() -> list[Any]:
+            parts = [
+                tf.zeros((1, *shape), name="observation")
+                for shape in self.agent.observations.shapes
+            ]
+            outputs = []
+            for name, network in self.agent.saved_networks().items():
+                # A critic of actions has one more input.
+                extra = getattr(network, "inputs", [])[len(parts) :]
+                with tf.name_scope(name):
+                    actions = [tf.zeros((1, *x.shape[1:]), name="action") for x in extra]
+                    outputs.append(forward(network, parts + actions))
+            return outputs
+
+        tf.summary.graph(tf.function(networks, autograph=False).get_concrete_function().graph)
+
+
+def _write(summary: bytes, step: int) -> None:
+    tf.summary.experimental.write_raw_pb(summary, step=step)

@@ -1,0 +1,152 @@
+"""Trust region policy optimisation (arXiv 1502.05477)."""
+
+if __name__ == "__main__":  # before TensorFlow's import, so that --help is quick
+    from agents.cli.train import main
+
+    raise SystemExit(main("trpo"))
+
+from dataclasses import dataclass
+from typing import Any
+
+import tensorflow as tf
+
+from agents.agent import Figures, Settings
+from agents.config import OnPolicyConfig, Scheduled, flag, key, number, whole, with_default
+from agents.experience.transitions import Transitions
+from agents.maths.losses import standardize, value_loss
+from agents.maths.minibatches import gather, merge_time, minibatch_rows
+from agents.maths.program import repeat
+from agents.maths.trust_region import (
+    fisher_product,
+    flat_gradient,
+    flatten,
+    line_search,
+    natural_step,
+)
+from agents.models.networks import NetworkFactory, forward, regularization
+from agents.models.optimizer import adam, descend
+from agents.on_policy import OnPolicyAgent, estimate_figures
+
+KL_TOLERANCE = 1.5
+
+
+@dataclass(frozen=True, kw_only=True)
+class TRPOConfig(OnPolicyConfig):
+    rollout: int = with_default(OnPolicyConfig, "rollout", 2048)
+    max_kl: Scheduled = key(0.01, number(0), "The size of the trust region.", scheduled=True)
+    cg_iters: int = key(10, whole(1), "Steps of conjugate gradient.")
+    cg_damping: float = key(0.01, number(0), "Added to the Fisher matrix's diagonal.")
+    backtrack_steps: int = key(10, whole(), "How often the line search may halve the step.")
+    entropy_factor: Scheduled = key(
+        0.0, number(0), "The bonus for entropy, per action dimension.", scheduled=True
+    )
+    critic_epochs: int = key(3, whole(1), "The critic's passes over each rollout.")
+    normalize_advantages: bool = key(True, flag, "Standardise advantages over the rollout.")
+    log_std_init: float = key(0.0, number(-20, 20), "The first log-std of continuous actions.")
+    shared_log_std: bool = key(False, flag, "One log-std for all action dimensions.")
+
+
+class TRPOAgent(OnPolicyAgent):
+    algorithm = "trpo"
+    Config = TRPOConfig
+    config: TRPOConfig
+
+    def create(self, networks: NetworkFactory) -> None:
+        config = self.config
+        # No shared encoder: the critic's fit would move the policy out of its trust region.
+        self.actor = networks.network("actor", self.actions.score_size)
+        self.critic = networks.network("critic", 1)
+        self.log_std_stateless = self.add_log_std(config.log_std_init, config.shared_log_std)
+        self.critic_optimizer = adam(self.critic.trainable_variables, config.adam_critic_epsilon)
+        self.improve = self.program(self._improve)
+
+    def update(self, transitions: Transitions, settings: Settings) -> Figures:
+        config = self.config
+        rng = self.update_rng()
+        rows = minibatch_rows(rng, config.rollout, config.batchsize, config.critic_epochs)
+        figures = self.improve(self.normalized(transitions), rows, settings)
+        return figures | {"optimizer/critic_lr": settings["adam_critic_alpha"]}
+
+    def _improve(self, batch: Transitions, rows: tf.Tensor, settings: Settings) -> Figures:
+        """The whole update. `rows` is `[epochs, minibatches, batchsize]`, for the critic."""
+        observation, action = merge_time((batch.observation, batch.action))
+        value, advantage, target = self.estimate(self.critic, batch, batch.reward)
+        figures = estimate_figures(value, advantage, target)
+        if self.config.normalize_advantages:
+            advantage = standardize(advantage, self.config.num_stab_advnorm)
+        figures |= self._step_policy(observation, action, advantage, settings)
+
+        self.critic_optimizer.learning_rate.assign(settings["adam_critic_alpha"])
+        rows = tf.reshape(rows, (-1, rows.shape[-1]))
+        figures |= repeat(
+            rows.shape[0],
+            lambda index: self._fit_critic(*gather((observation, target), rows[index])),
+        )
+        return figures | {
+            "mean_prediction": tf.reduce_mean(value),
+            "actor_weight_norm": tf.norm(flatten(self.policy_variables())),
+            "critic_weight_norm": tf.norm(flatten(self.critic.trainable_variables)),
+        }
+
+    def _step_policy(
+        self, observation: Any, action: tf.Tensor, advantage: tf.Tensor, settings: Settings
+    ) -> Figures:
+        config, max_kl = self.config, settings["max_kl"]
+        variables = [variable.value for variable in self.policy_variables() if all(variable.shape)]
+        old = self.distribution(
+            tf.stop_gradient(forward(self.actor, observation)),
+            tf.stop_gradient(self.log_std_stateless),
+        )
+        old_log_prob = old.log_prob(action)
+
+        def measure() -> Figures:
+            """The objective, and its distance from the old policy, at the present weights."""
+            policy = self.distribution(forward(self.actor, observation))
+            gain = tf.reduce_mean(tf.exp(policy.log_prob(action) - old_log_prob) * advantage)
+            entropy = tf.reduce_mean(policy.entropy()) / self.actions.action_size
+            reg_loss = regularization(self.actor, config.actor_regloss_factor)
+            return {
+                "objective": gain + settings["entropy_factor"] * entropy - reg_loss,
+                "surrogate_gain": gain,
+                "entropy": entropy,
+                "kl": tf.reduce_mean(old.kl(policy)),
+            }
+
+        with tf.GradientTape() as tape:
+            before = measure()["objective"]
+        gradient = flat_gradient(tape, before, variables)
+        product = fisher_product(lambda: measure()["kl"], variables, config.cg_damping)
+        natural = natural_step(gradient, product, max_kl, config.cg_iters)
+
+        def accepts(_: tf.Tensor) -> tf.Tensor:
+            now = measure()
+            improves = tf.math.is_finite(now["objective"]) & (now["objective"] > before)
+            return natural.usable & improves & (now["kl"] <= KL_TOLERANCE * max_kl)
+
+        fraction = line_search(variables, natural.step, accepts, 1 + config.backtrack_steps)
+        after = measure()
+        objective = after.pop("objective")
+        return after | {
+            "expected_improvement": fraction * natural.expected_gain,
+            "actual_improvement": tf.where(fraction > 0, objective - before, 0.0),
+            "step_fraction": fraction,
+            "step_norm": fraction * tf.norm(natural.step),
+            "cg_residual": natural.residual,
+            # A gradient that is zero or not finite, or curvature that is not positive.
+            "step_unusable": tf.cast(~natural.usable, tf.float32),
+        }
+
+    def _fit_critic(self, samples: tuple[Any, tf.Tensor], weight: tf.Tensor) -> Figures:
+        config, (observation, target) = self.config, samples
+        with tf.GradientTape() as tape:
+            fit_loss = value_loss(forward(self.critic, observation)[:, 0], target, weight=weight)
+            reg_loss = regularization(self.critic, config.critic_regloss_factor)
+            loss = fit_loss + reg_loss
+        variables = self.critic.trainable_variables
+        gradients = tape.gradient(loss, variables)
+        descend(self.critic_optimizer, gradients, variables, config.clip_critic_gradient_norm)
+        return {
+            "critic_losses/total_loss": loss,
+            "critic_losses/value_loss": fit_loss,
+            "critic_losses/reg_loss": reg_loss,
+        }

@@ -1,0 +1,67 @@
+"""PPO's presets. Copy one into a file of your own to change it."""
+
+from agents.config import LinearSchedule, RolloutInverseTimeDecay
+
+reaching_dot_cfg = {
+    "environment": "agents/ReachingDot-v0",
+    "total_steps": 200_000,
+    "rollout": 1024,
+    "epochs": 3,
+    "batchsize": 64,
+    "adam_actor_alpha": RolloutInverseTimeDecay(3e-4, 50_000, 1.0),
+    "adam_critic_alpha": RolloutInverseTimeDecay(3e-4, 50_000, 1.0),
+}
+
+cartpole_cfg = {
+    "environment": "CartPole-v1",
+    "total_steps": 99_840,
+    "num_envs": 8,
+    "rollout": 256,
+    "epochs": 20,
+    "batchsize": 256,
+    "gamma": 0.98,
+    "gae_lambda": 0.8,
+    "entropy_factor": 0,
+    "adam_actor_alpha": LinearSchedule(1e-3, 0, 100_000),
+    "adam_critic_alpha": LinearSchedule(1e-3, 0, 100_000),
+}
+
+pendulum_cfg = {
+    "environment": "Pendulum-v1",
+    "total_steps": 198_656,
+    "num_envs": 8,
+    "rollout": 2048,
+    "epochs": 10,
+    "gamma": 0.95,
+    "entropy_factor": 0,
+    "vest_clip": None,
+    "adam_actor_alpha": LinearSchedule(1e-3, 1e-4, 200_000),
+    "adam_critic_alpha": 1e-3,
+}
+
+mountain_car_cfg = {
+    "environment": "MountainCar-v0",
+    "total_steps": 500_000,
+    "num_envs": 16,
+    "rollout": 256,
+    "epochs": 4,
+    "gae_lambda": 0.98,
+    "entropy_factor": 0,
+}
+
+_mujoco = {
+    "total_steps": 1_000_000,
+    "num_envs": 8,
+    "rollout": 2048,
+    "epochs": 10,
+    "entropy_factor": 0,
+    "vest_clip": None,
+    "log_std_init": -0.5,
+    "recompute_advantages": True,
+    "adam_actor_alpha": LinearSchedule(3e-4, 0, 1_000_000),
+    "adam_critic_alpha": LinearSchedule(3e-4, 0, 1_000_000),
+    "model_save_interval": 100_000,
+}
+hopper_cfg = {**_mujoco, "environment": "Hopper-v5"}
+walker2d_cfg = {**_mujoco, "environment": "Walker2d-v5"}
+half_cheetah_cfg = {**_mujoco, "environment": "HalfCheetah-v5"}

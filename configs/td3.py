@@ -1,0 +1,43 @@
+"""TD3's presets. Copy one into a file of your own to change it."""
+
+_small = {"hidden_sizes": (64, 64), "batchsize": 128, "adam_actor_alpha": 1e-3}
+
+reaching_dot_cfg = {
+    **_small,
+    "environment": "agents/ReachingDot-v0",
+    "total_steps": 40_000,
+    "gamma": 0.95,
+    "normalize_observations": True,
+    "normalize_rewards": True,
+}
+
+pendulum_cfg = {
+    **_small,
+    "environment": "Pendulum-v1",
+    "total_steps": 20_000,
+    "gamma": 0.98,
+    "tau": 0.01,
+    "noise": "gaussian",
+}
+
+mountain_car_cfg = {
+    **_small,
+    "environment": "MountainCarContinuous-v0",
+    "total_steps": 60_000,
+    "normalize_observations": True,
+    # Slow, strong noise rocks the car to the goal before it learns to stand still.
+    "noise_sigma": 0.25,
+    "noise_theta": 0.03,
+}
+
+_mujoco = {
+    "total_steps": 1_000_000,
+    "adam_actor_alpha": 1e-3,
+    "warmup_steps": 10_000,
+    "noise": "gaussian",
+    "noise_sigma": 0.1,
+    "eval_interval": 20_000,
+}
+hopper_cfg = {**_mujoco, "environment": "Hopper-v5"}
+walker2d_cfg = {**_mujoco, "environment": "Walker2d-v5"}
+half_cheetah_cfg = {**_mujoco, "environment": "HalfCheetah-v5"}
