@@ -146,6 +146,7 @@ class AgentConfig:
     )
     save_models: bool = key(True, flag, "Write model folders.")
     tb_log_graph: bool = key(True, flag, "Show the networks' graphs in TensorBoard.")
+    video_interval: int | None = key(None, whole(1), "Steps between videos in TensorBoard.")
     render: bool = key(False, flag, "Show the first environment in a window while training.")
 
     @classmethod

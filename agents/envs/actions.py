@@ -60,8 +60,8 @@ class ActionLayout:
         if not (self.is_continuous and self.is_bounded):
             fault = "unbounded" if self.is_continuous else "discrete"
             raise UsageError(
-                f"{agent} needs continuous actions with finite bounds, but {self.space} is {fault}. "
-                "PPO, TRPO and PPO-Lagrangian fit it."
+                f"{agent} needs continuous actions with finite bounds, but {self.space} is "
+                f"{fault}. PPO, TRPO and PPO-Lagrangian fit it."
             )
 
     def choose(self, scores: np.ndarray) -> np.ndarray:

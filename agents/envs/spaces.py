@@ -23,7 +23,7 @@ def leaves(space: Space[Any], role: str, path: Path = ()) -> Iterator[tuple[Path
     else:
         raise UsageError(
             f"The {label(role, path)} space {space!r} is not supported. Wrap the environment to "
-            "use Gymnasium's Box, Discrete, MultiDiscrete or MultiBinary, or a Dict or Tuple of them."
+            "use Gymnasium's Box, Discrete, MultiDiscrete or MultiBinary, or Dicts and Tuples."
         )
 
 

@@ -196,8 +196,9 @@ class CompiledCollector:
 
     def _unusable(self, error: Exception) -> UsageError:
         return UsageError(
-            f"The compiled environment {self._setup.source.name} cannot run ({summary(error)[:500]}). "
-            "Its functions must use TensorFlow operations alone, and keep the state's shapes and dtypes."
+            f"The compiled environment {self._setup.source.name} cannot run "
+            f"({summary(error)[:500]}). Its functions must use TensorFlow operations alone, "
+            "and keep the state's shapes and dtypes."
         )
 
 

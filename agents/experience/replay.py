@@ -88,7 +88,7 @@ def _check_memory(capacity: int, row_bytes: int) -> None:
     free = psutil.virtual_memory().available
     if capacity * row_bytes > free:
         raise UsageError(
-            f"A replay buffer of {capacity:,} transitions takes {capacity * row_bytes / 1e9:,.1f} GB "
-            f"of memory, and {free / 1e9:.1f} GB is free. "
+            f"A replay buffer of {capacity:,} transitions takes {capacity * row_bytes / 1e9:,.1f} "
+            f"GB of memory, and {free / 1e9:.1f} GB is free. "
             f"Set buffer_size to {float(f'{free / row_bytes / 2:.1g}'):.0f} or less."
         )

@@ -72,9 +72,10 @@ class Supply:
             lost = lost if fits else everything
             if lost and paused is not None:
                 log.warning(
-                    f"This resume is not exact: {len(lost)} of {len(everything)} environments could "
-                    "not repeat the episode in progress, and start a new one. For an exact resume, "
-                    "draw all randomness from self.np_random; python -m agents.check tests this."
+                    f"This resume is not exact: {len(lost)} of {len(everything)} environments "
+                    "could not repeat the episode in progress, and start a new one. For an exact "
+                    "resume, draw all randomness from self.np_random; python -m agents.check "
+                    "tests this."
                 )
             self.episodes.drop(lost)
             self._open_returns[lost] = 0

@@ -37,7 +37,7 @@ def cnn_encoder(input_shape: Shape | list[Shape]) -> keras.Model:
 
 
 def _convolve(x: Any) -> Any:
-    # (filters, kernel, stride): the network of the DQN paper, or a lighter one where that cannot fit.
+    # (filters, kernel, stride): the DQN paper's network, or a lighter one where that cannot fit.
     side = min(x.shape[1:3])
     if side >= 36:
         stack, width = [(32, 8, 4), (64, 4, 2), (64, 3, 1)], 512

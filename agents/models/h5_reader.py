@@ -45,7 +45,7 @@ def read_h5(path: Path) -> H5Model:
     except (OSError, KeyError, ValueError, RuntimeError, AttributeError) as error:
         fault = f"is damaged ({error})" if path.exists() else "is missing"
         raise UsageError(
-            f"{path} {fault}. Copy the whole model folder again, or use another of the run's models."
+            f"{path} {fault}. Copy the whole model folder again, or use another saved model."
         ) from None
     if code:
         raise UsageError(

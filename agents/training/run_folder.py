@@ -5,7 +5,7 @@ import platform
 import re
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -67,7 +67,8 @@ def write_config(folder: Path, algorithm: str, source: Any, keys: dict[str, Any]
     """`source` tells of the preset or file that the config came from, if any."""
     versions = {"keras-agents": agents.__version__, "python": platform.python_version()}
     for package in sorted(_PACKAGES):
-        versions |= {package: found.version for found in metadata.distributions(name=package)}
+        with suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
     about = dict(zip(ABOUT_THE_RUN, (FORMAT_VERSION, algorithm, source, versions), strict=True))
     with replacing(folder / CONFIG_FILE) as file:
         file.write(json.dumps(about | keys, indent=2).encode() + b"\n")

@@ -1,6 +1,6 @@
 """Summaries in the form that `tf.summary` writes, built on the host.
 
-An eager `tf.summary.histogram` takes milliseconds. These take microseconds, and many go in one call.
+An eager `tf.summary.histogram` takes milliseconds. These take microseconds, and share one call.
 """
 
 from collections.abc import Mapping
