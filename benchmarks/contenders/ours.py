@@ -1,0 +1,53 @@
+"""One of our agents as users run it, with a clock on the parts of an iteration."""
+
+import gc
+import json
+import sys
+import tempfile
+import time
+from collections import Counter
+from typing import Any
+
+import agents
+from agents.config.record import restore_value
+from agents.startup import without_collection
+from benchmarks.contenders.stopwatch import Stopwatch
+
+
+def main(work: dict[str, Any]) -> None:
+    with without_collection():  # as the command line does
+        kind = agents.agent_class(work["algorithm"])
+        gc.freeze()
+    import keras
+
+    stopwatch, spent = Stopwatch(work["began"]), Counter[str]()
+
+    def clock(owner: Any, method: str, part: str) -> None:
+        inner = getattr(owner, method)
+
+        def clocked(*arguments: Any) -> Any:
+            start = time.perf_counter()
+            result = inner(*arguments)
+            spent[part] += (time.perf_counter() - start) * stopwatch.is_warm  # type: ignore[assignment]
+            return result
+
+        setattr(owner, method, clocked)
+
+    def lap(epoch: int, logs: dict[str, Any]) -> None:
+        if "critic_losses/total_loss" in logs:  # not during the warm-up
+            stopwatch.lap(logs["step"])
+
+    with tempfile.TemporaryDirectory() as logs:
+        cfg = {name: restore_value(value) for name, value in work["keys"].items()}
+        agent = kind(cfg | {"log_dir": logs})
+        clock(agent.supply, "collect", "collecting")
+        clock(agent, "update", "update")
+        clock(agent, "merge_moments", "update")
+        agent.learn([keras.callbacks.LambdaCallback(on_epoch_end=lap)])
+    figures = stopwatch.figures()
+    shares = {part: seconds / figures["steady_seconds"] for part, seconds in spent.items()}
+    print(json.dumps(figures | shares | {"logging": 1 - sum(shares.values())}))
+
+
+if __name__ == "__main__":
+    main(json.loads(sys.argv[1]))

@@ -1,0 +1,113 @@
+"""Stable-Baselines3, sb3-contrib or SBX, set up from our config keys. Runs in the peers' venv."""
+
+import importlib
+import json
+import sys
+from typing import Any
+
+import gymnasium
+import numpy as np
+import torch
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.noise import NormalActionNoise
+from stable_baselines3.common.vec_env import SubprocVecEnv, VecNormalize
+
+from agents.config.record import restore_value
+from agents.seeding import Stream, derive_seed
+from benchmarks.contenders.stopwatch import Stopwatch
+
+
+class Laps(BaseCallback):
+    def __init__(self, stopwatch: Stopwatch, warmup_steps: int) -> None:
+        super().__init__()
+        self._stopwatch, self._warmup_steps = stopwatch, warmup_steps
+
+    def _on_rollout_start(self) -> None:
+        if self.model.num_timesteps > self._warmup_steps:
+            self._stopwatch.lap(self.model.num_timesteps)
+
+    _on_training_end = _on_rollout_start
+
+    def _on_step(self) -> bool:
+        return True
+
+
+def options(work: dict[str, Any], action_size: int) -> dict[str, Any]:
+    keys, algorithm = work["keys"], work["algorithm"]
+    rate = restore_value(keys["adam_critic_alpha"])
+    if callable(rate):
+        schedule = rate
+
+        def rate(remaining: float) -> float:
+            return schedule(int((1 - remaining) * keys["total_steps"]))
+
+    common = {
+        "learning_rate": rate,
+        "batch_size": keys["batchsize"],
+        "gamma": keys["gamma"],
+        "policy_kwargs": {"net_arch": keys["hidden_sizes"]},
+    }
+    if algorithm == "ppo":
+        return common | {
+            "n_steps": keys["rollout"] // keys["num_envs"],
+            "n_epochs": keys["epochs"],
+            "clip_range_vf": keys["vest_clip"] if work["library"] == "SB3" else None,
+            "ent_coef": keys["entropy_factor"],
+        }
+    if algorithm == "trpo":
+        return common | {
+            "n_steps": keys["rollout"] // keys["num_envs"],
+            "cg_max_steps": keys["cg_iters"],
+            "cg_damping": keys["cg_damping"],
+            "n_critic_updates": keys["critic_epochs"],
+        }
+    if work["library"] == "SBX":
+        common |= {"learning_rate": keys["adam_actor_alpha"], "qf_learning_rate": rate}
+    return common | {
+        "tau": keys["tau"],
+        "learning_starts": keys["warmup_steps"],
+        "train_freq": keys["block_steps"],
+        "gradient_steps": keys["block_steps"],
+        "action_noise": NormalActionNoise(
+            np.zeros(action_size), np.full(action_size, keys["noise_sigma"])
+        ),
+    }
+
+
+def score(model: Any, name: str, episodes: int) -> float:
+    """The mean return over the episodes that `agents.evaluate` plays."""
+    env, total = gymnasium.make(name), 0.0
+    moments = model.get_vec_normalize_env()
+    for episode in range(episodes):
+        observation, ended = env.reset(seed=derive_seed(0, Stream.EVALUATION, episode))[0], False
+        while not ended:
+            seen = moments.normalize_obs(observation) if moments else observation
+            action = model.predict(seen, deterministic=True)[0]
+            observation, reward, terminated, truncated, _ = env.step(action)
+            total, ended = total + float(reward), terminated or truncated
+    return total / episodes
+
+
+def main(work: dict[str, Any]) -> None:
+    keys, algorithm = work["keys"], work["algorithm"]
+    if work.get("threads"):
+        torch.set_num_threads(work["threads"])
+    package = {"SBX": "sbx", "SB3": "sb3_contrib" if algorithm == "trpo" else "stable_baselines3"}
+    kind = getattr(importlib.import_module(package[work["library"]]), algorithm.upper())
+    vectorizer = SubprocVecEnv if work.get("subprocesses") else None
+    env = make_vec_env(keys["environment"], keys["num_envs"], keys["seed"], vec_env_cls=vectorizer)
+    if work.get("normalize"):
+        env = VecNormalize(env)
+    model = kind("MlpPolicy", env, seed=keys["seed"], **options(work, env.action_space.shape[0]))
+    stopwatch = Stopwatch(work["began"])
+    model.learn(keys["total_steps"], Laps(stopwatch, keys.get("warmup_steps", 0)))
+    figures = stopwatch.figures()
+    if work.get("episodes"):
+        figures["score"] = score(model, keys["environment"], work["episodes"])
+    env.close()
+    print(json.dumps(figures))
+
+
+if __name__ == "__main__":
+    main(json.loads(sys.argv[1]))

@@ -1,0 +1,106 @@
+"""The score suite: `python -m benchmarks.scores [PATTERN...]`. Stop it, and run it again to go on.
+
+Each entry trains a preset through the command line on seeds 0 and up, and evaluates the last policy.
+"""
+
+import argparse
+import fnmatch
+import json
+import statistics
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import agents
+from agents.config.record import record
+from agents.config.sources import load_config
+from benchmarks.peers import RUNS, contend, timed
+
+
+@dataclass(frozen=True)
+class Entry:
+    algorithm: str
+    preset: str
+    target: float | None  # for each seed; on the robots, for the mean
+    episodes: int = 100
+    seeds: int = 3
+    overrides: dict[str, Any] = field(default_factory=dict)
+    library: str = "ours"
+
+    @property
+    def name(self) -> str:
+        peer = "" if self.library == "ours" else f"-{self.library}"
+        return f"{self.algorithm}-{Path(self.preset).stem}{peer}"
+
+
+_SHORT = {"total_steps": 100_000, "eval_interval": None}
+SUITE = [
+    Entry("ppo", "reaching_dot", 94, episodes=200, seeds=5),
+    *(Entry(name, "reaching_dot", 94, episodes=200) for name in ("trpo", "ddpg", "td3")),
+    *(Entry(name, "cartpole", 475) for name in ("ppo", "trpo")),
+    *(Entry(name, "pendulum", -200) for name in ("ppo", "trpo", "ddpg", "td3")),
+    *(Entry(name, "mountain_car", None) for name in ("ppo", "trpo", "td3")),
+    Entry("ddpg", "mountain_car", 90),
+    Entry("ppo", "benchmarks/pixels.py", None, episodes=200),
+    Entry("ppo", "half_cheetah", 1443, episodes=20),
+    Entry("ppo", "hopper", 2383, episodes=20),
+    Entry("ppo", "walker2d", 2288, episodes=20),
+    Entry("trpo", "half_cheetah", 1803, episodes=20),
+    Entry("trpo", "hopper", 2046, episodes=20),
+    Entry("trpo", "walker2d", 3827, episodes=20),
+    *(
+        Entry(name, "half_cheetah", None, episodes=10, overrides=_SHORT, library=library)
+        for name in ("ddpg", "td3")
+        for library in ("ours", "SBX")
+    ),
+]
+
+
+def resolved(algorithm: str, cfg: dict[str, Any]) -> dict[str, Any]:
+    """Every key of a config, as JSON."""
+    return record(agents.agent_class(algorithm).Config.from_dict(cfg))
+
+
+def score(entry: Entry, seed: int) -> float:
+    folder = RUNS / "scores" / entry.name / f"seed-{seed}"
+    result = folder.with_suffix(".json")
+    if not result.exists():
+        print(f"{entry.name}, seed {seed}", file=sys.stderr)
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        found = _ours(entry, seed, folder) if entry.library == "ours" else _peers(entry, seed)
+        result.write_text(json.dumps(found))
+    return json.loads(result.read_text())
+
+
+def _ours(entry: Entry, seed: int, folder: Path) -> float:
+    place = "--resume" if any(folder.glob("checkpoint/*.npz")) else "--run-dir"
+    train = [sys.executable, "-m", f"agents.{entry.algorithm}", "--cfg", entry.preset]
+    changes = [f"--set={name}={value}" for name, value in entry.overrides.items()]
+    timed([*train, *changes, f"--seed={seed}", "--quiet", place, folder])
+    evaluate = [sys.executable, "-m", "agents.evaluate", folder, "--json"]
+    return json.loads(timed([*evaluate, f"--episodes={entry.episodes}"])[0])["mean_return"]
+
+
+def _peers(entry: Entry, seed: int) -> float:
+    cfg = load_config(entry.preset, entry.algorithm) | entry.overrides | {"seed": seed}
+    keys = resolved(entry.algorithm, cfg)
+    return contend(entry.library, entry.algorithm, keys, episodes=entry.episodes)["score"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("patterns", nargs="*", default=["*"], help="such as 'ppo-*'")
+    patterns = parser.parse_args().patterns
+    rows = ["| entry | each seed | mean | target |", "|---|---|---|---|"]
+    for entry in SUITE:
+        if any(fnmatch.fnmatch(entry.name, pattern) for pattern in patterns):
+            scores = [score(entry, seed) for seed in range(entry.seeds)]
+            each = ", ".join(f"{value:.1f}" for value in scores)
+            mean = statistics.mean(scores)
+            rows.append(f"| {entry.name} | {each} | {mean:.1f} | {entry.target or ''} |")
+    print("\n".join(rows))
+
+
+if __name__ == "__main__":
+    main()
