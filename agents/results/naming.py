@@ -1,0 +1,75 @@
+"""Which runs have the same config, and the few words that tell configs apart."""
+
+import json
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any
+
+from agents.config.record import is_code
+from agents.results.runs import Run
+
+# These change what a run writes or shows, and not what it learns.
+_NOT_LEARNING = {
+    "checkpoint_interval",
+    "log_dir",
+    "model_save_interval",
+    "render",
+    "save_models",
+    "tb_log_graph",
+    "video_interval",
+}
+_UNSET = "unset"  # a key that came with a later release
+
+
+def named_groups(
+    runs: Iterable[Run], ignore: Collection[str]
+) -> Iterator[tuple[str, str, list[Run]]]:
+    """The environment, the label and the runs of each config.
+
+    A label has the algorithm, and the keys that differ between its configs in that environment.
+    Two algorithms differ in most keys, and listing those would say nothing.
+    """
+    runs, skipped = list(runs), {"seed", "environment", *_NOT_LEARNING, *ignore}
+    environments = _texts([run.config.get("environment") for run in runs])
+    families: dict[tuple[str, str], dict[Any, list[Run]]] = defaultdict(lambda: defaultdict(list))
+    for run, environment in zip(runs, environments, strict=True):
+        keys = frozenset((k, _identity(v)) for k, v in run.config.items() if k not in skipped)
+        families[environment, run.algorithm][keys].append(run)
+    for (environment, algorithm), family in families.items():
+        configs = [members[0].config for members in family.values()]
+        names = sorted({name for config in configs for name in config} - skipped)
+        texts = {name: _texts([config.get(name, _UNSET) for config in configs]) for name in names}
+        differing = [name for name in names if len(set(texts[name])) > 1]
+        for index, members in enumerate(family.values()):
+            words = [f"{name}={texts[name][index]}" for name in differing]
+            yield environment, " ".join([algorithm, *words]), members
+
+
+def _identity(value: Any) -> Any:
+    """Equal for 1 and 1.0, and for code that has only moved."""
+    if is_code(value):
+        return ("code", value["fingerprint"])
+    return json.dumps(value, sort_keys=True) if isinstance(value, dict | list) else value
+
+
+def _texts(values: list[Any]) -> list[str]:
+    """Short texts, unless those would make different values look the same."""
+    identities = list(map(_identity, values))
+    distinct = dict(zip(identities, values, strict=True))
+    texts = {identity: _text(value, exact=False) for identity, value in distinct.items()}
+    if len(set(texts.values())) < len(texts):
+        texts = {identity: _text(value, exact=True) for identity, value in distinct.items()}
+    return [texts[identity] for identity in identities]
+
+
+def _text(value: Any, exact: bool) -> str:
+    if is_code(value):
+        return value["code"] + f"#{value['fingerprint'][:6]}" * exact
+    if isinstance(value, list):
+        return f"({','.join(_text(item, exact) for item in value)})"
+    if isinstance(value, dict):
+        fields = [item for name, item in value.items() if name != "schedule"]
+        return f"{value.get('schedule', '')}{_text(fields, exact)}"
+    if isinstance(value, float) and not exact:
+        return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+    return str(value)

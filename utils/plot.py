@@ -1,0 +1,159 @@
+"""Learning curves: a column of panels for each environment, and a line for each group."""
+
+import logging
+import textwrap
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.backend_bases import FigureCanvasBase
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+
+from agents.errors import UsageError
+from agents.results import Group, Run
+from agents.results.groups import by_environment
+from agents.results.statistics import interval, iqm
+
+log = logging.getLogger("agents")
+
+_POINTS, _COLUMNS, _MOST_LINES, _MOST_ENVIRONMENTS = 100, 3, 10, 24
+_PLACES = {"step": "environment steps", "wall_seconds": "seconds of training"}
+_STYLE: Any = {
+    "text.parse_math": False,  # a $ in a name is text
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "grid.alpha": 0.25,
+    "legend.fontsize": "small",
+    "svg.hashsalt": "agents",
+}
+
+Curve = tuple[np.ndarray, np.ndarray]
+
+
+def check_format(path: Path) -> None:
+    if path.suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
+        raise UsageError(f"--plot {path} names no image format. End it in .png, .svg or .pdf.")
+
+
+def save_plot(groups: Sequence[Group], by: str, path: Path) -> None:
+    with matplotlib.rc_context(_STYLE):
+        figure = draw(groups, by)
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            figure.savefig(path, dpi=130)
+        except OSError as error:
+            raise UsageError(f"{path} cannot be written ({error}). Choose another place.") from None
+
+
+def draw(groups: Sequence[Group], by: str) -> Figure:
+    """`by` is the column along the horizontal axis."""
+    panels = by_environment(groups)
+    if len(panels) > _MOST_ENVIRONMENTS:
+        raise UsageError(
+            f"A plot holds {_MOST_ENVIRONMENTS} environments, not {len(panels)}. Name fewer runs."
+        )
+    for environment, own in panels.items():
+        if len(own) > _MOST_LINES:
+            log.warning(f"The plot shows {environment}'s best {_MOST_LINES} groups of {len(own)}.")
+            del own[_MOST_LINES:]
+    columns = 2 if len(panels) == 4 else min(len(panels), _COLUMNS)
+    rows, has_cost = -(-len(panels) // columns), any(map(_has_cost, panels.values()))
+    heights = [3.4, 2.2][: 1 + has_cost] * rows
+    figure = Figure((max(4.6 * columns, 7), sum(heights) + 0.6), layout="constrained")
+    grid = figure.add_gridspec(len(heights), columns, height_ratios=heights)
+    labels = sorted({group.label for own in panels.values() for group in own})
+    for index, (environment, own) in enumerate(panels.items()):
+        row, column = index // columns * (1 + has_cost), index % columns
+        # A label keeps its colour from panel to panel, while there are colours enough.
+        known = labels if len(labels) <= _MOST_LINES else [group.label for group in own]
+        colours = {group: f"C{known.index(group.label)}" for group in own}
+        axes = figure.add_subplot(grid[row, column], title=environment)
+        for group in own:
+            _draw_group(axes, group, group.column, by, iqm, colours[group])
+        _finish(axes, by, f"{own[0].column} (IQM)")
+        if _has_cost(own):
+            costs = figure.add_subplot(grid[row + 1, column], sharex=axes)
+            _draw_costs(costs, colours, by)
+            axes.set_xlabel("")
+    figure.supxlabel(
+        "Bands: 95% bootstrap intervals over seeds. Thin lines: single seeds.",
+        fontsize="small",
+        color="dimgray",
+    )
+    return figure
+
+
+def seed_curves(group: Group, column: str, by: str) -> list[Curve]:
+    """A smoothed curve for each seed. Of a seed that was run twice, the longer run."""
+    runs = {run.seed: run for run in sorted(group.runs, key=lambda run: run.step)}
+    curves = (_smoothed(run, column, by) for run in runs.values())
+    return [curve for curve in curves if len(curve[0])]
+
+
+def _smoothed(run: Run, column: str, by: str) -> Curve:
+    """The mean in each hundredth of the run."""
+    places, values, weights = run.samples(column, by)
+    _, bins = np.unique(np.ceil(places * _POINTS / places.max(initial=1e-9)), return_inverse=True)
+    totals = np.bincount(bins, weights)
+    return np.bincount(bins, weights * places) / totals, np.bincount(
+        bins, weights * values
+    ) / totals
+
+
+def _draw_group(
+    axes: Axes, group: Group, column: str, by: str, statistic: Callable[..., Any], colour: str
+) -> None:
+    """The line ends with the shortest run: further on, it would jump as seeds drop out."""
+    curves = seed_curves(group, column, by)
+    if not curves:
+        return
+    start, end = max(x[0] for x, _ in curves), min(x[-1] for x, _ in curves)
+    grid = np.linspace(start, end, 2 * _POINTS if start <= end else 0)
+    values = np.stack([np.interp(grid, *curve) for curve in curves], axis=-1)
+    label = f"{textwrap.fill(group.label, 48)} ({len(curves)} seed{'s' * (len(curves) > 1)})"
+    marker = "o" if start == end else ""
+    axes.plot(grid, statistic(values, axis=-1), color=colour, label=label, marker=marker)
+    low, high = interval(values, statistic, resamples=1000) if len(grid) else (None, None)
+    if low is not None and high is not None:
+        axes.fill_between(grid, low, high, color=colour, alpha=0.2, linewidth=0)
+    for places, own in curves:
+        alone = places >= (-np.inf if low is None else end)
+        axes.plot(places[alone], own[alone], color=colour, linewidth=0.6, alpha=0.6)
+
+
+def _draw_costs(axes: Axes, colours: dict[Group, str], by: str) -> None:
+    limits: dict[str, list[Group]] = defaultdict(list)
+    for group, colour in colours.items():
+        _draw_group(axes, group, group.cost_column, by, np.mean, colour)
+        if group.cost_limit is not None:
+            limits[str(group.runs[0].config["cost_limit"])].append(group)
+    lines = []
+    for sharing in limits.values():
+        run = max((run for group in sharing for run in group.runs), key=lambda run: run.step)
+        places, steps, _ = run.samples("step", by)
+        colour = "black" if len(limits) == 1 else colours[sharing[0]]
+        values = np.array([run.cost_limit(step) for step in steps])
+        if len(set(values)) == 1:
+            lines.append(axes.axhline(values[0], color=colour, linestyle="--", linewidth=1))
+        else:
+            lines += axes.plot(places, values, color=colour, linestyle="--", linewidth=1)
+    _finish(axes, by, f"{next(iter(colours)).cost_column} (mean)")
+    axes.legend(lines[:1], ["limit"][: len(lines)]).set_visible(bool(lines))
+
+
+def _has_cost(groups: list[Group]) -> bool:
+    return any(group.cost is not None for group in groups)
+
+
+def _finish(axes: Axes, by: str, measure: str) -> None:
+    axes.set(xlabel=_PLACES[by], ylabel=measure)
+    axes.set_xlim(left=0, auto=None)
+    if by == "step":
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.legend()
