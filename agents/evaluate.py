@@ -5,15 +5,18 @@ import contextlib
 import functools
 import json
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
+
+import gymnasium
 
 from agents.cli.command import at_least, run_command
 from agents.config.sources import load_config
 from agents.deploy.folder import find_model, read_description
 from agents.deploy.policy import load_policy
 from agents.envs.source import EnvSource, recorded_environment
+from agents.envs.video import MAX_FPS, Filmed, pace, video_file
 from agents.experience.evaluation import DEFAULT_MAX_STEPS, play
 from agents.seeding import Stream, generator
 
@@ -37,6 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         metavar="N",
         help=f"cut episodes here (default: their time limit, or else {DEFAULT_MAX_STEPS})",
     )
+    add("--video", type=Path, metavar="FILE", help="film the episodes, as .mp4 or .gif")
     add("--json", action="store_true", help="print one JSON object")
     arguments = parser.parse_args(argv)
     return run_command(lambda: _report(arguments))
@@ -64,7 +68,7 @@ def _score(arguments: argparse.Namespace) -> dict[str, Any]:
     act: Callable[[Any], Any] = policy
     if arguments.stochastic:
         act = functools.partial(policy.sample, rng=generator(arguments.seed, Stream.EXPLORATION))
-    with EnvSource(environment).make() as env:
+    with _environment(EnvSource(environment), arguments.video) as env:
         description.check_spaces(env.observation_space, env.action_space, folder)
         cap = arguments.max_steps or description.max_episode_steps
         totals = play(act, env, arguments.episodes, arguments.seed, cap)
@@ -76,6 +80,18 @@ def _score(arguments: argparse.Namespace) -> dict[str, Any]:
         "mean_length": mean_length,
         "mean_cost": mean_cost,
     }
+
+
+@contextlib.contextmanager
+def _environment(source: EnvSource, video: Path | None) -> Iterator[gymnasium.Env[Any, Any]]:
+    with source.make_for_video() if video else source.make() as env:
+        if video is None:
+            yield env
+            return
+        stride, fps = pace(env, MAX_FPS)
+        with video_file(video.expanduser(), fps) as take:
+            yield Filmed(env, take, stride)
+    print(f"Wrote {video}", file=sys.stderr)
 
 
 if __name__ == "__main__":

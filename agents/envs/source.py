@@ -14,6 +14,7 @@ from gymnasium.wrappers import HumanRendering, TimeLimit
 from agents.config.record import name_of
 from agents.envs.compiled import CompiledEnv
 from agents.envs.normalize_wrapper import NormalizeWrapper
+from agents.envs.rendering import HOW_TO_RENDER, check_draws, check_window_can_open
 from agents.envs.tasks import COMPILED_TWINS
 from agents.errors import UsageError, missing_extra, suggestion, summary
 
@@ -46,16 +47,41 @@ class EnvSource:
             ) from error
         return env
 
+    def make_for_video(self) -> gymnasium.Env[Any, Any]:
+        """A new environment whose `render` has been seen to give an image."""
+        if "rgb_array" not in self._render_modes():
+            raise UsageError(f"{self.name} cannot render. {HOW_TO_RENDER}")
+        env = self.make("rgb_array")
+        try:
+            check_draws(env, self.name)
+        except UsageError:
+            env.close()
+            raise
+        return env
+
     def make_in_window(self) -> gymnasium.Env[Any, Any]:
         """A new environment that shows each step on the screen."""
-        with self.make() as plain:
-            modes = plain.metadata.get("render_modes", [])
-        return self.make("human") if "human" in modes else HumanRendering(self.make("rgb_array"))
+        check_window_can_open()
+        if "human" in self._render_modes():
+            env = self.make("human")
+            if env.render_mode == "human":
+                return env
+            env.close()  # its maker has fixed another mode
+        env = self.make_for_video()
+        try:
+            return HumanRendering(env)
+        except (AssertionError, ValueError) as error:
+            env.close()
+            raise UsageError(f"{self.name} cannot be shown in a window: {error}.") from None
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A worker has not run the code that registered the id.
         is_id = isinstance(self.environment, str)
         return _received, (self.environment, is_id and gymnasium.registry.get(self.environment))
+
+    def _render_modes(self) -> list[str]:
+        with self.make() as env:
+            return env.metadata.get("render_modes", [])
 
     def _create(self, render_mode: str | None) -> gymnasium.Env[Any, Any]:
         options = {"render_mode": render_mode} if render_mode else {}

@@ -6,13 +6,14 @@ import shlex
 import signal
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from typing import TYPE_CHECKING, Any
 
 import keras
 import tensorflow as tf
 
 from agents.errors import AgentsError, RunError
+from agents.training.camera import Camera
 from agents.training.console import ProgressBar
 from agents.training.csv_log import ProgressCsv
 from agents.training.evaluating import Evaluation
@@ -30,13 +31,15 @@ def learn(agent: "Agent", own: Sequence[keras.callbacks.Callback]) -> keras.call
     history, caught = keras.callbacks.History(), list[int]()
     try:
         with ExitStack() as stack:
+            films = agent.config.video_interval
+            camera = stack.enter_context(closing(Camera(agent))) if films else None
             stack.enter_context(agent.supply.running())
             stack.enter_context(_noting_signals(caught))
             # Earlier callbacks add to the logs that later ones read.
             callbacks = [stack.enter_context(Evaluation(agent)), *own]
             if folder := stack.enter_context(agent.run.writing(agent)):
                 callbacks += [stack.enter_context(ProgressCsv(folder, agent.step))]
-                board = stack.enter_context(TensorBoardLog(folder, agent.progress))
+                board = stack.enter_context(TensorBoardLog(folder, agent.progress, camera))
                 callbacks += [board, Saver(folder, before_checkpoint=board.mark)]
             if not agent.quiet:
                 callbacks += [stack.enter_context(ProgressBar())]

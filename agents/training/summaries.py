@@ -3,6 +3,7 @@
 An eager `tf.summary.histogram` takes milliseconds. These take microseconds, and share one call.
 """
 
+import struct
 from collections.abc import Mapping
 
 import numpy as np
@@ -32,6 +33,13 @@ class Scalars:
         for entry, value in zip(self._summary.value, values.values(), strict=True):
             entry.tensor.float_val[0] = value
         return self._summary.SerializeToString()
+
+
+def animation(tag: str, gif: bytes) -> bytes:
+    """TensorBoard has no video, but plays a gif that is logged as an image."""
+    width, height = struct.unpack_from("<HH", gif, 6)
+    image = _Summary.Image(width=width, height=height, colorspace=3, encoded_image_string=gif)
+    return _Summary(value=[_Summary.Value(tag=tag, image=image)]).SerializeToString()
 
 
 def histograms(samples: Mapping[str, np.ndarray]) -> bytes:

@@ -13,8 +13,9 @@ from agents.config.record import as_text, record
 from agents.experience.episodes import MAX_TRACED_COLUMNS
 from agents.models.networks import forward
 from agents.training.callback import AgentCallback
+from agents.training.camera import Camera
 from agents.training.progress import Logs, Progress
-from agents.training.summaries import Scalars, histograms
+from agents.training.summaries import Scalars, animation, histograms
 
 # TensorBoard itself draws at most 1000 points of a scalar, and about 50 histograms.
 _SCALARS_A_RUN, _HISTOGRAMS_A_RUN = 1000, 50
@@ -32,9 +33,9 @@ _NOT_SHOWN = ("step", "iteration", "wall_seconds")
 class TensorBoardLog(AgentCallback):
     """Tags that end in `_per_episode` count episodes on their axis, and the others steps."""
 
-    def __init__(self, folder: Path, progress: Progress) -> None:
+    def __init__(self, folder: Path, progress: Progress, camera: Camera | None = None) -> None:
         super().__init__()
-        self._folder, self._notes = folder, progress.notes
+        self._folder, self._notes, self._camera = folder, progress.notes, camera
         self._drop_events_after_mark()
         with tf.device("/CPU:0"):
             self._writer = tf.summary.create_file_writer(
@@ -68,6 +69,10 @@ class TensorBoardLog(AgentCallback):
                 self._write_scalars()
                 if is_last or epoch == 0 or progress.passed(total / _HISTOGRAMS_A_RUN):
                     self._write_histograms()
+        if self._camera and progress.passed(self.agent.config.video_interval):
+            with self._writer.as_default():
+                _write(animation("evaluation/video", self._camera.gif()), progress.step)
+            self._writer.flush()
 
     def mark(self) -> None:
         """Note how long the event files are, so that a resume can cut them back to here."""
@@ -81,7 +86,7 @@ class TensorBoardLog(AgentCallback):
         return list(self._folder.glob("events.out.*"))
 
     def _drop_events_after_mark(self) -> None:
-        sizes = self._notes.get("event_files")
+        sizes = self._notes.get("event_files", {})
         for path in self._files() if sizes else []:
             if path.name not in sizes:
                 path.unlink()
