@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from agents.agent import Agent as Agent
     from agents.ddpg import DDPGAgent as DDPGAgent
     from agents.deploy.policy import load_policy as load_policy
+    from agents.export import export_policy as export_policy
     from agents.ppo import PPOAgent as PPOAgent
     from agents.td3 import TD3Agent as TD3Agent
     from agents.trpo import TRPOAgent as TRPOAgent
@@ -27,6 +28,7 @@ _HOMES = {
     "DDPGAgent": "agents.ddpg",
     "TD3Agent": "agents.td3",
     "load_policy": "agents.deploy.policy",
+    "export_policy": "agents.export",
 }
 __all__ = list(_HOMES)
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import sys
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -10,6 +11,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+import agents
 from agents.config.base import AgentConfig, canonical
 from agents.deploy.folder import PathLike, find_model
 from agents.deploy.loading import load_into
@@ -235,9 +237,12 @@ class Agent(keras.Model):
             else f"python -m {cls.__module__}"
         )
 
-    def check_weights(self) -> None:
-        if not all(np.isfinite(weight.numpy()).all() for weight in self.weights):
+    def checked_weights(self) -> dict[int, np.ndarray]:
+        """Each weight's value by the `id` of its variable. Raises unless all are finite."""
+        values = {id(weight): weight.numpy() for weight in self.weights}
+        if not all(np.isfinite(value).all() for value in values.values()):
             raise diverged("A weight", self.step)
+        return values
 
     def model_writer(self) -> ModelWriter:
         if self._writer is None:
@@ -251,6 +256,12 @@ class Agent(keras.Model):
     def save(self, filepath: PathLike, **options: Any) -> None:
         """Write the policy alone, as in policy.h5. `save_model` writes what can train on."""
         self._policy_model().save(filepath, **options)
+
+    def export(self, filepath: PathLike, format: str = "savedmodel") -> float:
+        """Write and check the policy as `python -m agents.export` does. Gives the largest error."""
+        cfg = {name: getattr(self.config, name) for name in self.config.rules()}
+        with tempfile.TemporaryDirectory() as folder:
+            return agents.export_policy(self.save_model(folder), format, filepath, cfg)
 
     def get_weights(self) -> list[np.ndarray]:
         """Keras' weights and then the moments, without which they are another policy."""

@@ -43,11 +43,11 @@ class ModelWriter:
     def files(self, step: int) -> dict[str, bytes]:
         """The present weights and moments, described as those of the given step."""
         agent = self._agent
-        agent.check_weights()
+        weights = agent.checked_weights()
         if self.policy:
             self.policy.follow(agent.normalizer.scaling)
         log_std, moments = io.BytesIO(), io.BytesIO()
-        np.save(log_std, agent.log_std_stateless.numpy(), allow_pickle=False)
+        np.save(log_std, weights[id(agent.log_std_stateless)], allow_pickle=False)
         write_state(moments, {"format_version": FORMAT_VERSION, **agent.normalizer.state()})
         cap = agent.config.settings_at(step).get("clip_eplength")
         description = Description(
@@ -60,7 +60,7 @@ class ModelWriter:
             recipe=agent.host_actor.recipe,
         )
         return {
-            **{name: writer.render() for name, writer in self._writers.items()},
+            **{name: writer.render(weights) for name, writer in self._writers.items()},
             "logstd.npy": log_std.getvalue(),
             "env.npz": moments.getvalue(),
             DESCRIPTION_FILE: json.dumps(description.to_json()).encode(),

@@ -4,6 +4,7 @@ The first part holds the *readings*: every number that is not a pixel, with choi
 image is a further part, channels last, in its own dtype.
 """
 
+import keyword
 import math
 import re
 from dataclasses import dataclass
@@ -165,7 +166,8 @@ def _input_names(paths: list[Path]) -> list[str]:
         name = re.sub(r"\W", "_", "_".join(map(str, path)), flags=re.ASCII)
         if not name[:1].isalpha():
             name = f"observation_{name}" if path else "observation"
-        while name in names:
+        # TensorFlow passes an export's inputs as keyword arguments.
+        while name in names or name == "self" or keyword.iskeyword(name):
             name += "_"
         names.append(name)
     return names

@@ -7,6 +7,8 @@ import numpy as np
 import tensorflow as tf
 
 from agents.errors import UsageError
+from agents.maths.packing import Packing
+from agents.startup import without_collection
 
 
 class Program:
@@ -25,10 +27,16 @@ class Program:
         return len(self._traced)
 
     def __call__(self, *arguments: Any) -> Any:
+        flat = [_as_array(item) for item in tf.nest.flatten(arguments)]
         with tf.device(self._device):
-            flat = [tf.convert_to_tensor(item) for item in tf.nest.flatten(arguments)]
+            if tf.config.functions_run_eagerly():
+                tensors = tf.nest.pack_sequence_as(arguments, list(map(tf.constant, flat)))
+                return tf.nest.map_structure(np.asarray, self._function(*tensors))
+            shapes = tuple([array.shape for array in flat])
+            if shapes not in self._traced:
+                self._traced[shapes] = self._trace(arguments, flat)
             try:
-                results = self._trace(arguments, flat)(*flat)
+                return self._traced[shapes](flat)
             except tf.errors.InvalidArgumentError as error:
                 if "unsupported operations" not in error.message:
                     raise
@@ -36,23 +44,30 @@ class Program:
                     f"XLA cannot compile an operation here ({error.message[:300]}). "
                     "Set jit_compile=False."
                 ) from None
-        return tf.nest.map_structure(lambda tensor: np.asarray(tensor.numpy()), results)
 
-    def _trace(self, arguments: Any, flat: list[tf.Tensor]) -> Callable[..., Any]:
-        shapes = tuple(tuple(tensor.shape) for tensor in flat)
-        if shapes in self._traced and not tf.config.functions_run_eagerly():
-            return self._traced[shapes]
-        structure = tf.nest.map_structure(lambda _: None, arguments)
+    def _trace(self, arguments: Any, flat: list[np.ndarray]) -> Callable[..., Any]:
+        inputs, outputs = Packing(flat), Packing([])
+        structure = None
 
-        def program(*tensors: tf.Tensor) -> Any:
-            return self._function(*tf.nest.pack_sequence_as(structure, tensors))
+        def program(*packs: tf.Tensor) -> list[tf.Tensor]:
+            nonlocal outputs, structure
+            results = self._function(*tf.nest.pack_sequence_as(arguments, inputs.split(packs)))
+            tensors = list(map(tf.convert_to_tensor, tf.nest.flatten(results)))
+            outputs, structure = Packing(tensors), tf.nest.map_structure(lambda _: None, results)
+            return outputs.join(tensors)
 
-        if tf.config.functions_run_eagerly():
-            return program
         compiled = tf.function(program, jit_compile=self._jit_compile, autograph=False)
         # A concrete function skips tf.function's dispatch, which costs as much as a small update.
-        self._traced[shapes] = compiled.get_concrete_function(*flat)
-        return self._traced[shapes]
+        with without_collection():
+            concrete = compiled.get_concrete_function(*map(tf.constant, inputs.join(flat)))
+        arguments = None  # the first batch need not live as long as the program
+
+        def call(flat: list[np.ndarray]) -> Any:
+            packs = concrete(*map(tf.constant, inputs.join(flat)))
+            results = outputs.split([np.asarray(pack.numpy()) for pack in packs])
+            return tf.nest.pack_sequence_as(structure, results)
+
+        return call
 
 
 def repeat(
@@ -110,3 +125,7 @@ def _traced(function: Callable[..., Any], *examples: Any) -> tuple[Callable[...,
     """The function, traced once and not run, and the shapes of what it returns."""
     traced = tf.function(function, autograph=False)
     return traced, traced.get_concrete_function(*examples).structured_outputs
+
+
+def _as_array(item: Any) -> np.ndarray:
+    return np.asarray(item, {float: np.float32, int: np.int32}.get(type(item)))

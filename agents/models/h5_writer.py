@@ -44,12 +44,12 @@ class H5Writer:
         with h5py.File(io.BytesIO(self._template), "r") as file:
             self._offsets = [dataset.id.get_offset() for dataset in weight_datasets(file)]
 
-    def render(self) -> bytes:
-        """The file, with the model's present weights."""
+    def render(self, known: dict[int, np.ndarray]) -> bytes:
+        """The file, with the present weights. `known` has any that were just read, by `id`."""
         content = bytearray(self._template)
         for offset, variable in zip(self._offsets, self._variables, strict=True):
             if offset is not None:  # an empty weight has no place in the file
-                values = variable.numpy().tobytes()
+                values = (known[id(variable)] if id(variable) in known else variable.numpy()).tobytes()
                 content[offset : offset + len(values)] = values
         return bytes(content)
 

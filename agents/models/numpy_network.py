@@ -59,7 +59,7 @@ def _conv2d(
 
 def _patches(x: Array, size: Sequence[int], strides: Sequence[int]) -> Array:
     """`[B, H, W, C]` as `[B, rows, columns, *size, C]`."""
-    windows = np.lib.stride_tricks.sliding_window_view(x, tuple(size), axis=(1, 2))  # type: ignore[call-overload]
+    windows = np.lib.stride_tricks.sliding_window_view(x, tuple(size), axis=(1, 2))
     return np.moveaxis(windows[:, :: strides[0], :: strides[1]], 3, -1)
 
 

@@ -56,7 +56,7 @@ def train(
         progress.histograms = {tag: x for tag, x in figures.items() if np.ndim(x)}
         logs |= {"steps_per_second": size / seconds, "wall_seconds": progress.wall_seconds}
         notify("on_epoch_end", progress.iteration - 1, logs)
-    agent.check_weights()
+    agent.checked_weights()
     notify("on_train_end", logs)
 
 

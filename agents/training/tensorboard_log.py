@@ -14,6 +14,7 @@ from agents.experience.episodes import MAX_TRACED_COLUMNS
 from agents.models.networks import forward
 from agents.training.callback import AgentCallback
 from agents.training.camera import Camera
+from agents.training.event_writer import EventWriter
 from agents.training.progress import Logs, Progress
 from agents.training.summaries import Scalars, animation, histograms
 
@@ -37,17 +38,14 @@ class TensorBoardLog(AgentCallback):
         super().__init__()
         self._folder, self._notes, self._camera = folder, progress.notes, camera
         self._drop_events_after_mark()
-        with tf.device("/CPU:0"):
-            self._writer = tf.summary.create_file_writer(
-                str(folder), max_queue=1000, flush_millis=5000
-            )
+        self._writer = EventWriter(folder)
         self._by_step, self._by_episode = Scalars(), Scalars()
         self._pending: dict[str, float] = {}
         self._infos: defaultdict[str, list[float]] = defaultdict(list)
 
     def on_train_begin(self, logs: Logs) -> None:
         if not self._notes.get("event_files"):
-            with self._writer.as_default():
+            with self._writer.file.as_default():
                 self._describe_config()
                 if self.agent.config.tb_log_graph:
                     self._draw_networks()
@@ -65,13 +63,11 @@ class TensorBoardLog(AgentCallback):
             or progress.passed(total / _SCALARS_A_RUN)
             or logs.get("eval_return") is not None
         ):
-            with self._writer.as_default():
-                self._write_scalars()
-                if is_last or epoch == 0 or progress.passed(total / _HISTOGRAMS_A_RUN):
-                    self._write_histograms()
+            self._write_scalars()
+            if is_last or epoch == 0 or progress.passed(total / _HISTOGRAMS_A_RUN):
+                self._write_histograms()
         if self._camera and progress.passed(self.agent.config.video_interval):
-            with self._writer.as_default():
-                _write(animation("evaluation/video", self._camera.gif()), progress.step)
+            self._writer.write(animation("evaluation/video", self._camera.gif()), progress.step)
             self._writer.flush()
 
     def mark(self) -> None:
@@ -100,18 +96,18 @@ class TensorBoardLog(AgentCallback):
             if name not in _NOT_SHOWN and isinstance(value, numbers.Real)
         }
         scalars |= {f"env_info/{name}": sum(of) / len(of) for name, of in self._infos.items()}
-        _write(self._by_step(scalars), self.agent.step)
+        self._writer.write(self._by_step(scalars), self.agent.step)
         episodes = self.agent.supply.episodes
         if "episode_return" in self._pending:
             score = {"env_metrics/episode_score_per_episode": episodes.recent.returns[-1]}
-            _write(self._by_episode(score), episodes.count)
+            self._writer.write(self._by_episode(score), episodes.count)
         self._pending.clear()
         self._infos.clear()
 
     def _write_histograms(self) -> None:
         agent, episodes = self.agent, self.agent.supply.episodes
         if agent.progress.histograms:
-            _write(histograms(agent.progress.histograms), agent.step)
+            self._writer.write(histograms(agent.progress.histograms), agent.step)
         if self._notes.get("traced_episode") == episodes.count or not (trace := episodes.latest()):
             return
         self._notes["traced_episode"] = episodes.count
@@ -124,7 +120,7 @@ class TensorBoardLog(AgentCallback):
             samples[f"env_metrics_acts/action_{index}_per_episode"] = values
             spreads[f"env_metrics_acts/std_action_{index}_per_episode"] = values.std()
         # Two messages in a row read as one that has the values of both.
-        _write(histograms(samples) + Scalars()(spreads), episodes.count)
+        self._writer.write(histograms(samples) + Scalars()(spreads), episodes.count)
 
     def _describe_config(self) -> None:
         values = {"algorithm": self.agent.algorithm, **record(self.agent.config)}
@@ -133,7 +129,9 @@ class TensorBoardLog(AgentCallback):
         text = "\n".join(f"    {part}" for line in lines for part in line.splitlines())
         tf.summary.text("hyperparameters", text, step=0)
         plain = {k: v if isinstance(v, int | float) else as_text(v) for k, v in values.items()}
-        _write(hparams.hparams_pb(plain, trial_id=str(self._folder)).SerializeToString(), 0)
+        self._writer.write(
+            hparams.hparams_pb(plain, trial_id=str(self._folder)).SerializeToString(), 0
+        )
 
     def _draw_networks(self) -> None:
         def networks() -> list[Any]:
@@ -151,7 +149,3 @@ class TensorBoardLog(AgentCallback):
             return outputs
 
         tf.summary.graph(tf.function(networks, autograph=False).get_concrete_function().graph)
-
-
-def _write(summary: bytes, step: int) -> None:
-    tf.summary.experimental.write_raw_pb(summary, step=step)

@@ -1,0 +1,47 @@
+"""Many small arrays as a few tensors, since each one that enters or leaves a graph costs 40 µs."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+# Joining larger arrays would cost more than it saves.
+_LARGEST_JOINED = 16_384
+
+
+class Packing:
+    """Joins the small members of a list by dtype, in NumPy or in a graph, and splits them again."""
+
+    def __init__(self, like: Sequence[Any]) -> None:
+        groups: dict[Any, list[int]] = {}
+        for index, item in enumerate(like):
+            is_small = None not in tuple(item.shape) and math.prod(item.shape) <= _LARGEST_JOINED
+            groups.setdefault(item.dtype.name if is_small else index, []).append(index)
+        self._groups = list(groups.values())
+        self._shapes = [tuple(item.shape) for item in like]
+
+    def join(self, items: Sequence[Any]) -> list[Any]:
+        packs = []
+        for group in self._groups:
+            members = [items[index] for index in group]
+            if len(members) == 1:
+                packs.append(members[0])
+            elif isinstance(members[0], np.ndarray):
+                packs.append(np.concatenate(members, axis=None))
+            else:
+                packs.append(tf.concat([tf.reshape(member, [-1]) for member in members], 0))
+        return packs
+
+    def split(self, packs: Sequence[Any]) -> list[Any]:
+        items: list[Any] = [None] * len(self._shapes)
+        for pack, group in zip(packs, self._groups, strict=True):
+            if len(group) == 1:
+                items[group[0]] = pack
+                continue
+            reshape, end = np.ndarray.reshape if isinstance(pack, np.ndarray) else tf.reshape, 0
+            for index in group:
+                start, end = end, end + math.prod(self._shapes[index])
+                items[index] = reshape(pack[start:end], self._shapes[index])
+        return items

@@ -1,0 +1,145 @@
+"""Speed against the peers: `python -m benchmarks.speed [PATTERN...]`, on an idle machine."""
+
+import argparse
+import fnmatch
+import json
+import statistics
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from agents.config.sources import load_config
+from benchmarks.peers import RUNS, contend, timed
+from benchmarks.scores import resolved
+
+Figures = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Race:
+    """Ours and its peers on the same work. Slower libraries run fewer of the same iterations."""
+
+    name: str
+    algorithm: str
+    cfg: dict[str, Any]
+    peers: tuple[str, ...]
+    peer_steps: int
+
+    def contenders(self) -> dict[str, Callable[[], Figures]]:
+        keys = resolved(self.algorithm, self.cfg)
+        shorter = keys | {"total_steps": self.peer_steps}
+
+        def peer(name: str) -> Callable[[], Figures]:
+            if name == "1 worker":
+                return lambda: contend("ours", self.algorithm, shorter | {"workers": 1})
+            library, _, way = name.partition(", ")
+            options = {"subprocesses": way == "subprocesses", "threads": int(way == "1 thread")}
+            return lambda: contend(library, self.algorithm, shorter, **options)
+
+        ours = {"ours": lambda: contend("ours", self.algorithm, keys)}
+        return ours | {name: peer(name) for name in self.peers}
+
+
+def _cartpole(envs: int, each: int, epochs: int, batchsize: int, steps: int) -> Race:
+    cfg = {"environment": "agents/CartPole-v1", "num_envs": envs, "rollout": envs * each}
+    cfg |= {"epochs": epochs, "batchsize": batchsize, "total_steps": steps}
+    return Race(f"cartpole-{envs}x{each}", "ppo", cfg, ("rejax",), steps // 2)
+
+
+_ROBOT = {"environment": "HalfCheetah-v5", "rollout": 2048, "total_steps": 24 * 2048}
+_PPO = _ROBOT | {"epochs": 10}
+_TRPO = _ROBOT | {"cg_iters": 15, "cg_damping": 0.1, "critic_epochs": 10, "batchsize": 128}
+_SPREAD = {"num_envs": 8, "workers": 2, "total_steps": 40 * 2048}
+_DDPG = {"environment": "HalfCheetah-v5", "noise": "gaussian", "noise_sigma": 0.1}
+_DDPG |= {"warmup_steps": 300, "eval_interval": None, "total_steps": 2300}
+_SLOW = {"environment": "benchmarks.slow_env:SlowEnv", "num_envs": 2, "workers": 2}
+RACES = [
+    Race("ppo-1-env", "ppo", _PPO, ("SBX", "SB3, 1 thread"), 5 * 2048),
+    Race("ppo-8-envs", "ppo", _PPO | _SPREAD, ("SBX", "SBX, subprocesses"), 8 * 2048),
+    Race("trpo-1-env", "trpo", _TRPO, ("SB3", "SB3, 1 thread"), 5 * 2048),
+    Race("trpo-8-envs", "trpo", _TRPO | _SPREAD, ("SB3", "SB3, subprocesses"), 8 * 2048),
+    Race("ddpg", "ddpg", _DDPG, ("SBX", "SB3"), 1200),
+    _cartpole(8, 256, 10, 64, 300_000),
+    _cartpole(4, 128, 4, 128, 600_000),
+    _cartpole(64, 32, 4, 512, 1_000_000),
+    Race("slow-env", "ppo", _SLOW | {"total_steps": 8 * 1024}, ("1 worker",), 6 * 1024),
+]
+
+
+def main_job() -> dict[str, Callable[[], Figures]]:
+    """Whole commands, with import and compile."""
+    keys = resolved("ppo", load_config("reaching_dot", "ppo"))
+
+    def ours() -> Figures:
+        with tempfile.TemporaryDirectory() as folder:
+            command = ["-m", "agents.ppo", "--cfg", "reaching_dot", "--run-dir", folder]
+            return timed([sys.executable, *command])[1]
+
+    return {"ours": ours, "SB3": lambda: contend("SB3", "ppo", keys, normalize=True, threads=1)}
+
+
+def start_up() -> dict[str, Callable[[], Figures]]:
+    keys = resolved("ppo", load_config("reaching_dot", "ppo") | {"total_steps": 3 * 1024})
+    # The import alone is timed, without the interpreter's exit.
+    bare = [sys.executable, "-c", "import os, tensorflow; os._exit(0)"]
+    return {
+        "ours": lambda: {"seconds": contend("ours", "ppo", keys)["first_update"]},
+        "import tensorflow": lambda: timed(bare)[1],
+    }
+
+
+def alternate(contenders: dict[str, Callable[[], Figures]], rounds: int) -> dict[str, Figures]:
+    """Each one's medians. `ratio` is how many times as fast ours was in the same round."""
+    results = [{name: run() for name, run in contenders.items()} for _ in range(rounds)]
+    for result in results:
+        speeds = {
+            name: of.get("steps_per_second", 1 / of["seconds"]) for name, of in result.items()
+        }
+        for name, figures in result.items():
+            figures["ratio"] = speeds["ours"] / speeds[name]
+    return {
+        name: {what: statistics.median(each[name][what] for each in results) for what in figures}
+        for name, figures in results[0].items()
+    }
+
+
+def table(results: dict[str, dict[str, Figures]]) -> str:
+    columns = {
+        "steps_per_second": ("steps/s", ",.0f"),
+        "seconds": ("whole, s", ".1f"),
+        "ratio": ("ours is", ".2f"),
+        "first_update": ("start-up, s", ".1f"),
+        "megabytes": ("peak MB", ",.0f"),
+        "collecting": ("collecting", ".0%"),
+        "update": ("update", ".0%"),
+        "logging": ("logging", ".0%"),
+    }
+    rows = [["work", "library", *(title for title, _ in columns.values())]]
+    rows.append(["---"] * len(rows[0]))
+    for work, libraries in results.items():
+        for library, of in libraries.items():
+            cells = [format(of[k], style) if k in of else "" for k, (_, style) in columns.items()]
+            rows.append([work, library, *cells])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("patterns", nargs="*", default=["*"], help="such as main-job or 'ppo-*'")
+    parser.add_argument("--rounds", type=int, default=3)
+    arguments = parser.parse_args()
+    works = {"main-job": main_job, "start-up": start_up, **{r.name: r.contenders for r in RACES}}
+    results = {}
+    (RUNS / "speed").mkdir(parents=True, exist_ok=True)
+    for name, contenders in works.items():
+        if any(fnmatch.fnmatch(name, pattern) for pattern in arguments.patterns):
+            print(name, file=sys.stderr)
+            results[name] = alternate(contenders(), arguments.rounds)
+            (RUNS / "speed" / f"{name}.json").write_text(json.dumps(results[name], indent=2))
+    print(table(results))
+
+
+if __name__ == "__main__":
+    main()
