@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -23,6 +23,9 @@ from agents.errors import UsageError
 from agents.models.h5_reader import H5Model, read_h5
 from agents.models.numpy_network import NumpyNetwork
 from agents.startup import import_tensorflow
+
+if TYPE_CHECKING:
+    from agents.agent import Agent
 
 Network = Callable[[Parts], np.ndarray]
 
@@ -67,11 +70,8 @@ def load_policy(path: PathLike, cfg: Mapping[str, Any] | None = None) -> Policy:
     folder = find_model(path)
     description = read_description(folder)
     actor, log_std = read_h5(folder / "actor.h5"), read_log_std(folder)
-    if cfg is not None and not actor.has_architecture and description.recipe is None:
-        agent = agents.agent_class(description.algorithm)(
-            {**cfg, "model_load_path_prefix": folder, "log_dir": None, "workers": 0}
-        )
-        return agent.policy()
+    if not actor.has_architecture and description.recipe is None:
+        return rebuilt_agent(folder, description, cfg).policy()
     normalizer = Normalizer(description.observations)
     load_moments(normalizer, folder / "env.npz")
     network = _network(actor, description)
@@ -81,17 +81,26 @@ def load_policy(path: PathLike, cfg: Mapping[str, Any] | None = None) -> Policy:
     )
 
 
+def rebuilt_agent(folder: Path, description: Description, cfg: Mapping[str, Any] | None) -> "Agent":
+    """An agent with the folder's weights, for an actor whose layers are known only to `cfg`."""
+    if cfg is None:
+        raise UsageError(
+            f"{folder / 'actor.h5'} holds weights alone, since its model has code of your own. "
+            "Pass the training config too: cfg in Python, or --cfg FILE.py on the command line."
+        )
+    # The machine that runs a policy may lack the GPU that trained it.
+    just_acting = {"log_dir": None, "workers": 0, "device": "cpu"}
+    return agents.agent_class(description.algorithm)(
+        {**cfg, **just_acting, "model_load_path_prefix": folder}
+    )
+
+
 def _network(actor: H5Model, description: Description) -> Network:
     if description.recipe is not None:
         try:
             return NumpyNetwork(description.recipe, actor.weights)
         except (LookupError, TypeError, ValueError):
             raise UsageError(f"{actor.path} is another model's file. {COPY_AGAIN}") from None
-    if not actor.has_architecture:
-        raise UsageError(
-            f"{actor.path} holds weights alone, since its model has code of your own. Pass the "
-            "training config too: load_policy(path, cfg), or --cfg FILE.py on the command line."
-        )
     import_tensorflow()
     from agents.maths.program import Program
     from agents.models.networks import forward

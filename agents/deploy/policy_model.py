@@ -16,6 +16,14 @@ from agents.envs.spaces import choices
 from agents.models.networks import forward
 
 
+def score_columns(layout: ActionLayout) -> np.ndarray:
+    """The scale, shift, low and high of each score, `[4, K]`. Only continuous ones change."""
+    columns = np.tile([[1.0], [0.0], [-1e30], [1e30]], layout.score_size)
+    own = np.array([layout.scale, layout.shift, layout.low, layout.high])
+    columns[:, layout.continuous_scores] = own[:, layout.continuous_actions]
+    return columns
+
+
 class PolicyModel:
     """`model` shares the actor's weights. The moments are weights too, set by `follow`."""
 
@@ -108,11 +116,7 @@ class PolicyModel:
     def _actions(self, scores: Any, layout: ActionLayout) -> Any:
         if not len(layout.continuous_scores):
             return scores
-        # The scores of choices and switches pass unchanged.
-        columns = np.tile([[1.0], [0.0], [-1e30], [1e30]], layout.score_size)
-        own = np.array([layout.scale, layout.shift, layout.low, layout.high])
-        columns[:, layout.continuous_scores] = own[:, layout.continuous_actions]
-        scale, shift, low, high = columns.tolist()
+        scale, shift, low, high = score_columns(layout).tolist()
         x = self._clip(self._layer(layers.Rescaling, scale, shift)(scores), low, high)
         if isinstance(layout.space, spaces.Box) and len(layout.space.shape) != 1:
             x = self._layer(layers.Reshape, layout.space.shape)(x)

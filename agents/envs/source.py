@@ -81,7 +81,8 @@ class EnvSource:
 
     def _render_modes(self) -> list[str]:
         with self.make() as env:
-            return env.metadata.get("render_modes", [])
+            modes = env.metadata.get("render_modes", [])
+        return modes
 
     def _create(self, render_mode: str | None) -> gymnasium.Env[Any, Any]:
         options = {"render_mode": render_mode} if render_mode else {}

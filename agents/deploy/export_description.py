@@ -1,0 +1,50 @@
+"""The JSON beside an export: all that a program needs to feed it and to read its output."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from gymnasium import spaces
+
+from agents.deploy.folder import Description
+from agents.deploy.policy_graph import Graph
+from agents.envs.actions import ActionLayout
+from agents.envs.spaces import choices, leaves
+
+_SHARED = ("format_version", "algorithm", "environment", "step")
+_SPACES = ("observation_space", "action_space")
+
+
+def describe_export(format: str, graph: Graph, model: Description) -> str:
+    saved, actions = model.to_json(), model.actions
+    is_box = isinstance(actions.space, spaces.Box)
+    shape = actions.space.shape if is_box else (actions.score_size,)
+    inputs = [
+        {"name": x.name, "key": leaf.path, "dtype": x.dtype.name, "shape": x.shape.as_list()}
+        for x, leaf in zip(graph.inputs, model.observations.leaves, strict=True)
+    ]
+    document = {
+        **{name: saved[name] for name in _SHARED},
+        "format": format,
+        "inputs": inputs,
+        "output": {"name": graph.output_name, "dtype": "float32", "shape": [None, *(shape or ())]},
+        "actions": list(_readings_of(actions)),
+        **{name: saved[name] for name in _SPACES},
+    }
+    return json.dumps(document, indent=2) + "\n"
+
+
+def _readings_of(actions: ActionLayout) -> Iterator[dict[str, Any]]:
+    """How each span of the flat output becomes a part of the action."""
+    heads = iter(actions.heads)
+    for path, leaf in leaves(actions.space, "action"):
+        rules: list[dict[str, Any]]
+        if isinstance(leaf, spaces.Box):
+            rules = [{"rule": "value" if leaf.dtype.kind == "f" else "round"}]
+        elif isinstance(leaf, spaces.MultiBinary):
+            rules = [{"rule": "positive"}]
+        else:
+            rules = [{"rule": "argmax", "start": int(start)} for start in choices(leaf)[0]]
+        for rule in rules:
+            columns = next(heads).scores
+            yield {"key": path, "columns": [columns.start, columns.stop], **rule}
