@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from agents.ddpg import DDPGAgent as DDPGAgent
     from agents.deploy.policy import load_policy as load_policy
     from agents.export import export_policy as export_policy
+    from agents.lbpo import LBPOAgent as LBPOAgent
     from agents.ppo import PPOAgent as PPOAgent
+    from agents.ppo_lagrangian import PPOLagrangianAgent as PPOLagrangianAgent
     from agents.td3 import TD3Agent as TD3Agent
     from agents.trpo import TRPOAgent as TRPOAgent
 
@@ -27,6 +29,8 @@ _HOMES = {
     "TRPOAgent": "agents.trpo",
     "DDPGAgent": "agents.ddpg",
     "TD3Agent": "agents.td3",
+    "LBPOAgent": "agents.lbpo",
+    "PPOLagrangianAgent": "agents.ppo_lagrangian",
     "load_policy": "agents.deploy.policy",
     "export_policy": "agents.export",
 }

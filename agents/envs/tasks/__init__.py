@@ -1,6 +1,7 @@
-"""Our own tasks. Each has a Gymnasium form in NumPy, and a compiled twin that training uses."""
+"""Our tasks: small ones with a compiled twin that training uses, and robots with a speed limit."""
 
 import gymnasium
+from gymnasium.envs.registration import WrapperSpec
 
 _CLASSIC = "gymnasium.envs.classic_control"
 # id: (Gymnasium form, compiled twin, time limit)
@@ -11,8 +12,21 @@ _TASKS = {
     "agents/Pendulum-v1": (f"{_CLASSIC}.pendulum:PendulumEnv", "Pendulum", 200),
 }
 COMPILED_TWINS = {name: f"{__name__}.twins:{twin}" for name, (_, twin, _) in _TASKS.items()}
+# Safety-Gymnasium's thresholds, in metres a second.
+_SPEED_LIMITS = {"Hopper": 0.7402, "Walker2d": 2.3415, "HalfCheetah": 3.2096, "Swimmer": 0.2282}
 
 
 def register_tasks() -> None:
     for name, (entry_point, _, limit) in _TASKS.items():
         gymnasium.register(name, entry_point, max_episode_steps=limit)
+    for robot, threshold in _SPEED_LIMITS.items():
+        plain = gymnasium.spec(f"{robot}-v5")
+        wrapper = WrapperSpec(
+            "VelocityLimit", "agents.envs.costs:VelocityLimit", {"threshold": threshold}
+        )
+        gymnasium.register(
+            f"agents/{robot}Velocity-v0",
+            plain.entry_point,
+            max_episode_steps=plain.max_episode_steps,
+            additional_wrappers=(wrapper,),
+        )
