@@ -1,18 +1,18 @@
 """`python -m agents.<algorithm>`."""
 
 import argparse
-import gc
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import agents
+from agents.cli import seeds
 from agents.cli.command import at_least, run_command
-from agents.config.sources import absolute_source, load_config, parse_overrides, presets
+from agents.cli.experiment import add_placement_flags, seed_list
+from agents.cli.job import Job
+from agents.config.sources import absolute_source, parse_overrides, presets
 from agents.errors import UsageError
-from agents.startup import import_tensorflow, without_collection
+from agents.experience.cluster import on_ray
 from agents.training import run_folder
-from agents.training.resuming import source_record
 
 if TYPE_CHECKING:
     from agents.agent import Agent
@@ -24,7 +24,7 @@ def main(algorithm: "str | type[Agent]", argv: Sequence[str] | None = None) -> i
     arguments = _parser(name).parse_args(argv)
     if arguments.list:
         return run_command(lambda: _list_presets(name))
-    return run_command(lambda: _train(algorithm, name, arguments))
+    return run_command(lambda: _train(algorithm, arguments))
 
 
 def _parser(name: str) -> argparse.ArgumentParser:
@@ -38,8 +38,10 @@ def _parser(name: str) -> argparse.ArgumentParser:
     add("--env", metavar="ID|module:callable", help="the environment; alone, it trains on defaults")
     add("--set", metavar="key=value", action="append", default=[], help="change a config key")
     add("--seed", type=at_least(0), metavar="N", help="fixes the whole run (default: 0)")
+    add("--seeds", type=seed_list, metavar="0-4", help="one run each, in <run-dir>/seed-<n>")
     add("--device", metavar="auto|cpu|gpu|gpu:1", help="where to train (default: auto)")
     add("--workers", type=at_least(0), metavar="N", help="processes that step the environments")
+    add_placement_flags(parser, on_ray="workers or seeds")
     add("--quiet", action="store_true", help="print only warnings and the result")
     add("--list", action="store_true", help="list the presets")
     place = parser.add_mutually_exclusive_group().add_argument
@@ -59,48 +61,30 @@ def _overrides(arguments: argparse.Namespace) -> dict[str, Any]:
     return parse_overrides(arguments.set) | {k: v for k, v in flags.items() if v is not None}
 
 
-def _train(algorithm: "str | type[Agent]", name: str, arguments: argparse.Namespace) -> None:
-    overrides = _overrides(arguments)
-    # What can be refused without TensorFlow is refused before its slow import.
-    if arguments.resume:
-        run_folder.read_config(arguments.resume.expanduser())
-    elif not (arguments.cfg or "environment" in overrides):
-        raise UsageError("Say what to train on, with --cfg or --env. --list shows the presets.")
-    elif arguments.run_dir:
-        run_folder.check_unused(arguments.run_dir.expanduser())
-    with without_collection():
-        if ".py" in (arguments.cfg or ""):
-            import_tensorflow()  # the user's file may import it, noisily
-        cfg = load_config(arguments.cfg, name) if arguments.cfg else {}
-        kind = agents.agent_class(algorithm) if isinstance(algorithm, str) else algorithm
-        gc.freeze()  # the imports' objects live to the end, so no collection need visit them
-
-    if arguments.resume:
-        agent = _resumed(kind, cfg, overrides, arguments)
-    else:
-        agent = kind(cfg | overrides, run_dir=arguments.run_dir, quiet=arguments.quiet)
-    if arguments.cfg:
-        agent.run.source = source_record(absolute_source(arguments.cfg), cfg)
-    if agent.step >= agent.config.total_steps:
-        print("This run is complete. --set total_steps=... extends it.")
-    else:
-        agent.learn()
-    from agents.training.console import closing_lines
-
-    print("\n".join(closing_lines(agent)))
-
-
-def _resumed(
-    kind: "type[Agent]", cfg: dict[str, Any], overrides: dict[str, Any], arguments: Any
-) -> "Agent":
-    """A config that is given again brings its code and its edits, and undoes no earlier --set."""
-    began_with = (run_folder.read_config(arguments.resume.expanduser()).get("source") or {}).get(
-        "keys", {}
+def _train(algorithm: "str | type[Agent]", arguments: argparse.Namespace) -> int:
+    overrides, folder = _overrides(arguments), arguments.resume or arguments.run_dir
+    source, folder = (
+        arguments.cfg and absolute_source(arguments.cfg),
+        folder and folder.expanduser(),
     )
-    now = source_record("", cfg)["keys"]
-    edits = {
-        k: v
-        for k, v in cfg.items()
-        if callable(v) or k not in began_with or began_with[k] != now[k]
-    }
-    return kind.resume(arguments.resume, edits | overrides, quiet=arguments.quiet)
+    job = Job(algorithm, source, overrides, folder, resume=bool(arguments.resume))
+    # What can be refused without TensorFlow is refused before its slow import.
+    if not (job.resume or source or "environment" in overrides):
+        raise UsageError("Say what to train on, with --cfg or --env. --list shows the presets.")
+    if arguments.run_dir:
+        run_folder.check_unused(folder)
+        seeds.check_no_group(folder)
+    if arguments.seeds or (job.resume and seeds.is_group(folder)):
+        chosen = arguments.seeds or []
+        return seeds.train_group(job, chosen, arguments.jobs, arguments.ray, arguments.quiet)
+    if arguments.jobs:
+        raise UsageError("--jobs says how many seeds run at once. Add --seeds, or leave it out.")
+    recorded = run_folder.read_config(folder) if job.resume else {}
+    if arguments.ray is None:
+        job.train(arguments.quiet)
+        return 0
+    if not (recorded | job.load()[1] | overrides).get("workers"):
+        raise UsageError("--ray runs workers or seeds on Ray. Add --workers N or --seeds 0-4.")
+    with on_ray(arguments.ray):
+        job.train(arguments.quiet)
+    return 0

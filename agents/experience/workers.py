@@ -5,8 +5,9 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextvars import ContextVar
 from typing import Any, Protocol
 
 import cloudpickle
@@ -67,12 +68,39 @@ class LocalProcess:
         self._process.stdout.close()
 
 
+class Placement(Protocol):
+    """Where workers run."""
+
+    where: str  # to end a sentence with
+
+    def connect(self, count: int) -> list[Channel]: ...
+
+
+class _LocalProcesses:
+    where = ""
+
+    def connect(self, count: int) -> list[Channel]:
+        return [LocalProcess() for _ in range(count)]
+
+
+# Not a config key: it changes no result, and a run folder must not choose what we connect to.
+_placement: ContextVar[Placement] = ContextVar("placement")
+
+
+@contextlib.contextmanager
+def placed(placement: Placement) -> Iterator[None]:
+    """The workers that start in this block run there."""
+    token = _placement.set(placement)
+    try:
+        yield
+    finally:
+        _placement.reset(token)
+
+
 class WorkerCollector:
     """Gives what one `HostCollector` would, whatever the number of workers."""
 
-    def __init__(
-        self, setup: EnvSetup, workers: int, connect: Callable[[], Channel] = LocalProcess
-    ) -> None:
+    def __init__(self, setup: EnvSetup, workers: int) -> None:
         try:
             cloudpickle.dumps(setup)
         except Exception as error:
@@ -80,15 +108,17 @@ class WorkerCollector:
                 f"The environment {setup.source.name} cannot be sent to a worker "
                 f"({summary(error)}). Create such things inside its function, or set workers=0."
             ) from None
-        self.description = f"in {workers} worker{'s' * (workers > 1)}"
-        self._setup, self._connect = setup, connect
+        self.description = self._how_many = f"in {workers} worker{'s' * (workers > 1)}"
+        self._setup = setup
         self._shares = [part.tolist() for part in np.array_split(range(setup.num_envs), workers)]
         self._channels: list[Channel] = []
         self._step = 0
 
     def open(self, state: State | None) -> list[int]:
         self._threads = ThreadPoolExecutor(len(self._shares))
-        self._channels = [self._connect() for _ in self._shares]
+        placement = _placement.get(_LocalProcesses())
+        self.description = self._how_many + placement.where
+        self._channels = placement.connect(len(self._shares))
         self._each("create", [(self._setup, share) for share in self._shares])
         return [index for lost in self._all("open", state) for index in lost]
 

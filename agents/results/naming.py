@@ -56,20 +56,20 @@ def _texts(values: list[Any]) -> list[str]:
     """Short texts, unless those would make different values look the same."""
     identities = list(map(_identity, values))
     distinct = dict(zip(identities, values, strict=True))
-    texts = {identity: _text(value, exact=False) for identity, value in distinct.items()}
+    texts = {identity: value_text(value, exact=False) for identity, value in distinct.items()}
     if len(set(texts.values())) < len(texts):
-        texts = {identity: _text(value, exact=True) for identity, value in distinct.items()}
+        texts = {identity: value_text(value, exact=True) for identity, value in distinct.items()}
     return [texts[identity] for identity in identities]
 
 
-def _text(value: Any, exact: bool) -> str:
+def value_text(value: Any, exact: bool = False) -> str:
     if is_code(value):
         return value["code"] + f"#{value['fingerprint'][:6]}" * exact
     if isinstance(value, list):
-        return f"({','.join(_text(item, exact) for item in value)})"
+        return f"({','.join(value_text(item, exact) for item in value)})"
     if isinstance(value, dict):
         fields = [item for name, item in value.items() if name != "schedule"]
-        return f"{value.get('schedule', '')}{_text(fields, exact)}"
+        return f"{value.get('schedule', '')}{value_text(fields, exact)}"
     if isinstance(value, float) and not exact:
         return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.3g}"
     return str(value)

@@ -1,0 +1,82 @@
+"""A job in a fresh interpreter, which is why its result equals that of the same run alone.
+
+The job comes over standard input. When that closes, the run saves and stops, so that it never
+outlives the process that started it.
+"""
+
+import contextlib
+import logging
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+
+import cloudpickle
+
+from agents.cli.command import run_command
+from agents.cli.job import Job
+from agents.experience.worker import receive, send
+from agents.startup import import_tensorflow
+
+OUTPUT_FILE, WARNING = "output.log", "Warning: "
+_GRACE_SECONDS = 30
+
+
+@contextlib.contextmanager
+def started(job: Job) -> Iterator[subprocess.Popen[bytes]]:
+    """The running process. Leaving the block stops it, and waits until it has saved."""
+    assert job.folder is not None
+    job.folder.mkdir(parents=True, exist_ok=True)
+    paths = os.pathsep.join(entry or os.curdir for entry in map(str, sys.path))
+    with (job.folder / OUTPUT_FILE).open("ab") as output:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-u", "-m", __name__],
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=output,
+            env={**os.environ, "PYTHONPATH": paths},
+            start_new_session=True,  # Ctrl-C is for the parent, which stops each job once
+        )
+    assert process.stdin is not None
+    try:
+        with contextlib.suppress(BrokenPipeError):
+            send(process.stdin, job)
+        yield process
+    finally:
+        with contextlib.suppress(BrokenPipeError):
+            process.stdin.close()
+        process.wait()
+
+
+def run_here(job: Job, stop: threading.Event) -> int:
+    """The job's exit status, once it has ended or has been stopped."""
+    with started(job) as process:
+        while process.poll() is None and not stop.wait(0.05):
+            pass
+    return process.returncode
+
+
+def _stop_when_left() -> None:
+    os.read(0, 1)
+    signal.raise_signal(signal.SIGTERM)
+    time.sleep(_GRACE_SECONDS)
+    os._exit(1)
+
+
+def _main() -> int:
+    message = receive(sys.stdin.buffer)
+    if message is None:
+        return 1
+    threading.Thread(target=_stop_when_left, daemon=True).start()
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter(f"{WARNING}%(message)s"))
+    logging.getLogger("agents").addHandler(handler)
+    import_tensorflow()  # the job may hold code that imports it, noisily
+    return run_command(lambda: cloudpickle.loads(message).train(quiet=True))
+
+
+if __name__ == "__main__":
+    raise SystemExit(_main())

@@ -1,0 +1,209 @@
+"""A sweep from start to end: trials while there is room for them, and then the winner."""
+
+import json
+import logging
+import shlex
+import sys
+from dataclasses import dataclass, replace
+from typing import Any
+
+import optuna
+from optuna.trial import FrozenTrial, TrialState
+
+from agents.cli.experiment import changed_keys, checked, saying_once
+from agents.cli.job import Job
+from agents.cli.meter import meter
+from agents.cli.pool import Pool, open_pool
+from agents.cli.seeds import check_no_group, seed_folder, summary, train_seeds
+from agents.config import AgentConfig
+from agents.config.record import record_value
+from agents.config.sources import load_config
+from agents.errors import RunError, UsageError
+from agents.results import compare, read_runs
+from agents.results.naming import value_text
+from agents.results.report import figure, table
+from agents.storage import replacing
+from agents.training import run_folder
+from utils.space import Space
+from utils.study import KEYS, Study, excess, open_study
+from utils.trial import Judging, Trial, Verdict
+
+log = logging.getLogger("agents")
+
+BEST_FILE = "best_cfg.py"
+_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Plan:
+    trials: int
+    seeds: list[int]
+    fresh_seeds: list[int]
+    column: str
+    prunes: bool
+
+
+@saying_once()
+def search(
+    job: Job, space: Space, plan: Plan, jobs: int | None, ray: str | None, quiet: bool
+) -> int:
+    """`job` has the config that trials change, and the sweep's folder. Gives the exit status."""
+    assert job.folder is not None
+    run_folder.check_unused(job.folder)
+    check_no_group(job.folder)
+    kind, cfg, config = checked(job)
+    if plan.column == "eval_return" and config.eval_interval is None:
+        raise UsageError("--column eval_return needs evaluations. Add --set eval_interval=10000.")
+    cfg |= job.overrides
+    about = {name: record_value(value) for name, value in cfg.items()}
+    about |= {"agent": job.name, "--seeds": plan.seeds, "--column": plan.column}
+    with (
+        open_pool(config, jobs, ray) as pool,
+        run_folder.locked(job.folder),
+        open_study(job.folder, about) as study,
+    ):
+        sweep = Sweep(job, kind.Config, cfg, space, plan, study, pool, quiet)
+        try:
+            sweep.run_trials()
+            print(sweep.standings(), flush=True)
+            is_sound = sweep.confirm_winner(kind.command())
+        except (KeyboardInterrupt, SystemExit):
+            log.warning("Stopping after this iteration. The same command goes on from here.")
+            pool.close()
+            raise
+        if failed := [str(t.number) for t in study.trials if t.state == TrialState.FAIL]:
+            raise RunError(
+                f"{len(failed)} of {len(study.trials)} trials failed: {', '.join(failed)}."
+            )
+    return 0 if is_sound else 1
+
+
+@dataclass(frozen=True)
+class Sweep:
+    job: Job
+    Config: type[AgentConfig]
+    cfg: dict[str, Any]
+    space: Space
+    plan: Plan
+    study: Study
+    pool: Pool
+    quiet: bool
+
+    @property
+    def cost_limit(self) -> float | None:
+        """That of the config before a trial changes it, so a trial may aim below the limit."""
+        config = self.Config.from_dict(self.cfg)
+        return config.settings_at(config.total_steps).get("cost_limit")
+
+    def run_trials(self) -> None:
+        plan, study, limit = self.plan, self.study, self.cost_limit
+        # Unsafe trials earn more, so pruning by return would stop just the safe ones.
+        judging = Judging(plan.seeds, plan.column, limit, plan.prunes and limit is None)
+        waiting, going = study.unfinished(), list[Trial]()
+        with meter(max(plan.trials, len(study.trials)), self._ended(), "trials", self.quiet) as bar:
+            while going or waiting or len(study.trials) < plan.trials:
+                if self.pool.has_room and (waiting or len(study.trials) < plan.trials):
+                    going += self._start(waiting.pop(0) if waiting else study.ask(), judging, bar)
+                    continue
+                self.pool.wait()
+                for trial in list(going):
+                    if verdict := trial.verdict():
+                        going.remove(trial)
+                        self._end(trial.trial, verdict, bar)
+                bar.update(0)
+
+    def standings(self) -> str:
+        trials, best = self.study.trials, self.study.ranking()[:_SHOWN]
+        words = {TrialState.COMPLETE: "complete", TrialState.PRUNED: "pruned"}
+        states = [words.get(trial.state, "failed") for trial in trials]
+        counts = ", ".join(f"{states.count(word)} {word}" for word in sorted(set(states)))
+        if not best:
+            return f"Trials: {counts}."
+        names = sorted({name for trial in best for name in trial.user_attrs[KEYS]})
+        limit, size = self.cost_limit, max(abs(trial.values[0]) for trial in best)
+        rows = [
+            [
+                str(trial.number),
+                figure(trial.values[0], size),
+                *([] if limit is None else [figure(trial.user_attrs["cost"], limit)]),
+                *(value_text(trial.user_attrs[KEYS].get(name, "")) for name in names),
+            ]
+            for trial in best
+        ]
+        header = ["trial", "mean", *["cost"] * (limit is not None), *names]
+        return f"Trials: {counts}. The best, on the sweep's own seeds:\n\n{table(header, rows)}\n"
+
+    def confirm_winner(self, command: str) -> bool:
+        """Write its config and train it on fresh seeds, since luck helped it to win on the old."""
+        assert self.job.folder is not None
+        winner, file, plan = self._winner(), self.job.folder / BEST_FILE, self.plan
+        text = self.space.config_file(self.job, winner.user_attrs[KEYS], winner.params)
+        with replacing(file) as stream:
+            stream.write(f'"""Trial {winner.number}, the best of its sweep."""\n\n{text}'.encode())
+        cfg = load_config(str(file))
+        job = self._job(
+            f"fresh/trial-{winner.number}", {k: cfg[k] for k in winner.user_attrs[KEYS]}
+        )
+        total_steps = self.Config.from_dict(cfg).total_steps
+        failures = train_seeds(self.pool, job, plan.fresh_seeds, total_steps, self.quiet)
+        seeds = [seed for seed in plan.fresh_seeds if seed not in failures]
+        assert job.folder is not None
+        print(f"Trial {winner.number} on fresh seeds: {summary(job.folder, seeds, plan.column)}")
+        print(f"Train with it: {command} --cfg {shlex.quote(str(file))}")
+        if seeds and (limit := self.cost_limit) is not None:
+            runs = read_runs(*(seed_folder(job.folder, seed) for seed in seeds))
+            if (cost := compare(runs, plan.column)[0].cost or 0) > limit:
+                log.warning(
+                    f"On fresh seeds its cost of {cost:.4g} is over the limit of {limit:g}."
+                )
+        return not failures
+
+    def _winner(self) -> FrozenTrial:
+        ranking = self.study.ranking()
+        if not ranking:
+            raise RunError("No trial is complete. Mend what failed, and raise --trials.")
+        if excess(ranking[0]):
+            raise RunError(
+                f"No trial is within the cost limit of {self.cost_limit:g}, so there is no winner. "
+                "Raise --trials, widen the space or train for longer."
+            )
+        return ranking[0]
+
+    def _start(self, trial: optuna.Trial, judging: Judging, bar: Any) -> list[Trial]:
+        """Nothing if the trial cannot run. A fault that every trial would have ends the sweep."""
+        try:
+            keys = self.space.overrides(trial)
+            if unknown := keys.keys() - self.Config.rules().keys():
+                self.Config.from_dict(dict.fromkeys(unknown))  # raises, with the nearest name
+        except UsageError:
+            self.study.discard(trial)
+            raise
+        recorded = json.loads(json.dumps({k: record_value(value) for k, value in keys.items()}))
+        if changed_keys(trial.user_attrs.get(KEYS, recorded), recorded):
+            log.warning(f"Trial {trial.number} is dropped: the space has changed since it began.")
+            self.study.discard(trial)
+            return []
+        trial.set_user_attr(KEYS, recorded)
+        try:
+            config = self.Config.from_dict(self.cfg | keys)
+        except UsageError as error:
+            self._end(trial, Verdict(TrialState.FAIL, f"failed: {error}"), bar)
+            return []
+        job = self._job(f"trial-{trial.number}", keys)
+        return [Trial(trial, job, config.total_steps, judging, self.pool)]
+
+    def _end(self, trial: optuna.Trial, verdict: Verdict, bar: Any) -> None:
+        self.study.end(trial, verdict.state, verdict.score)
+        keys = " ".join(f"{k}={value_text(value)}" for k, value in trial.user_attrs[KEYS].items())
+        if verdict.state == TrialState.FAIL or not self.quiet:
+            bar.write(f"Trial {trial.number} ({keys}) {verdict.text}", sys.stderr)
+        bar.update(1)
+
+    def _ended(self) -> int:
+        return sum(trial.state.is_finished() for trial in self.study.trials)
+
+    def _job(self, folder: str, keys: dict[str, Any]) -> Job:
+        assert self.job.folder is not None
+        return replace(
+            self.job, overrides=self.job.overrides | keys, folder=self.job.folder / folder
+        )

@@ -1,0 +1,82 @@
+"""The user's search space, and the config file of one of its points."""
+
+import json
+import runpy
+import sys
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from agents.cli.job import Job
+from agents.config.base import canonical
+from agents.config.record import is_code, record_value, restore_value
+from agents.errors import UsageError, summary
+from agents.startup import import_tensorflow
+
+_EXAMPLE = 'def space(trial): return {"gamma": trial.suggest_float("gamma", 0.9, 0.999)}'
+
+
+class Space:
+    def __init__(self, file: Path) -> None:
+        if not file.is_file():
+            raise UsageError(f"The space file {file} does not exist. Write one such as: {_EXAMPLE}")
+        self.file = file
+        if str(file.parent) not in sys.path:
+            sys.path.append(str(file.parent))  # for the modules beside it
+
+    @cached_property
+    def function(self) -> Callable[[Any], Any]:
+        import_tensorflow()  # the file may import it, noisily
+        try:
+            function = runpy.run_path(str(self.file), run_name=self.file.stem).get("space")
+        except Exception as error:
+            raise UsageError(f"The space file {self.file} failed: {summary(error)}") from None
+        if not callable(function):
+            raise UsageError(f"{self.file} has no function `space`. Add one such as: {_EXAMPLE}")
+        return function
+
+    def overrides(self, trial: Any) -> dict[str, Any]:
+        """The keys of an Optuna trial. Asking again gives the same ones."""
+        function = self.function
+        try:
+            keys = function(trial)
+        except Exception as error:
+            raise UsageError(f"space() in {self.file} failed: {summary(error)}") from error
+        if not isinstance(keys, dict):
+            raise UsageError(f"space() gave {keys!r}. It must return a dict, as in: {_EXAMPLE}")
+        if "seed" in keys:
+            raise UsageError("space() sets seed, which is not tuned. The seeds come from --seeds.")
+        return canonical({k: v.item() if isinstance(v, np.generic) else v for k, v in keys.items()})
+
+    def config_file(self, job: Job, recorded: dict[str, Any], params: dict[str, Any]) -> str:
+        """Python for the job's config, with the keys that were recorded for Optuna's `params`."""
+        keys = {name: record_value(value) for name, value in job.overrides.items()} | recorded
+        imports, setup, lines = set(), "", []
+        if job.source:
+            imports.add("from agents.config.sources import load_config")
+            lines.append(f"**load_config({_text(job.source)}, {_text(job.name)})")
+        for name, value in keys.items():
+            if _holds_code(value):  # which has no literal, so the space is asked again
+                imports.add("from runpy import run_path\nfrom optuna.trial import FixedTrial")
+                setup = (
+                    f'_space = run_path({_text(str(self.file))})["space"]\n'
+                    f"_chosen = _space(FixedTrial({params!r}))\n\n"
+                )
+                lines.append(f"{_text(name)}: _chosen[{_text(name)}]")
+                continue
+            if isinstance(value, dict):
+                imports.add(f"from agents.config import {value['schedule']}")
+            lines.append(f"{_text(name)}: {restore_value(value)!r}")
+        header = "".join(f"{line}\n" for line in sorted(imports)) + "\n" * bool(imports)
+        return header + setup + "cfg = {\n" + "".join(f"    {line},\n" for line in lines) + "}\n"
+
+
+def _holds_code(recorded: Any) -> bool:
+    return any(map(_holds_code, recorded)) if isinstance(recorded, list) else is_code(recorded)
+
+
+def _text(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
