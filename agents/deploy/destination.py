@@ -1,11 +1,13 @@
 """Where an export goes. Nothing there changes until the export is whole and checked."""
 
+import json
 import shutil
 import tempfile
 from pathlib import Path
 
 from agents.errors import UsageError
 
+_EXPORT_SUFFIXES = (".onnx", ".tflite")
 _SAVED_MODEL_FILES = {"saved_model.pb", "fingerprint.pb", "variables", "assets"}
 
 
@@ -14,18 +16,16 @@ def description_path(out: Path) -> Path:
 
 
 def check_destination(out: Path, is_folder: bool) -> None:
-    """An export may replace an earlier one, but no folder of other files and no h5 file."""
+    """An export may replace an earlier one or something empty, and nothing else."""
     try:
-        if not out.exists():
-            fits = out.name != ".."
-        elif is_folder:
-            fits = out.is_dir() and {x.name for x in out.iterdir()} <= _SAVED_MODEL_FILES
-            fits = fits and out.resolve() != Path.cwd()
-        else:
-            fits = out.is_file() and out.suffix != ".h5"
-        if not fits or description_path(out).is_dir():
+        if not _is_replaceable(out, is_folder):
             kind = "folder" if is_folder else "file"
             raise UsageError(f"{out} exists, and is not an earlier export. Name a new {kind}.")
+        if description_path(out).exists() and not _is_described(out):
+            raise UsageError(
+                f"The export's description would replace {description_path(out)}. "
+                "Choose another name."
+            )
         tempfile.TemporaryFile(dir=next(x for x in out.parents if x.exists())).close()
     except OSError as error:
         raise _unwritable(out, error) from None
@@ -45,6 +45,24 @@ def deliver(export: Path, description: str, out: Path) -> None:
             text.replace(description_path(out))
     except OSError as error:
         raise _unwritable(out, error) from None
+
+
+def _is_replaceable(out: Path, is_folder: bool) -> bool:
+    if not out.exists():
+        return out.name != ".."
+    if is_folder:
+        is_saved_model = out.is_dir() and {x.name for x in out.iterdir()} <= _SAVED_MODEL_FILES
+        return is_saved_model and out.resolve() != Path.cwd()
+    return out.is_file() and (
+        out.suffix.lower() in _EXPORT_SUFFIXES or not out.stat().st_size or _is_described(out)
+    )
+
+
+def _is_described(out: Path) -> bool:
+    try:
+        return {"format", "inputs", "output"} <= set(json.loads(description_path(out).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return False
 
 
 def _unwritable(out: Path, error: OSError) -> UsageError:

@@ -79,7 +79,7 @@ def _failure(format: Format, actor: keras.Model, error: Exception) -> AgentsErro
             f"{format.title} cannot hold the layer {layer.name} ({type(layer).__name__}). "
             "Replace that layer, or try another format."
         )
-    return RunError(
+    return UsageError(
         f"{format.title} cannot hold the model {actor.name} ({summary(error)[:400]}). "
         "Try another format."
     )

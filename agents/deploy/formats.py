@@ -71,10 +71,21 @@ def _write_onnx(graph: Graph, path: Path) -> None:
 
     function = tf.function(graph.named, autograph=False)
     model, _ = tf2onnx.convert.from_function(function, graph.inputs, opset=ONNX_OPSET)
+    _embed_constants(model.graph, function.get_concrete_function(*graph.inputs).graph)
     _replace_erfc(model.graph)
     for value in (*model.graph.input, *model.graph.output):
         value.type.tensor_type.shape.dim[0].dim_param = "batch"
     path.write_bytes(model.SerializeToString())
+
+
+def _embed_constants(graph: Any, traced: tf.Graph) -> None:
+    """tf2onnx makes an input of each tensor that a layer keeps, such as `Normalization`'s mean."""
+    from onnx.numpy_helper import from_array
+
+    kept = {placeholder.name: value for value, placeholder in traced.captures}
+    for extra in [x for x in graph.input if x.name in kept]:
+        graph.initializer.append(from_array(np.asarray(kept[extra.name]), extra.name))
+        graph.input.remove(extra)
 
 
 def _replace_erfc(graph: Any) -> None:

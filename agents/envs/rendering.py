@@ -16,6 +16,7 @@ HOW_TO_RENDER = (
     "It must list 'rgb_array' in metadata['render_modes'] and return an image from render(), "
     "and a function that makes it must take render_mode and pass it on."
 )
+_NO_SCREEN = "offscreen"
 _INSTALL_GL = (
     "Without a display, MuJoCo needs OSMesa (apt install libosmesa6), or EGL and a GPU driver "
     "(MUJOCO_GL=egl)."
@@ -35,6 +36,8 @@ def frame_of(env: gymnasium.Env[Any, Any]) -> np.ndarray:
 
 def check_draws(env: gymnasium.Env[Any, Any], name: str) -> None:
     """Draw one frame, so that what is missing shows now."""
+    if not _has_display():
+        os.environ.setdefault("SDL_VIDEODRIVER", _NO_SCREEN)  # or pygame prints errors as it looks
     is_mujoco = hasattr(env.unwrapped, "mujoco_renderer")
     if is_mujoco and not (_has_display() or os.environ.get("MUJOCO_GL")):
         # Left to itself, Gymnasium takes GLFW, which needs a display.
@@ -55,7 +58,7 @@ def check_draws(env: gymnasium.Env[Any, Any], name: str) -> None:
 
 
 def check_window_can_open() -> None:
-    if not (_has_display() or os.environ.get("SDL_VIDEODRIVER")):
+    if not _has_display() and os.environ.get("SDL_VIDEODRIVER", "") in ("", _NO_SCREEN):
         raise UsageError(
             "render opens a window, but there is no display: DISPLAY is not set. "
             "Set video_interval instead, and watch in TensorBoard."
