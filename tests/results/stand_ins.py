@@ -1,0 +1,51 @@
+"""Run folders that are written by hand, for the tools that only read them."""
+
+import csv
+import json
+
+COLUMNS = ["step", "iteration", "episodes", "episode_return", "episode_length", "episode_cost"]
+COLUMNS += ["steps_per_second", "wall_seconds", "kl"]
+
+
+def write_run(folder, returns, costs=None, ended=None, **keys):
+    """A row for each return: 100 steps, 2 seconds and one episode, unless `ended` says."""
+    folder.mkdir(parents=True, exist_ok=True)
+    config = {"format_version": 1, "algorithm": "ppo", "environment": "Task-v0", "seed": 0}
+    config |= {"total_steps": 100 * len(returns), "gamma": 0.99, **keys}
+    (folder / "config.json").write_text(json.dumps(config, default=repr))
+    rows, episodes = [COLUMNS], 0
+    for index, value in enumerate(returns):
+        episodes += ended[index] if ended else value is not None
+        cost, count = None if costs is None else costs[index], index + 1
+        rows.append([100 * count, count, episodes, value, 10, cost, 50.0, 2.0 * count, 0.0125])
+    with (folder / ".progress").open("w", newline="") as file:
+        csv.writer(file).writerows(rows)
+    (folder / ".progress").replace(folder / "progress.csv")
+    return folder
+
+
+def write_group(folder, scores, **keys):
+    for seed, score in enumerate(scores):
+        write_run(folder / f"seed-{seed}", [0, score], seed=seed, **keys)
+
+
+class Trainer:
+    """Takes the place of a job's process. `behave(keys, write, stop)` may give an exit status."""
+
+    def __init__(self):
+        self.jobs = []
+        self.behave = lambda keys, write, stop: write(keys["seed"])
+
+    def __call__(self, job, stop):
+        self.jobs.append(job)
+        keys = job.load()[1] | job.overrides
+
+        def write(score, cost=None, share=1.0, output=""):
+            rows = int(keys["total_steps"] * share) // 100
+            write_run(job.folder, [score] * rows, [cost] * rows, **keys)
+            (job.folder / "checkpoint").mkdir(exist_ok=True)
+            (job.folder / "checkpoint" / f"{100 * rows}.npz").touch()
+            with (job.folder / "output.log").open("a") as file:
+                file.write(output)
+
+        return self.behave(keys, write, stop) or 0
