@@ -135,6 +135,14 @@ def test_an_export_acts_as_the_agent_and_gives_what_policy_h5_gives(saved, case,
         assert list(batch) == ["arm_joint_angle", "camera", "class_", "output_0", "output_1"]
 
 
+def test_a_narrow_range_far_from_zero_exports_to_the_last_digit(tmp_path):
+    agent = seasoned(spaces=(VECTOR, spaces.Box(5000, 5001, (2,))))
+    agent.export(tmp_path / "policy")
+    observations = samples(VECTOR, 20)
+    expected = np.array(list(map(agent.policy(), observations)))
+    np.testing.assert_array_max_ulp(run(tmp_path / "policy", observations)[2], expected, 1)
+
+
 def test_onnx_holds_gelu_and_the_constants_of_a_layer(tmp_path):
     needs("onnx")
 

@@ -35,10 +35,13 @@ class Trial:
         self._expected = scores.astype(np.float64)
         self._expected[:, columns] = actions.applied(actions.choose(scores))[:, own]
         # Scores and unbounded actions have no range, so their own size stands in for it.
-        self._range = np.maximum(np.abs(self._expected).max(axis=0), 1)
+        size = np.abs(self._expected).max(axis=0)
+        self._range = np.maximum(size, 1)
         span = (actions.high - actions.low)[own]
         is_bounded = (span > 0) & ((span < _WIDEST) | (actions.scale[own] != 1))
         self._range[columns[is_bounded]] = span[is_bounded]
+        # A narrow range far from zero is not held to finer steps than float32 has there.
+        self._range = np.maximum(self._range, 2 * np.spacing(np.float32(size)) / TOLERANCE)
 
     def difference(self, run: Runner, graph: Graph) -> float:
         """The largest error as a share of the range, over a whole batch and a batch of one."""
