@@ -22,7 +22,7 @@ from agents.envs.checked import check_reports_cost
 from agents.envs.normalizer import Normalizer
 from agents.envs.observations import ObservationLayout
 from agents.envs.source import EnvSource
-from agents.errors import UsageError
+from agents.errors import UsageError, diverged
 from agents.experience.host import EnvSetup
 from agents.experience.supply import Supply
 from agents.experience.transitions import Exploration, Transitions
@@ -31,7 +31,6 @@ from agents.models.acting import HostActor
 from agents.models.networks import NetworkFactory, seeded
 from agents.seeding import Stream, derive_seed, generator
 from agents.storage import replace_folder
-from agents.training.checkpoints import diverged
 from agents.training.devices import select_device
 from agents.training.learning import learn
 from agents.training.progress import Progress
@@ -272,6 +271,19 @@ class Agent(keras.Model):
         state = self.normalizer.state()
         super().set_weights(weights[: -len(state["obs"])])
         moments = dict(zip(state["obs"], weights[-len(state["obs"]) :], strict=True))
+        self.normalizer.restore({**state, "obs": moments})
+
+    def save_own_variables(self, store: Any) -> None:
+        """`save_weights` keeps the moments too."""
+        super().save_own_variables(store)
+        for name, value in self.normalizer.readings.state().items():
+            store[name] = np.asarray(value)
+
+    def load_own_variables(self, store: Any) -> None:
+        state = self.normalizer.state()
+        own = set(store.keys()) - set(state["obs"])
+        super().load_own_variables({name: store[name] for name in own})
+        moments = {name: np.asarray(store[name]) for name in state["obs"]}
         self.normalizer.restore({**state, "obs": moments})
 
     def _policy_model(self) -> keras.Model:

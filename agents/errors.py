@@ -27,6 +27,14 @@ def suggestion(name: object, known: Iterable[str]) -> str:
     return f" Did you mean {nearest[0]!r}?" if nearest else ""
 
 
+def diverged(what: str, step: int) -> RunError:
+    """The error for a loss or a weight that is no longer finite."""
+    return RunError(
+        f"{what} is NaN or infinite at step {step}. Nothing of this update is saved. Lower the "
+        "learning rates, or check the scale of rewards and observations and your own models."
+    )
+
+
 def missing_extra(extra: str, purpose: str) -> UsageError:
     """The error for a feature whose optional packages are not installed."""
     return UsageError(

@@ -1,6 +1,6 @@
 """The score suite: `python -m benchmarks.scores [PATTERN...]`. Stop it, and run it again to go on.
 
-Each entry trains a preset through the command line on seeds 0 and up, and evaluates the last policy.
+Each entry trains a preset by the command line on seeds 0 and up, and evaluates the last policy.
 """
 
 import argparse

@@ -8,9 +8,8 @@ from agents.envs.tasks.reaching_dot import ReachingDotEnv
 
 class SlowEnv(ReachingDotEnv):
     def step(self, action: Any) -> Any:
-        done = (
-            time.thread_time() + 1e-3
-        )  # processor time, so that waiting for a core does not count
+        # Processor time, so that waiting for a core does not count.
+        done = time.thread_time() + 1e-3
         while time.thread_time() < done:
             pass
         return super().step(action)

@@ -53,7 +53,8 @@ class ActionLayout:
         self.continuous_scores = self._columns_of("continuous", "scores")
         self.continuous_actions = self._columns_of("continuous", "actions")
         self.is_continuous = len(self.continuous_scores) == self.score_size
-        self.is_bounded = bool(np.all(np.maximum(-self.low, self.high) < _NO_BOUND))
+        boxes = [leaf for leaf, _ in self._leaves if isinstance(leaf, spaces.Box)]
+        self.is_bounded = all(float(np.abs([b.low, b.high]).max()) < _NO_BOUND for b in boxes)
 
     def require_bounded_box(self, agent: str) -> None:
         """Refuse a space that a deterministic tanh actor cannot cover."""
@@ -145,7 +146,7 @@ def _columns(leaf: Any, scale_actions: bool) -> np.ndarray:
     if not isinstance(leaf, spaces.Box):
         start, counts = choices(leaf)
         return np.array([np.ones(len(start)), start, start, start + counts - 1], float)
-    limit = 2.0**62 if leaf.dtype.kind in "iu" else _NO_BOUND
+    limit = 2.0**62 if leaf.dtype.kind in "iu" else min(_NO_BOUND, float(np.finfo(leaf.dtype).max))
     low, high = (
         np.clip(side.ravel().astype(float), -limit, limit) for side in (leaf.low, leaf.high)
     )

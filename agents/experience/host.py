@@ -65,7 +65,6 @@ class HostCollector:
     def collect(self, request: Request) -> Rollout:
         setup, envs, current = self._setup, self._envs, self._current
         layout, actions, network = setup.observations, setup.actions, request.network
-        assert network is not None
         steps, exploration = request.steps_per_env, request.exploration
         noise = np.stack([request.draw(actions, steps, setup.seed, i) for i in self._indices], 1)
         shape = (steps, len(envs))
@@ -78,6 +77,7 @@ class HostCollector:
                 stored[time] = part
             scores = noise[time]
             if not exploration.uniform:
+                assert network is not None
                 if exploration.memory:
                     scores = self._noise = scores + np.float32(exploration.memory) * self._noise
                 scores = scores + network(request.scaling(current))

@@ -10,7 +10,7 @@ from agents.config.base import AgentConfig
 from agents.envs.checked import NO_COST, failure, finite_number
 from agents.envs.compiled import CompiledEnv
 from agents.envs.normalizer import Normalizer
-from agents.errors import RunError
+from agents.errors import RunError, diverged
 from agents.experience.compiled import CompiledCollector, can_compile
 from agents.experience.episodes import Episodes
 from agents.experience.host import EnvSetup, HostCollector
@@ -43,6 +43,7 @@ class Supply:
         self.episodes = Episodes(config.num_envs, bool(setup.observations.readings))
         self.final_infos: list[dict[str, float]] = []
         self._open_returns = np.zeros(config.num_envs)
+        self._blank = normalizer.scaling(setup.observations.allocate(config.num_envs))
         self._paused: State | None = None
         self.collector: Collector = HostCollector(setup, range(config.num_envs))
         if config.workers and host_actor.recipe is None:
@@ -125,6 +126,11 @@ class Supply:
     def _request(
         self, step: int, exploration: Exploration, settings: dict[str, float], stream: Stream
     ) -> Request:
+        network = None if self._is_compiled else self._host_actor.network()
+        # A weight that is not finite shows in any output, and must not reach an environment.
+        scores = network(self._blank) if network else 0.0
+        if not (np.isfinite(scores).all() and np.isfinite(exploration.std).all()):
+            raise diverged("A weight of the actor", step)
         return Request(
             step=step,
             steps_per_env=self._config.steps_per_env,
@@ -132,7 +138,7 @@ class Supply:
             scaling=self._normalizer.scaling,
             exploration=exploration,
             stream=stream,
-            network=None if self._is_compiled else self._host_actor.network(),
+            network=network,
         )
 
     def _checked(self, request: Request) -> Transitions:

@@ -49,7 +49,9 @@ class H5Writer:
         content = bytearray(self._template)
         for offset, variable in zip(self._offsets, self._variables, strict=True):
             if offset is not None:  # an empty weight has no place in the file
-                values = (known[id(variable)] if id(variable) in known else variable.numpy()).tobytes()
+                values = (
+                    known[id(variable)] if id(variable) in known else variable.numpy()
+                ).tobytes()
                 content[offset : offset + len(values)] = values
         return bytes(content)
 

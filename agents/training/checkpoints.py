@@ -7,7 +7,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from agents.errors import RunError, UsageError
+from agents.errors import UsageError, diverged
 from agents.storage import (
     FORMAT_VERSION,
     State,
@@ -58,13 +58,6 @@ def restore(agent: Any, state: State) -> None:
                 f"The checkpoint's {name} does not fit this config ({error}). Resume with the "
                 "environment, networks and sizes that the run began with."
             ) from None
-
-
-def diverged(what: str, step: int) -> RunError:
-    return RunError(
-        f"{what} is NaN or infinite at step {step}. Nothing of this update is saved. Lower the "
-        "learning rates, or check the scale of rewards and observations and your own models."
-    )
 
 
 def save_checkpoint(run: Path, step: int, state: State) -> None:

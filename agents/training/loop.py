@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import keras
 import numpy as np
 
-from agents.training.checkpoints import diverged
+from agents.errors import diverged
 from agents.training.progress import Logs
 
 if TYPE_CHECKING:

@@ -1,0 +1,29 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from agents.startup import import_tensorflow
+
+# Processes that tests start find `tests.probes` from any working directory.
+os.environ["PYTHONPATH"] = str(Path(__file__).resolve().parents[1])
+import_tensorflow()
+
+
+@pytest.fixture
+def eager():
+    """Run programs line by line: a few steps take less time than compiling them."""
+    import tensorflow as tf
+
+    tf.config.run_functions_eagerly(True)
+    yield
+    tf.config.run_functions_eagerly(False)
+
+
+@pytest.fixture
+def in_tmp(tmp_path, monkeypatch):
+    """Work in an empty folder, as a user would."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    return tmp_path

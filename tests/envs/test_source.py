@@ -1,0 +1,39 @@
+import gymnasium
+import pytest
+
+from agents.envs.source import EnvSource, recorded_environment
+from agents.errors import UsageError
+from tests.probes import Drift
+
+
+def test_a_module_is_found_in_the_working_directory(in_tmp):
+    (in_tmp / "found_here.py").write_text("from tests.probes import Drift as make")
+    assert isinstance(EnvSource("found_here:make").make().unwrapped, Drift)
+    assert recorded_environment("found_here:make") == "found_here:make"
+
+
+def test_a_saved_model_cannot_name_any_function_it_likes(in_tmp):
+    with pytest.raises(UsageError, match="--env module:callable"):
+        recorded_environment("os:abort")
+
+
+@pytest.mark.parametrize(
+    ("environment", "message"),
+    [
+        ("CartPole", "Did you mean 'CartPole-v1'"),
+        ("Pendulun-v1", "Did you mean 'Pendulum-v1'"),
+        ("absent_module:make", "run from the folder that holds the module"),
+        ("tests.probes:Drif", "Did you mean 'Drift'"),
+        ("tests.probes:Faulty", "works with no arguments"),
+        (lambda: gymnasium.make_vec("CartPole-v1", 2), "set num_envs for several"),
+    ],
+)
+def test_a_bad_environment_is_named_with_its_fix(in_tmp, environment, message):
+    with pytest.raises(UsageError, match=message):
+        EnvSource(environment).make()
+
+
+def test_a_plain_id_is_never_compiled():
+    for name, is_compiled in [("CartPole-v1", False), ("agents/CartPole-v1", True)]:
+        source = EnvSource(name)
+        assert (source.compiled_form(source.make()) is not None) == is_compiled

@@ -1,0 +1,54 @@
+"""Agents that are quick to build and to train, and ways to look into them."""
+
+import csv
+
+import numpy as np
+import tensorflow as tf
+
+import agents
+
+_ON_POLICY = {"rollout": 16, "batchsize": 16}
+_OFF_POLICY = {"block_steps": 2, "transitions_per_step": 8, "warmup_steps": 16, "batchsize": 8}
+_OFF_POLICY |= {"buffer_size": 1000, "eval_interval": None}
+_OWN_KEYS = {
+    "ppo": _ON_POLICY | {"epochs": 1},
+    "ppo_lagrangian": _ON_POLICY | {"epochs": 1, "cost_limit": 3},
+    "trpo": _ON_POLICY | {"critic_epochs": 1, "cg_iters": 3},
+    "lbpo": {"rollout": 32, "critic_steps": 2, "cg_iters": 3, "cost_limit": 8},
+    "ddpg": _OFF_POLICY,
+    "td3": _OFF_POLICY,
+}
+ALGORITHMS = list(_OWN_KEYS)
+
+
+def small_cfg(algorithm="ppo", **keys):
+    common = {"environment": "tests.probes:Drift", "hidden_sizes": (5,), "total_steps": 32}
+    return common | {"log_dir": None, "tb_log_graph": False} | _OWN_KEYS[algorithm] | keys
+
+
+def small(algorithm="ppo", run_dir=None, **keys):
+    return agents.agent_class(algorithm)(small_cfg(algorithm, **keys), run_dir=run_dir, quiet=True)
+
+
+def rollout(agent):
+    """The agent's next transitions, and the settings that go with them."""
+    settings = agent.config.settings_at(agent.step)
+    with agent.supply.running():
+        return agent.supply.collect(agent.step, agent.exploration(settings), settings), settings
+
+
+def flat(tensors):
+    return np.concatenate([np.ravel(tf.convert_to_tensor(tensor)) for tensor in tensors])
+
+
+def rows_without_times(run_dir):
+    with (run_dir / "progress.csv").open(newline="") as file:
+        rows = list(csv.DictReader(file))
+    return [{**row, "steps_per_second": None, "wall_seconds": None} for row in rows]
+
+
+def assert_same(one, other):
+    """Two nests of arrays are equal to the bit."""
+    tf.nest.assert_same_structure(one, other)
+    for first, second in zip(tf.nest.flatten(one), tf.nest.flatten(other), strict=True):
+        np.testing.assert_array_equal(first, second)

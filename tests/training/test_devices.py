@@ -1,0 +1,46 @@
+import subprocess
+import sys
+
+import pytest
+import tensorflow as tf
+
+from agents.errors import UsageError
+from agents.training.devices import select_device
+
+# Devices can be divided only before TensorFlow first uses them, so this needs its own process.
+ON_THE_SECOND_DEVICE = """
+import tensorflow as tf
+halves = [tf.config.LogicalDeviceConfiguration()] * 2
+tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], halves)
+from tests.small import small
+agent = small(environment="agents/ReachingDot-v0", device="cpu:1", total_steps=16)
+print(*{v.value.device for v in agent.weights + agent.actor_optimizer.variables})
+tf.debugging.set_log_device_placement(True)
+agent.learn()
+"""
+
+
+def test_variables_and_programs_are_placed_on_the_chosen_device(monkeypatch):
+    monkeypatch.setenv("TF_CPP_MIN_LOG_LEVEL", "0")
+    command = [sys.executable, "-c", ON_THE_SECOND_DEVICE]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert result.stdout.splitlines()[0] == "/job:localhost/replica:0/task:0/device:CPU:1"
+    programs = [line for line in result.stderr.splitlines() if "op __inference_program" in line]
+    assert len(programs) == 3  # priming, the rollout and the update
+    assert all(line.endswith("device:CPU:1") for line in programs)
+
+
+def test_auto_takes_a_gpu_if_there_is_one_with_memory_growth(monkeypatch):
+    growing = []
+    present = [tf.config.LogicalDevice(f"/device:{kind}:0", kind) for kind in ("CPU", "GPU")]
+    monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind: [kind])
+    monkeypatch.setattr(tf.config.experimental, "set_memory_growth", lambda *of: growing.append(of))
+    monkeypatch.setattr(tf.config, "list_logical_devices", lambda: present)
+    assert select_device("auto") == "/GPU:0" and growing == [("GPU", True)]
+    present.pop()
+    assert select_device("auto") == "/CPU:0"
+
+
+def test_an_absent_device_is_refused():
+    with pytest.raises(UsageError, match="'gpu:7' is not present. TensorFlow finds: cpu:0"):
+        select_device("gpu:7")

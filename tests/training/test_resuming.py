@@ -1,0 +1,137 @@
+import os
+import shutil
+
+import keras
+import pytest
+
+from agents import DDPGAgent, PPOAgent
+from agents.config import LinearSchedule
+from agents.errors import UsageError
+from agents.training.checkpoints import read_latest
+from agents.training.run_folder import locked
+from tests.small import assert_same, rows_without_times, small, small_cfg
+from tests.training.events import scalars
+
+EVERYTHING_ON = {"num_envs": 2, "normalize_observations": True, "normalize_rewards": True}
+EVERYTHING_ON |= {"adam_critic_alpha": LinearSchedule(0.01, 0, 200), "random_start_actions": 2}
+EVERYTHING_ON |= {"eval_interval": 64, "eval_episodes": 1, "checkpoint_interval": 64}
+RING = {"buffer_size": 40, "prioritized_replay": True}
+COMPILED = {"environment": "agents/PointCircle-v0", "clip_eplength": 7}
+
+
+class Crash(keras.callbacks.Callback):
+    """Ends the run at a step, without the checkpoint that a tidy stop would write."""
+
+    def __init__(self, step):
+        super().__init__()
+        self.step = step
+
+    def on_epoch_begin(self, epoch, logs):
+        if self.model.step >= self.step:
+            raise InterruptedError
+
+
+def assert_same_run(one, other):
+    states = [read_latest(run) for run in (one, other)]
+    for state in states:
+        del state["progress"]["wall_seconds"], state["progress"]["notes"]
+    assert_same(*states)
+    assert rows_without_times(one) == rows_without_times(other)
+    assert scalars(one) == scalars(other)
+    for name in ("best", "last"):
+        models = [run / "models" / name / "model.json" for run in (one, other)]
+        assert len({file.read_text() if file.exists() else None for file in models}) == 1
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "keys"),
+    [
+        ("ppo", COMPILED),
+        ("ppo", {"workers": 2}),
+        ("trpo", {}),
+        ("ddpg", RING),
+        ("td3", RING | COMPILED),
+        ("ppo_lagrangian", {}),
+        ("lbpo", {}),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "-".join(value),
+)
+def test_a_crashed_and_moved_run_ends_as_one_that_never_stopped(
+    eager, tmp_path, caplog, algorithm, keys
+):
+    keys = EVERYTHING_ON | keys | {"total_steps": 128}
+    small(algorithm, tmp_path / "straight", **keys).learn()
+    crashed = small(algorithm, tmp_path / "crashed", **keys)
+    with pytest.raises(InterruptedError):
+        crashed.learn([Crash(96)])
+    moved = (tmp_path / "crashed").rename(tmp_path / "moved")
+    resumed = type(crashed).resume(moved, quiet=True)
+    assert resumed.step == 64
+    resumed.learn()
+    assert_same_run(moved, tmp_path / "straight")
+    assert "not exact" not in caplog.text and "has changed" not in caplog.text
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    run = tmp_path_factory.mktemp("finished")
+    small(run_dir=run, checkpoint_interval=16, ppo_clip=lambda step: 0.2).learn()
+    return run
+
+
+@pytest.fixture
+def run(finished, tmp_path):
+    return shutil.copytree(finished, tmp_path / "run")
+
+
+SAME_CODE = {"ppo_clip": lambda step: 0.2}
+
+
+def test_a_changed_config_is_reported_by_key(run, caplog):
+    PPOAgent.resume(run, small_cfg(**SAME_CODE))
+    assert not caplog.text
+    PPOAgent.resume(run, {"gamma": 0.5, "ppo_clip": lambda step: 0.3})
+    assert "gamma, from 0.99 to 0.5" in caplog.text and "ppo_clip" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("kind", "cfg", "message"),
+    [
+        (PPOAgent, {}, "ppo_clip is Python code.*Give the config again"),
+        (PPOAgent, SAME_CODE | {"hidden_sizes": (9,)}, "does not fit this config"),
+        (PPOAgent, SAME_CODE | {"num_envs": 2}, "num_envs=1"),
+        (DDPGAgent, {}, "python -m agents.ppo --resume"),
+    ],
+)
+def test_a_config_that_cannot_go_on_is_refused(run, kind, cfg, message):
+    with pytest.raises(UsageError, match=message):
+        kind.resume(run, cfg)
+
+
+def test_a_damaged_checkpoint_gives_way_to_the_one_before(run, caplog):
+    os.truncate(run / "checkpoint/32.npz", 1000)
+    assert PPOAgent.resume(run, SAME_CODE).step == 16
+    assert "Going back to 16.npz" in caplog.text
+    content = bytearray((run / "checkpoint/16.npz").read_bytes())
+    content[content.index(b"NUMPY") + 128] ^= 1
+    (run / "checkpoint/16.npz").write_bytes(content)
+    with pytest.raises(UsageError, match=r"damaged.*model_load_path_prefix"):
+        PPOAgent.resume(run, SAME_CODE)
+
+
+def test_a_half_written_row_is_dropped(eager, run):
+    with (run / "progress.csv").open("a") as file:
+        file.write("4")
+    PPOAgent.resume(run, SAME_CODE, quiet=True).learn(total_steps=48)
+    assert [row["step"] for row in rows_without_times(run)] == ["16", "32", "48"]
+
+
+def test_a_live_run_is_refused(run):
+    with locked(run), pytest.raises(UsageError, match="still going"):
+        PPOAgent.resume(run, SAME_CODE)
+
+
+def test_an_environment_that_cannot_repeat_itself_resumes_and_says_so(eager, tmp_path, caplog):
+    small(run_dir=tmp_path, environment="tests.probes:Unseeded", total_steps=16).learn()
+    history = PPOAgent.resume(tmp_path, quiet=True).learn(total_steps=32).history
+    assert history["step"] == [32] and "This resume is not exact" in caplog.text
