@@ -88,7 +88,7 @@ def test_mujoco_draws_without_a_display():
 
 @on_linux
 def test_a_missing_gl_library_is_named(monkeypatch):
-    pytest.importorskip("gymnasium.envs.mujoco")
+    pytest.importorskip("mujoco")
     monkeypatch.setattr(ctypes.util, "find_library", lambda name: None)
     with pytest.raises(UsageError, match=r"no GL library.*apt install libosmesa6"):
         EnvSource("InvertedPendulum-v5").make_for_video()
