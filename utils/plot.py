@@ -22,6 +22,7 @@ from agents.results.statistics import interval, iqm
 log = logging.getLogger("agents")
 
 _POINTS, _COLUMNS, _MOST_LINES, _MOST_ENVIRONMENTS = 100, 3, 10, 24
+_THIN = 0.6
 _PLACES = {"step": "environment steps", "wall_seconds": "seconds of training"}
 _STYLE: Any = {
     "text.parse_math": False,  # a $ in a name is text
@@ -81,12 +82,16 @@ def draw(groups: Sequence[Group], by: str) -> Figure:
             costs = figure.add_subplot(grid[row + 1, column], sharex=axes)
             _draw_costs(costs, colours, by)
             axes.set_xlabel("")
-    figure.supxlabel(
-        "Bands: 95% bootstrap intervals over seeds. Thin lines: single seeds.",
-        fontsize="small",
-        color="dimgray",
-    )
+    figure.supxlabel(_caption(figure), fontsize="small", color="dimgray")
     return figure
+
+
+def _caption(figure: Figure) -> str:
+    """Explains only what is drawn."""
+    has_band = any(axes.collections for axes in figure.axes)
+    has_thin = any(line.get_linewidth() == _THIN for axes in figure.axes for line in axes.lines)
+    band, thin = "Bands: 95% bootstrap intervals over seeds. ", "Thin lines: single seeds."
+    return (band * has_band + thin * has_thin).strip()
 
 
 def seed_curves(group: Group, column: str, by: str) -> list[Curve]:
@@ -101,9 +106,8 @@ def _smoothed(run: Run, column: str, by: str) -> Curve:
     places, values, weights = run.samples(column, by)
     _, bins = np.unique(np.ceil(places * _POINTS / places.max(initial=1e-9)), return_inverse=True)
     totals = np.bincount(bins, weights)
-    return np.bincount(bins, weights * places) / totals, np.bincount(
-        bins, weights * values
-    ) / totals
+    x, y = (np.bincount(bins, weights * each) / totals for each in (places, values))
+    return x, y
 
 
 def _draw_group(
@@ -123,8 +127,10 @@ def _draw_group(
     if low is not None and high is not None:
         axes.fill_between(grid, low, high, color=colour, alpha=0.2, linewidth=0)
     for places, own in curves:
-        alone = places >= (-np.inf if low is None else end)
-        axes.plot(places[alone], own[alone], color=colour, linewidth=0.6, alpha=0.6)
+        # Beside a band, only a seed that goes on well past its end.
+        if len(curves) > 1 and (low is None or places[-1] > 1.02 * end):
+            alone = places >= (-np.inf if low is None else end)
+            axes.plot(places[alone], own[alone], color=colour, linewidth=_THIN, alpha=0.6)
 
 
 def _draw_costs(axes: Axes, colours: dict[Group, str], by: str) -> None:

@@ -21,6 +21,7 @@ from agents.errors import UsageError, summary
 from agents.experience.shipment import Shipment
 
 _SHORTEST_PAUSE, _TIME_SHARE = 1.0, 0.02
+_STILL = (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP, psutil.STATUS_ZOMBIE)
 
 
 class RayJobs:
@@ -94,8 +95,9 @@ def _still_changes(mirror: Mirror, trainer: psutil.Process) -> Changes:
     try:
         with suppress(psutil.NoSuchProcess):
             trainer.suspend()
-            while trainer.status() not in (psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE):
-                trainer.suspend()
+            for _ in range(1000):  # a signal takes a moment to arrive
+                if trainer.status() in _STILL:
+                    break
                 time.sleep(0.001)
         return mirror.changes()
     finally:
