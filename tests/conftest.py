@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ from agents.startup import import_tensorflow
 # Processes that tests start find `tests.probes` from any working directory.
 os.environ["PYTHONPATH"] = str(Path(__file__).resolve().parents[1])
 import_tensorflow()
+gc.freeze()  # each collection would walk all of TensorFlow's objects
 
 
 @pytest.fixture

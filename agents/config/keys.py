@@ -54,10 +54,11 @@ def choice(*options: object) -> Kind:
 
 
 def function(signature: str) -> Kind:
-    # A Keras model is callable too, but as a key's value it is always a mistake.
-    return Kind(
-        f"a function {signature}", lambda value: callable(value) and not hasattr(value, "weights")
-    )
+    def accepts(value: Any) -> bool:
+        # A Keras model is callable too, but only its class can serve as a builder.
+        return isinstance(value, type) or (callable(value) and not hasattr(value, "weights"))
+
+    return Kind(f"a function {signature}", accepts)
 
 
 flag = Kind("True or False", lambda value: isinstance(value, bool | np.bool_), bool)

@@ -7,7 +7,7 @@ import numpy as np
 
 from agents.envs.running import episode_sums
 from agents.experience.transitions import Transitions
-from agents.storage import State
+from agents.storage import State, in_order, numbered
 
 RECENT_EPISODES = 100
 MAX_TRACED_COLUMNS = 32
@@ -44,7 +44,8 @@ class Episodes:
         self.finished = Totals(*self._recent.T)  # those that ended in the latest rollout
         self._columns = MAX_TRACED_COLUMNS * has_readings
         self._traces: deque[Trace] = deque()
-        self._latest: tuple[int, int, int] | None = None  # environment, steps since, length
+        self._held = self._reach = 0  # the steps in `_traces`, and how many of the last ones matter
+        self._latest: tuple[int, ...] = (0, 0, 0)  # its environment, the steps since, its length
 
     @property
     def recent(self) -> Totals:
@@ -77,33 +78,44 @@ class Episodes:
 
     def latest(self) -> Trace | None:
         """The latest episode that ended, or its last steps if it was very long."""
-        if self._latest is None:
-            return None
         index, since, length = self._latest
-        columns = zip(*self._traces, strict=True)
-        joined = [np.concatenate([chunk[:, index] for chunk in chunks]) for chunks in columns]
-        end = len(joined[0]) - since
-        return Trace(*(x[max(end - length, 0) : end] for x in joined)) if end > 0 else None
+        end = self._reach - since
+        if not length or end <= 0:
+            return None
+        return Trace(*(x[max(end - length, 0) : end, index] for x in self._joined()))
 
     def state(self) -> State:
-        return {"count": self.count, "open": self._open, "recent": self._recent}
+        state = {"count": self.count, "open": self._open, "recent": self._recent}
+        return state | {"latest": np.array(self._latest), "trace": numbered(self._joined())}
 
     def restore(self, state: State) -> None:
         self.count, self._open, self._recent = int(state["count"]), state["open"], state["recent"]
+        self._latest = tuple(state["latest"].tolist())
+        if "trace" in state:
+            self._traces = deque([Trace(*in_order(state["trace"]))])
+            self._reach = self._held = len(self._traces[0].rewards)
+
+    def _joined(self) -> list[np.ndarray]:
+        """The fields of the last steps that matter, `[reach, N, ...]`."""
+        fields = zip(*self._traces, strict=True)
+        return [np.concatenate(chunks)[self._held - self._reach :] for chunks in fields]
 
     def _trace(self, transitions: Transitions) -> None:
         steps, count = transitions.reward.shape
         readings = transitions.observation[0].reshape(steps, count, -1)[..., : self._columns]
         self._traces.append(Trace(readings.copy(), transitions.action, transitions.reward))
-        if (len(self._traces) - 2) * steps > min(
-            _MAX_TRACED_STEPS, _MAX_TRACED_TRANSITIONS // count
-        ):
-            self._traces.popleft()
+        index, since, length = self._latest
+        since += steps
         if len(self.finished.lengths):
             time, index = divmod(int(np.flatnonzero(transitions.ended)[-1]), count)
-            self._latest = (index, steps - 1 - time, int(self.finished.lengths[-1]))
-        elif self._latest:
-            self._latest = (self._latest[0], self._latest[1] + steps, self._latest[2])
+            since, length = steps - 1 - time, int(self.finished.lengths[-1])
+        self._latest = (index, since, length)
+        # Keep the latest episode and those in progress, and no more than the caps allow.
+        needed = max(since + length, int(self._open[:, 1].max()))
+        cap = max(min(_MAX_TRACED_STEPS, _MAX_TRACED_TRANSITIONS // count), steps)
+        self._reach, self._held = min(needed, cap, self._reach + steps), self._held + steps
+        while self._held - len(self._traces[0].rewards) >= self._reach:
+            self._held -= len(self._traces.popleft().rewards)
 
 
 def _with_missing(rows: np.ndarray) -> np.ndarray:

@@ -77,6 +77,11 @@ def repeat(
 
     A step whose scalar named `stop_at` is above zero is the last.
     """
+    if tf.executing_eagerly():
+        rows = [step(tf.constant(0))]
+        while len(rows) < count and not (stop_at and rows[-1][stop_at] > 0):
+            rows.append(step(tf.constant(len(rows))))
+        return tf.nest.map_structure(lambda *values: tf.reduce_mean(values), *rows)
     step, like = _traced(step, tf.constant(0))
     names = list(like)
 
@@ -96,6 +101,12 @@ def repeat(
 
 def scan(advance: Callable[[Any, tf.Tensor], Any], start: Any, steps: int) -> tuple[Any, Any]:
     """Apply `advance(carry, index) -> (carry, row)` in a graph loop, and stack the rows."""
+    if tf.executing_eagerly():
+        rows = []
+        for index in range(steps):
+            start, row = advance(start, tf.constant(index))
+            rows.append(row)
+        return start, tf.nest.map_structure(lambda *values: tf.stack(values), *rows)
     advance, (_, like) = _traced(advance, start, tf.constant(0))
     arrays = [tf.TensorArray(x.dtype, steps, element_shape=x.shape) for x in tf.nest.flatten(like)]
 
@@ -128,4 +139,6 @@ def _traced(function: Callable[..., Any], *examples: Any) -> tuple[Callable[...,
 
 
 def _as_array(item: Any) -> np.ndarray:
-    return np.asarray(item, {float: np.float32, int: np.int32}.get(type(item)))
+    if isinstance(item, float):  # NumPy's float64 scalars too
+        return np.asarray(item, np.float32)
+    return np.asarray(item, np.int32 if type(item) is int else None)

@@ -66,7 +66,7 @@ class TensorBoardLog(AgentCallback):
             self._write_scalars()
             if is_last or epoch == 0 or progress.passed(total / _HISTOGRAMS_A_RUN):
                 self._write_histograms()
-        if self._camera and progress.passed(self.agent.config.video_interval):
+        if self._camera and (is_last or progress.passed(self.agent.config.video_interval)):
             self._writer.write(animation("evaluation/video", self._camera.gif()), progress.step)
             self._writer.flush()
 

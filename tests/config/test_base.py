@@ -76,7 +76,7 @@ def test_schedules_read_the_environment_step(schedule, at_150):
 
 
 def test_a_schedule_that_goes_wrong_later_fails_the_run():
-    with pytest.raises(RunError, match="gave -1.0 at step 2"):
+    with pytest.raises(RunError, match=r"gave -1\.0 at step 2"):
         config(ppo_clip=lambda step: 1 - step).settings_at(2)
 
 

@@ -66,6 +66,7 @@ def test_policy_h5_acts_the_same_in_stock_keras_alone(saved, tmp_path):
     np.testing.assert_allclose(found, list(map(agent.act, OBSERVATIONS)), atol=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_files_of_keras_2_load(tmp_path, caplog):
     import tf_keras
 

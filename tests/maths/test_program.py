@@ -19,7 +19,7 @@ def test_nests_of_any_dtype_and_size_come_back_as_they_went():
 
 def test_a_new_number_causes_no_new_trace():
     double = Program(lambda x: 2 * x, "/CPU:0")
-    assert [double(1.0), double(4.0), double.trace_count] == [2, 8, 1]
+    assert [double(1.0), double(np.float64(4)), double.trace_count] == [2, 8, 1]
 
 
 def test_an_operation_that_xla_lacks_names_the_way_out():
@@ -31,7 +31,10 @@ def test_an_operation_that_xla_lacks_names_the_way_out():
     assert Program(through_python, "/CPU:0", jit_compile=False)(1.0) == -1
 
 
-def test_loops_and_branches_run_their_step_just_as_often_as_asked():
+@pytest.mark.parametrize("is_eager", [False, True])
+def test_loops_and_branches_run_their_step_just_as_often_as_asked(request, is_eager):
+    if is_eager:
+        request.getfixturevalue("eager")
     calls = tf.Variable(0.0)
 
     def step(index):

@@ -42,5 +42,5 @@ def test_auto_takes_a_gpu_if_there_is_one_with_memory_growth(monkeypatch):
 
 
 def test_an_absent_device_is_refused():
-    with pytest.raises(UsageError, match="'gpu:7' is not present. TensorFlow finds: cpu:0"):
+    with pytest.raises(UsageError, match=r"'gpu:7' is not present\. TensorFlow finds: cpu:0"):
         select_device("gpu:7")
