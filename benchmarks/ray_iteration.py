@@ -58,6 +58,8 @@ def main() -> None:
             print(f"| {name} | {' | '.join(f'{x:.1f}' for x in medians.values())} |", flush=True)
             if index:
                 print("\n{:,} bytes to the actor, and {:,} back.".format(*message_sizes(agent)))
+    workers = medians["rollout"] / medians["update"]
+    print(f"The update takes as long as the rollout at about {workers:.1f} workers.")
 
 
 if __name__ == "__main__":

@@ -65,12 +65,14 @@ def draw(groups: Sequence[Group], by: str) -> Figure:
             del own[_MOST_LINES:]
     columns = 2 if len(panels) == 4 else min(len(panels), _COLUMNS)
     rows, has_cost = -(-len(panels) // columns), any(map(_has_cost, panels.values()))
-    heights = [3.4, 2.2][: 1 + has_cost] * rows
-    figure = Figure((max(4.6 * columns, 7), sum(heights) + 0.6), layout="constrained")
-    grid = figure.add_gridspec(len(heights), columns, height_ratios=heights)
+    wrap = 46 if columns > 1 else 78
+    below = max(_legend_height(own, wrap) for own in panels.values())
+    heights = [3.4, *[2.2] * has_cost, *[below] * bool(below)]
+    figure = Figure((max(4.6 * columns, 7), rows * sum(heights) + 0.6), layout="constrained")
+    grid = figure.add_gridspec(rows * len(heights), columns, height_ratios=heights * rows)
     labels = sorted({group.label for own in panels.values() for group in own})
     for index, (environment, own) in enumerate(panels.items()):
-        row, column = index // columns * (1 + has_cost), index % columns
+        row, column = index // columns * len(heights), index % columns
         # A label keeps its colour from panel to panel, while there are colours enough.
         known = labels if len(labels) <= _MOST_LINES else [group.label for group in own]
         colours = {group: f"C{known.index(group.label)}" for group in own}
@@ -78,12 +80,28 @@ def draw(groups: Sequence[Group], by: str) -> Figure:
         for group in own:
             _draw_group(axes, group, group.column, by, iqm, colours[group])
         _finish(axes, by, f"{own[0].column} (IQM)")
+        lines, texts = axes.get_legend_handles_labels()
+        if below:
+            space = figure.add_subplot(grid[row + len(heights) - 1, column])
+            space.set_axis_off()
+            texts = [textwrap.fill(text, wrap) for text in texts]
+            space.legend(lines, texts, loc="upper left", frameon=False).set_in_layout(False)
+        else:
+            axes.legend(lines, texts)
         if _has_cost(own):
             costs = figure.add_subplot(grid[row + 1, column], sharex=axes)
             _draw_costs(costs, colours, by)
             axes.set_xlabel("")
     figure.supxlabel(_caption(figure), fontsize="small", color="dimgray")
     return figure
+
+
+def _legend_height(groups: list[Group], wrap: int) -> float:
+    """The inches that a legend needs below its panel, or 0 if it is small enough to go inside."""
+    if len(groups) <= 6 and all(len(group.label) <= 30 for group in groups):
+        return 0.0
+    lines = sum(len(textwrap.wrap(f"{group.label} (10 seeds)", wrap)) for group in groups)
+    return 0.2 * lines + 0.2
 
 
 def _caption(figure: Figure) -> str:
@@ -120,7 +138,7 @@ def _draw_group(
     start, end = max(x[0] for x, _ in curves), min(x[-1] for x, _ in curves)
     grid = np.linspace(start, end, 2 * _POINTS if start <= end else 0)
     values = np.stack([np.interp(grid, *curve) for curve in curves], axis=-1)
-    label = f"{textwrap.fill(group.label, 48)} ({len(curves)} seed{'s' * (len(curves) > 1)})"
+    label = f"{group.label} ({len(curves)} seed{'s' * (len(curves) > 1)})"
     marker = "o" if start == end else ""
     axes.plot(grid, statistic(values, axis=-1), color=colour, label=label, marker=marker)
     low, high = interval(values, statistic, resamples=1000) if len(grid) else (None, None)
@@ -162,4 +180,3 @@ def _finish(axes: Axes, by: str, measure: str) -> None:
     axes.set_xlim(left=0, auto=None)
     if by == "step":
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    axes.legend()

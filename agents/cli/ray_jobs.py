@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import cloudpickle
 import psutil
@@ -49,7 +50,7 @@ class RayJobs:
         assert folder is not None
         job = replace(job, source_copy=job.source and self._shipment.place(job.source))
         so_far = Mirror(folder, skipped=["models"]).changes()
-        stream = self._task.remote(cloudpickle.dumps(job), so_far, self._shipment)
+        stream: Any = self._task.remote(cloudpickle.dumps(job), so_far, self._shipment)
         try:
             while not stop.is_set():
                 if ray.wait([stream], timeout=0.2)[0]:

@@ -81,3 +81,14 @@ def test_a_name_stays_text_in_the_table_and_the_plot(tmp_path, capsys):
     assert main([str(tmp_path), "--plot", str(tmp_path / "new" / "curves.svg")]) == 0
     assert r"activation=a\|$\b$" in capsys.readouterr().out
     assert r"activation=a|$\b$" in (tmp_path / "new" / "curves.svg").read_text()
+
+
+def test_a_long_legend_covers_nothing_and_leaves_the_curves_their_room(tmp_path):
+    for index in range(10):
+        keys = {f"a_rather_long_key_{number}": index for number in range(5)}
+        write_run(tmp_path / str(index), [0, index], **keys)
+    figure = draw(compare(read_runs(tmp_path)), "step")
+    figure.draw_without_rendering()
+    curves, legend = figure.axes[0].bbox, figure.axes[1].get_legend().get_window_extent()
+    assert curves.height > 2.5 * figure.dpi
+    assert 0 < legend.y0 < legend.y1 < curves.y0 and legend.x1 < figure.bbox.x1
