@@ -114,7 +114,8 @@ def table(results: dict[str, dict[str, Figures]]) -> str:
         "megabytes": ("peak MB", ",.0f"),
         "collecting": ("collecting", ".0%"),
         "update": ("update", ".0%"),
-        "logging": ("logging", ".0%"),
+        "saving": ("saving", ".1%"),
+        "logging": ("logging", ".1%"),
     }
     rows = [["work", "library", *(title for title, _ in columns.values())]]
     rows.append(["---"] * len(rows[0]))

@@ -5,7 +5,7 @@ import json
 import sys
 import tempfile
 import time
-from collections import Counter
+from collections import defaultdict
 from typing import Any
 
 import agents
@@ -20,7 +20,11 @@ def main(work: dict[str, Any]) -> None:
         gc.freeze()
     import keras
 
-    stopwatch, spent = Stopwatch(work["began"]), Counter[str]()
+    from agents.training.saving import Saver
+
+    stopwatch, spent = Stopwatch(work["began"]), defaultdict[str, float](float)
+
+    by_last_lap: dict[str, float] = {}
 
     def clock(owner: Any, method: str, part: str) -> None:
         inner = getattr(owner, method)
@@ -28,7 +32,7 @@ def main(work: dict[str, Any]) -> None:
         def clocked(*arguments: Any) -> Any:
             start = time.perf_counter()
             result = inner(*arguments)
-            spent[part] += (time.perf_counter() - start) * stopwatch.is_warm  # type: ignore[assignment]
+            spent[part] += (time.perf_counter() - start) * stopwatch.is_warm
             return result
 
         setattr(owner, method, clocked)
@@ -36,6 +40,7 @@ def main(work: dict[str, Any]) -> None:
     def lap(epoch: int, logs: dict[str, Any]) -> None:
         if "critic_losses/total_loss" in logs:  # not during the warm-up
             stopwatch.lap(logs["step"])
+            by_last_lap.update(spent)
 
     with tempfile.TemporaryDirectory() as logs:
         cfg = {name: restore_value(value) for name, value in work["keys"].items()}
@@ -43,9 +48,11 @@ def main(work: dict[str, Any]) -> None:
         clock(agent.supply, "collect", "collecting")
         clock(agent, "update", "update")
         clock(agent, "merge_moments", "update")
+        clock(Saver, "on_train_batch_begin", "saving")
+        clock(Saver, "on_epoch_end", "saving")
         agent.learn([keras.callbacks.LambdaCallback(on_epoch_end=lap)])
     figures = stopwatch.figures()
-    shares = {part: seconds / figures["steady_seconds"] for part, seconds in spent.items()}
+    shares = {part: seconds / figures["steady_seconds"] for part, seconds in by_last_lap.items()}
     print(json.dumps(figures | shares | {"logging": 1 - sum(shares.values())}))
 
 

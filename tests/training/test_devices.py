@@ -15,19 +15,21 @@ tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU"
 from tests.small import small
 agent = small(environment="agents/ReachingDot-v0", device="cpu:1", total_steps=16)
 print(*{v.value.device for v in agent.weights + agent.actor_optimizer.variables})
-tf.debugging.set_log_device_placement(True)
+Concrete = type(tf.function(lambda: 0).get_concrete_function())
+call = Concrete.__call__
+def reporting(*arguments):
+    results = call(*arguments)
+    print(*{result.device for result in results})
+    return results
+Concrete.__call__ = reporting
 agent.learn()
 """
 
 
-def test_variables_and_programs_are_placed_on_the_chosen_device(monkeypatch):
-    monkeypatch.setenv("TF_CPP_MIN_LOG_LEVEL", "0")
-    command = [sys.executable, "-c", ON_THE_SECOND_DEVICE]
-    result = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert result.stdout.splitlines()[0] == "/job:localhost/replica:0/task:0/device:CPU:1"
-    programs = [line for line in result.stderr.splitlines() if "op __inference_program" in line]
-    assert len(programs) == 3  # priming, the rollout and the update
-    assert all(line.endswith("device:CPU:1") for line in programs)
+def test_variables_and_programs_are_placed_on_the_chosen_device():
+    lines = subprocess.check_output([sys.executable, "-c", ON_THE_SECOND_DEVICE], text=True)
+    # The variables, and then the results of priming, of the rollout and of the update.
+    assert lines.splitlines() == ["/job:localhost/replica:0/task:0/device:CPU:1"] * 4
 
 
 def test_auto_takes_a_gpu_if_there_is_one_with_memory_growth(monkeypatch):

@@ -1,0 +1,58 @@
+"""What a full replay buffer costs: `python -m benchmarks.replay`, on an idle machine."""
+
+import functools
+import statistics
+import tempfile
+import timeit
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+
+import agents
+from agents.training.checkpoints import capture, save_checkpoint
+
+
+def median_seconds(work: Callable[[], Any], rounds: int) -> float:
+    return statistics.median(timeit.repeat(work, number=1, repeat=rounds))
+
+
+def row(size: int, prioritized: bool, folder: Path) -> str:
+    cfg = {"environment": "HalfCheetah-v5", "buffer_size": size, "prioritized_replay": prioritized}
+    agent: Any = agents.DDPGAgent(cfg | {"log_dir": None, "warmup_steps": 0})
+    replay, settings, rng = agent.replay, agent.config.settings_at(0), np.random.default_rng(0)
+
+    def draw() -> None:
+        rows, _ = replay.sample(rng, (50, 256))
+        if prioritized:
+            replay.priorities.update(rows, rng.exponential(size=rows.shape))
+
+    with agent.supply.running():
+        block = agent.supply.collect(0, agent.exploration(settings), settings)
+        before = psutil.Process().memory_info().rss
+        while len(replay) < size:
+            replay.add(block)
+        grown = psutil.Process().memory_info().rss - before
+        fields = sum(field.nbytes for field in replay.state()["fields"].values())
+        update = median_seconds(functools.partial(agent.update, block, settings), 15) / 50
+        drawing = median_seconds(draw, 15) / 50
+        saving = median_seconds(lambda: save_checkpoint(folder, 0, capture(agent)), 3)
+    memory = f"{fields / 1e6:.0f} | {replay.nbytes / fields:.3f} | {grown / 1e6:.0f}"
+    times = f"{1e6 * update:.0f} | {1e6 * drawing:.0f} | {saving:.2f}"
+    return f"| {'prioritised' if prioritized else 'uniform'} | {size:,} | {memory} | {times} |"
+
+
+def main() -> None:
+    titles = ["replay", "transitions", "fields, MB", "buffer / fields", "process grew, MB"]
+    titles += ["an update, µs", "of that in replay, µs", "a checkpoint, s"]
+    print(f"| {' | '.join(titles)} |\n{'|---' * len(titles)}|")
+    with tempfile.TemporaryDirectory() as folder:
+        for prioritized in (False, True):
+            for size in (100_000, 1_000_000):
+                print(row(size, prioritized, Path(folder)), flush=True)
+
+
+if __name__ == "__main__":
+    main()

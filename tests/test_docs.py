@@ -1,0 +1,63 @@
+import re
+import runpy
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+
+from agents import check
+from agents.results import read_runs
+
+ROOT = Path(__file__).parents[1]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+
+
+def run_examples(page):
+    """Save the blocks that start with a file's name, and run the others as one script."""
+    script = ""
+    for block in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL):
+        if named := re.match(r"# (\w+\.py)\n", block):
+            Path(named[1]).write_text(block, "utf-8")
+        else:
+            script += block
+    Path("examples.py").write_text(script, "utf-8")
+    sys.path.insert(0, str(Path.cwd()))
+    return runpy.run_path("examples.py")
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/training.md", "docs/resume.md"])
+def test_the_examples_run(in_tmp, page):
+    assert run_examples(page)["policy" if page != "docs/resume.md" else "agent"] is not None
+    assert list(in_tmp.glob("**/models/last/policy.h5"))
+
+
+def test_the_examples_of_environments_check_and_learn(in_tmp, capsys):
+    assert run_examples("docs/environment.md")["agent"].supply.episodes.recent.returns.mean() > -90
+    assert check.main(["--env", "thermostat:Thermostat"]) == 0
+    assert "a resume is exact" in capsys.readouterr().out
+
+
+def test_the_example_of_a_new_algorithm_learns(in_tmp, monkeypatch):
+    page = "docs/add_an_algorithm.md"
+    run_examples(page)
+    (command,) = re.findall(r"^python (a2c.*)", (ROOT / page).read_text("utf-8"), re.MULTILINE)
+    monkeypatch.setattr(sys, "argv", shlex.split(command))
+    with pytest.raises(SystemExit, match="0"):
+        runpy.run_path("a2c.py", run_name="__main__")
+    assert read_runs("logs")[0].final() > 60
+
+
+def test_the_config_page_is_current():
+    made = runpy.run_path(str(ROOT / "docs/config_page.py"))["page"]()
+    assert (ROOT / "docs/config.md").read_text("utf-8") == made, "run python docs/config_page.py"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / (file or page.name)
+        assert target.exists(), file
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", t).replace(" ", "-").lower() for t in titles]
