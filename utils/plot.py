@@ -85,7 +85,8 @@ def draw(groups: Sequence[Group], by: str) -> Figure:
             space = figure.add_subplot(grid[row + len(heights) - 1, column])
             space.set_axis_off()
             texts = [textwrap.fill(text, wrap) for text in texts]
-            space.legend(lines, texts, loc="upper left", frameon=False).set_in_layout(False)
+            legend = space.legend(lines, texts, loc="upper left", frameon=False, fontsize="small")
+            legend.set_in_layout(False)
         else:
             axes.legend(lines, texts)
         if _has_cost(own):

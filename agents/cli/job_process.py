@@ -13,6 +13,8 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
 
 import cloudpickle
 
@@ -26,12 +28,11 @@ _GRACE_SECONDS = 30
 
 
 @contextlib.contextmanager
-def started(job: Job) -> Iterator[subprocess.Popen[bytes]]:
-    """The running process. Leaving the block stops it, and waits until it has saved."""
-    assert job.folder is not None
-    job.folder.mkdir(parents=True, exist_ok=True)
+def started(job: bytes, folder: Path) -> Iterator[subprocess.Popen[bytes]]:
+    """The process of an encoded job. Leaving the block stops it, and waits until it has saved."""
+    folder.mkdir(parents=True, exist_ok=True)
     paths = os.pathsep.join(entry or os.curdir for entry in map(str, sys.path))
-    with (job.folder / OUTPUT_FILE).open("ab") as output:
+    with (folder / OUTPUT_FILE).open("ab") as output:
         process = subprocess.Popen(
             [sys.executable, "-P", "-u", "-m", __name__],
             stdin=subprocess.PIPE,
@@ -43,7 +44,7 @@ def started(job: Job) -> Iterator[subprocess.Popen[bytes]]:
     assert process.stdin is not None
     try:
         with contextlib.suppress(BrokenPipeError):
-            send(process.stdin, job)
+            send(process.stdin, (job, folder))
         yield process
     finally:
         with contextlib.suppress(BrokenPipeError):
@@ -53,7 +54,8 @@ def started(job: Job) -> Iterator[subprocess.Popen[bytes]]:
 
 def run_here(job: Job, stop: threading.Event) -> int:
     """The job's exit status, once it has ended or has been stopped."""
-    with started(job) as process:
+    assert job.folder is not None
+    with started(cloudpickle.dumps(job), job.folder) as process:
         while process.poll() is None and not stop.wait(0.05):
             pass
     return process.returncode
@@ -75,7 +77,8 @@ def _main() -> int:
     handler.setFormatter(logging.Formatter(f"{WARNING}%(message)s"))
     logging.getLogger("agents").addHandler(handler)
     import_tensorflow()  # the job may hold code that imports it, noisily
-    return run_command(lambda: cloudpickle.loads(message).train(quiet=True))
+    job, folder = cloudpickle.loads(message)
+    return run_command(lambda: replace(cloudpickle.loads(job), folder=folder).train(quiet=True))
 
 
 if __name__ == "__main__":

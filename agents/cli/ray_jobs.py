@@ -80,7 +80,7 @@ def _train(job: bytes, so_far: Changes, shipment: Shipment) -> Iterator[tuple[Ch
         so_far.apply(folder)
         mirror = Mirror(folder)
         mirror.changes()
-        with started(replace(cloudpickle.loads(job), folder=folder)) as process:
+        with started(job, folder) as process:
             trainer, pause = psutil.Process(process.pid), _SHORTEST_PAUSE
             while process.returncode is None:
                 with suppress(subprocess.TimeoutExpired):

@@ -86,10 +86,7 @@ def _reachable(ray: Any, address: str) -> str:
 
 def _join(ray: Any, address: str, stage: Path) -> None:
     try:
-        with (
-            patch("ray._private.ray_constants.NUM_REDIS_GET_RETRIES", 1),
-            patch.dict(os.environ, RAY_RUNTIME_ENV_IGNORE_GITIGNORE="1"),
-        ):
+        with patch("ray._private.ray_constants.NUM_REDIS_GET_RETRIES", 1):
             ray.init(address, logging_level=logging.ERROR, runtime_env={"working_dir": str(stage)})
     except (ConnectionError, RuntimeError, ray.exceptions.RayError) as error:
         raise UsageError(
