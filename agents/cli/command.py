@@ -21,6 +21,8 @@ def run_command(command: Callable[[], int | None]) -> int:
         return error.exit_status
     except KeyboardInterrupt:
         return 130
+    except BrokenPipeError:  # as in `| head`
+        return 141
 
 
 def at_least(lowest: int) -> Callable[[str], int]:
