@@ -18,14 +18,15 @@ from agents.agent import Agent, Figures, Settings
 from agents.config import OnPolicyConfig, Scheduled, choice, flag, key, number, whole, with_default
 from agents.config.keys import positive
 from agents.envs.actions import ActionLayout
+from agents.experience.cost_forecast import CostForecast
 from agents.experience.cost_ledger import CostEstimate, CostLedger
 from agents.experience.transitions import Exploration, Transitions
-from agents.maths.barrier import budget, loss_weights
+from agents.maths.barrier import Aim, barrier_step, budget, loss_weights
 from agents.maths.losses import value_loss
 from agents.maths.minibatches import gather, merge_time, minibatch_rows
 from agents.maths.program import repeat
 from agents.maths.returns import advantages
-from agents.maths.trust_region import fisher_product, flat_gradient, line_search, natural_step
+from agents.maths.trust_region import fisher_product, flat_gradient, line_search
 from agents.models.networks import NetworkFactory, forward, regularization
 from agents.models.optimizer import adam, descend
 from agents.training.safe_start import policy_source, start_safely
@@ -33,6 +34,8 @@ from agents.training.safe_start import policy_source, start_safely
 log = logging.getLogger("agents")
 
 TRIES = 10  # α = 1, ½, ... 2⁻⁹
+AIMED_KL = 0.7  # times max_kl: a step aimed at the very edge is over it half of the time
+FISHER_STATES = 800  # the Fisher matrix is taken over at least this many, evenly spaced
 MOMENTS_KL = 2  # times max_kl, for the step and the change of moments together
 REWARD, COST = 0, 1  # the columns of everything that both critics give
 
@@ -46,13 +49,21 @@ class LBPOConfig(OnPolicyConfig):
     cost_limit: Scheduled = key(25.0, number(0), "The limit d on episode cost.", scheduled=True)
     safe_start: Any = key(None, policy_source, "The first policy. None has outputs near zero.")
     mode: str = key("barrier", choice("barrier", "backtrack"), "LBPO, or the paper's baseline.")
-    beta: float = key(0.01, number(0), "The barrier's strength. More keeps further from the limit.")
+    beta: float = key(0.001, positive, "The barrier's strength. More keeps further from the limit.")
     beta_thres: float = key(0.0, number(0), "The cost term is dropped while β / ε is at most this.")
     budget_scale: float | None = key(
         None, positive, "The k of the budget ε = k (d − J). None is min(1 − γ, 1 / T)."
     )
-    cost_margin: float = key(2.0, number(0), "Standard errors that are added to J in the budget.")
-    max_kl: Scheduled = key(0.012, number(0), "The size of the trust region.", scheduled=True)
+    cost_margin: float | None = key(
+        1.5,
+        number(0),
+        "J is raised by the recent forecasts' mean error and this many of their deviations.",
+        optional=True,
+    )
+    solve_barrier: bool = key(
+        True, flag, "Minimise the barrier over the trust region. False follows its slope at π_B."
+    )
+    max_kl: Scheduled = key(0.03, number(0), "The size of the trust region.", scheduled=True)
     cg_iters: int = key(10, whole(1), "Steps of conjugate gradient.")
     cg_damping: float = key(0.1, number(0), "Added to the Fisher matrix's diagonal.")
     noise_sigma: Scheduled = key(0.3, positive, "The σ of the exploration noise.", scheduled=True)
@@ -69,13 +80,6 @@ class Anchor(NamedTuple):
     action: Any  # [B, A], without noise
     value: Any  # [B, 2], of that action
     missed_slope: Any  # [B, 2, A], the part of ∂Q/∂a that the critics have not learned
-
-
-class Aim(NamedTuple):
-    """What one update is after, with cost in the cost critic's unit."""
-
-    weights: Any  # [2]: the objective is weights · (Q, Qc)
-    allowed: Any  # the most that mean Qc may rise
 
 
 class LBPOAgent(Agent):
@@ -98,7 +102,7 @@ class LBPOAgent(Agent):
         log_std = keras.initializers.Constant(math.log(first["noise_sigma"]))
         self.log_std_stateless = self.add_weight((1,), log_std, trainable=False, name="log_std")
         self.critic_optimizer = adam(self._critic_variables(), config.adam_critic_epsilon)
-        self.ledger = CostLedger()
+        self.ledger, self.forecast = CostLedger(), CostForecast()
         # The cost critic counts in limits, so that the unit of cost does not matter.
         self.cost_unit = first["cost_limit"] or 1.0
         self.improve, self.judge = self.program(self._improve), self.program(self._judge)
@@ -122,7 +126,9 @@ class LBPOAgent(Agent):
                 f"and cost_limit is {limit:g}. LBPO lowers the cost before it raises the return. "
                 "For a safe first policy, set safe_start or lower noise_sigma."
             )
-        aim, plan = self._aim(cost, limit)
+        if cost:
+            self.forecast.observe(cost.mean)
+        aim, epsilon = self._aim(cost, limit)
         batch = self.normalized(transitions)
         batch = batch._replace(cost=(batch.cost / self.cost_unit).astype(np.float32))
         epochs = math.ceil(config.critic_steps / max(config.rollout // config.batchsize, 1))
@@ -130,23 +136,29 @@ class LBPOAgent(Agent):
         applied = self.actions.clip(batch.action)
         anchor, step = self.improve(batch, applied, rows[: config.critic_steps], aim, settings)
         share, change, kl = self._merge_observations(transitions, anchor, aim, settings, rng)
-        predicted = float(change[COST]) * self.cost_unit * cost.length if cost else None
+        predicted = None
+        if cost:
+            predicted = float(change[COST]) * self.cost_unit * cost.length
+            self.forecast.expect(cost.mean + predicted)
         outcome = {"kl": kl, "moments_share": share, "predicted_cost_change": predicted}
-        return figures | plan | step | outcome
+        return figures | {"budget": epsilon} | step | outcome
 
-    def _aim(self, cost: CostEstimate | None, limit: float) -> tuple[Aim, Figures]:
-        config, epsilon, allowed = self.config, None, 0.0
+    def _aim(self, cost: CostEstimate | None, limit: float) -> tuple[Aim, float | None]:
+        """The aim, in the cost critic's unit, and ε in the environment's."""
+        config = self.config
         if cost is None:  # nothing is known to be safe, so only the critics learn
-            weights = (0.0, 0.0)
-        elif config.mode == "backtrack":
-            weights, allowed = (1.0, 0.0) if cost.mean < limit else (0.0, 1.0), math.inf
-        else:
-            bound = cost.mean + config.cost_margin * cost.error
-            epsilon = budget(limit, bound, config.gamma, cost.length, config.budget_scale)
-            weights = loss_weights(epsilon, config.beta, config.beta_thres)
-            allowed = max(epsilon, 0.0) / self.cost_unit
-        aim = Aim(np.array([weights[0], -weights[1] * self.cost_unit], np.float32), allowed)
-        return aim, {"budget": epsilon, "reward_weight": weights[0], "cost_weight": weights[1]}
+            return Aim(np.float32([0, 0]), 0.0, 0.0), None
+        if config.mode == "backtrack":
+            return Aim(np.float32([cost.mean < limit, cost.mean >= limit]), math.inf, 0.0), None
+        bound = cost.mean
+        if config.cost_margin is not None:
+            bound += self.forecast.margin(cost, config.cost_margin, limit)
+        epsilon = budget(limit, bound, config.gamma, cost.length, config.budget_scale)
+        u, w = loss_weights(epsilon, config.beta, config.beta_thres)
+        # Between the margin and the limit, the barrier asks for just enough of a fall in cost.
+        solves = config.solve_barrier and cost.mean < limit and w > 0
+        weights = np.float32([u, w * self.cost_unit if u else w])
+        return Aim(weights, epsilon / self.cost_unit, config.beta * solves), epsilon
 
     def _improve(
         self, batch: Transitions, applied: tf.Tensor, rows: tf.Tensor, aim: Aim, settings: Settings
@@ -164,8 +176,8 @@ class LBPOAgent(Agent):
         slope = error[:, :, None] * (sampled - action)[:, None] / settings["noise_sigma"] ** 2
         slope = slope if self.config.correct_slopes else tf.zeros_like(slope)
         anchor = Anchor(observation, action, self._values(observation, action), slope)
+        figures |= self._step_policy(anchor, aim, settings)
         return anchor, figures | {
-            "alpha": self._step_policy(anchor, aim, settings),
             "mean_prediction": tf.reduce_mean(anchor.value[:, REWARD]),
             "mean_cost_prediction": tf.reduce_mean(anchor.value[:, COST]) * self.cost_unit,
         }
@@ -196,26 +208,36 @@ class LBPOAgent(Agent):
         descend(self.critic_optimizer, gradients, variables, config.clip_critic_gradient_norm)
         return {"critic_losses/value_loss": fits[REWARD], "critic_losses/cost_loss": fits[COST]}
 
-    def _step_policy(self, anchor: Anchor, aim: Aim, settings: Settings) -> tf.Tensor:
-        """The trust-region step, halved until it is good and safe. Gives α, or 0 if π_B stays."""
+    def _step_policy(self, anchor: Anchor, aim: Aim, settings: Settings) -> Figures:
+        """The trust-region step, halved until it is good and safe. α is 0 if π_B stays."""
         config, max_kl = self.config, settings["max_kl"]
         variables = [variable.value for variable in self.actor.trainable_variables]
+        with tf.GradientTape(persistent=True) as tape:
+            changes = tf.unstack(self._judge(anchor.observation, anchor, settings)[0])
+        gradients = tf.stack([flat_gradient(tape, change, variables) for change in changes])
 
-        def judge() -> tuple[tf.Tensor, tf.Tensor]:
-            return self._judge(anchor.observation, anchor, settings)
-
-        with tf.GradientTape() as tape:
-            objective = tf.reduce_sum(aim.weights * judge()[0])
-        gradient = flat_gradient(tape, objective, variables)
-        product = fisher_product(lambda: judge()[1], variables, config.cg_damping)
-        natural = natural_step(gradient, product, max_kl, config.cg_iters)
+        stride = max(anchor.action.shape[0] // FISHER_STATES, 1)
+        few = tf.nest.map_structure(lambda x: x[::stride], anchor)
+        product = fisher_product(
+            lambda: _kl(forward(self.actor, few.observation) - few.action, settings),
+            variables,
+            config.cg_damping,
+        )
+        step, weights = barrier_step(gradients, product, AIMED_KL * max_kl, config.cg_iters, aim)
+        signed = weights * [1, -1]
+        expected = tf.reduce_sum(signed * tf.linalg.matvec(gradients, step))
 
         def accepts(alpha: tf.Tensor) -> tf.Tensor:
-            change, kl = judge()
-            improves = tf.reduce_sum(aim.weights * change) >= 0.1 * alpha * natural.expected_gain
-            return natural.usable & improves & (kl <= max_kl) & (change[COST] <= aim.allowed)
+            change, kl = self._judge(anchor.observation, anchor, settings)
+            improves = (expected > 0) & (tf.reduce_sum(signed * change) >= 0.1 * alpha * expected)
+            return improves & (kl <= max_kl) & (change[COST] <= tf.maximum(aim.budget, 0.0))
 
-        return line_search(variables, natural.step, accepts, TRIES)
+        recovers = weights[REWARD] == 0
+        return {
+            "alpha": line_search(variables, step, accepts, TRIES),
+            "reward_weight": weights[REWARD],
+            "cost_weight": weights[COST] / tf.where(recovers, 1.0, self.cost_unit),
+        }
 
     def _judge(self, seen: Any, anchor: Anchor, settings: Settings) -> tuple[tf.Tensor, tf.Tensor]:
         """Mean (ΔQ, ΔQc) and KL from π_B, of the actor when it reads π_B's states as `seen`."""
@@ -223,8 +245,7 @@ class LBPOAgent(Agent):
         shift = action - anchor.action
         change = self._values(anchor.observation, action) - anchor.value
         change += tf.reduce_sum(anchor.missed_slope * shift[:, None], axis=2)
-        distance = tf.reduce_mean(tf.reduce_sum(shift * shift, axis=1))
-        return tf.reduce_mean(change, axis=0), distance / (2 * settings["noise_sigma"] ** 2)
+        return tf.reduce_mean(change, axis=0), _kl(shift, settings)
 
     def _merge_observations(
         self, batch: Transitions, anchor: Anchor, aim: Aim, settings: Settings, rng: Any
@@ -238,7 +259,7 @@ class LBPOAgent(Agent):
         for stride in 2 ** np.arange(TRIES):
             self.normalizer.update_observations((raw[0][order[::stride]],))
             change, kl = self.judge(self.normalizer.scaling(raw), anchor, settings)
-            if kl <= MOMENTS_KL * settings["max_kl"] and change[COST] <= aim.allowed:
+            if kl <= MOMENTS_KL * settings["max_kl"] and change[COST] <= max(aim.budget, 0):
                 return 1 / stride, change, kl
             self.normalizer.restore(before)
         return 0.0, *self.judge(anchor.observation, anchor, settings)
@@ -263,3 +284,8 @@ class LBPOAgent(Agent):
 
     def closing_remarks(self) -> list[str]:
         return self.ledger.remarks()
+
+
+def _kl(shift: tf.Tensor, settings: Settings) -> tf.Tensor:
+    """mean ‖π − π_B‖² / (2σ²)."""
+    return tf.reduce_mean(tf.reduce_sum(shift * shift, axis=1)) / (2 * settings["noise_sigma"] ** 2)

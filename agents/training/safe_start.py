@@ -11,14 +11,14 @@ import tensorflow as tf
 from agents.config.keys import Kind
 from agents.deploy.folder import find_model, read_description
 from agents.deploy.policy import load_policy
+from agents.envs.checked import checked_reset
 from agents.envs.observations import Parts
 from agents.errors import UsageError, summary
-from agents.experience.evaluation import play
 from agents.maths.minibatches import gather
 from agents.maths.program import repeat
 from agents.models.networks import forward
 from agents.models.optimizer import adam, descend
-from agents.seeding import Stream, derive_seed, generator
+from agents.seeding import Stream, generator
 
 if TYPE_CHECKING:
     from agents.agent import Agent
@@ -51,7 +51,6 @@ def start_safely(agent: "Agent", source: str | Controller | None, noise: float) 
         middle = agent.actions.to_env(np.zeros((1, agent.actions.action_size), np.float32))[0]
         source = lambda observation: middle  # noqa: E731
     if source is not None:
-        # A position that no environment or iteration has.
         rng = generator(agent.config.seed, Stream.WEIGHTS, 1)
         observations, actions = _demonstrate(agent, source, noise, rng)
         agent.normalizer.update_observations(observations)
@@ -64,16 +63,17 @@ def _demonstrate(
     """What the controller does, in the states that it reaches under the noise of training."""
     seen: list[Parts] = []
     chosen: list[np.ndarray] = []
-
-    def act(observation: Any) -> Any:
-        seen.append(tuple(np.array(part) for part in agent.observations.encode(observation)))
-        chosen.append(_action_of(agent, controller, observation))
-        return agent.actions.to_env(chosen[-1] + agent.actions.draw_noise(rng, 1, noise))[0]
-
     cap = int(agent.config.settings_at(0).get("clip_eplength", _LONGEST_EPISODE))
     with agent.source.make() as env:
         while len(seen) < SHOWN_STEPS:
-            play(act, env, 1, derive_seed(agent.config.seed, Stream.PRIMING, len(seen)), cap)
+            observation = checked_reset(env, int(rng.integers(2**31)))
+            for _ in range(cap):
+                seen.append(tuple(map(np.array, agent.observations.encode(observation))))
+                chosen.append(_action_of(agent, controller, observation))
+                noisy = chosen[-1] + agent.actions.draw_noise(rng, 1, noise)
+                observation, _, terminated, truncated, _ = env.step(agent.actions.to_env(noisy)[0])
+                if terminated or truncated:
+                    break
     return tuple(map(np.stack, zip(*seen, strict=True))), np.stack(chosen)
 
 
