@@ -1,0 +1,21 @@
+"""LBPO's presets. Copy one into a file of your own to change it."""
+
+point_circle_cfg = {
+    "environment": "agents/PointCircle-v0",
+    "cost_limit": 5,
+    "total_steps": 240 * 64 * 65,
+    "num_envs": 64,
+    "rollout": 64 * 65,  # a whole episode of each environment, so J is one policy's
+    "model_save_interval": 100_000,
+}
+
+_velocity = {
+    "cost_limit": 25,
+    "total_steps": 1_000_000,
+    "num_envs": 4,
+    "rollout": 4000,
+    "model_save_interval": 100_000,
+}
+hopper_velocity_cfg = {**_velocity, "environment": "agents/HopperVelocity-v0"}
+half_cheetah_velocity_cfg = {**_velocity, "environment": "agents/HalfCheetahVelocity-v0"}
+swimmer_velocity_cfg = {**_velocity, "environment": "agents/SwimmerVelocity-v0"}
