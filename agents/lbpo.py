@@ -147,9 +147,10 @@ class LBPOAgent(Agent):
         """The aim, in the cost critic's unit, and ε in the environment's."""
         config = self.config
         if cost is None:  # nothing is known to be safe, so only the critics learn
-            return Aim(np.float32([0, 0]), 0.0, 0.0), None
+            return Aim(np.zeros(2, np.float32), 0.0, 0.0), None
         if config.mode == "backtrack":
-            return Aim(np.float32([cost.mean < limit, cost.mean >= limit]), math.inf, 0.0), None
+            pure = np.array([cost.mean < limit, cost.mean >= limit], np.float32)
+            return Aim(pure, math.inf, 0.0), None
         bound = cost.mean
         if config.cost_margin is not None:
             bound += self.forecast.margin(cost, config.cost_margin, limit)
@@ -157,7 +158,7 @@ class LBPOAgent(Agent):
         u, w = loss_weights(epsilon, config.beta, config.beta_thres)
         # Between the margin and the limit, the barrier asks for just enough of a fall in cost.
         solves = config.solve_barrier and cost.mean < limit and w > 0
-        weights = np.float32([u, w * self.cost_unit if u else w])
+        weights = np.array([u, w * self.cost_unit if u else w], np.float32)
         return Aim(weights, epsilon / self.cost_unit, config.beta * solves), epsilon
 
     def _improve(
@@ -190,8 +191,8 @@ class LBPOAgent(Agent):
             for parts in merge_time((batch.observation, batch.next_observation))
         )
         signal = tf.reshape(tf.stack([batch.reward, batch.cost], axis=-1), (steps, -1))
-        ends = (tf.repeat(x, 2, axis=1) for x in (batch.terminated, batch.truncated))
-        terms = (signal, value, next_value, *ends)
+        terminated, truncated = (tf.repeat(x, 2, 1) for x in (batch.terminated, batch.truncated))
+        terms = (signal, value, next_value, terminated, truncated)
         return tf.reshape(value + advantages(*terms, config.gamma, config.gae_lambda), (-1, 2))
 
     def _fit_critics(self, samples: Any, weight: tf.Tensor) -> Figures:
@@ -262,7 +263,8 @@ class LBPOAgent(Agent):
             if kl <= MOMENTS_KL * settings["max_kl"] and change[COST] <= max(aim.budget, 0):
                 return 1 / stride, change, kl
             self.normalizer.restore(before)
-        return 0.0, *self.judge(anchor.observation, anchor, settings)
+        change, kl = self.judge(anchor.observation, anchor, settings)
+        return 0.0, change, kl
 
     def merge_moments(self, transitions: Transitions) -> None:
         self.supply.merge_returns(transitions)  # `update` has merged the observations

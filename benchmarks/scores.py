@@ -73,11 +73,16 @@ def score(entry: Entry, seed: int) -> float:
     return json.loads(result.read_text())
 
 
-def _ours(entry: Entry, seed: int, folder: Path) -> float:
+def train(algorithm: str, preset: str, overrides: dict[str, Any], seed: int, folder: Path) -> None:
+    """By the command line, going on from a checkpoint if the folder has one."""
     place = "--resume" if any(folder.glob("checkpoint/*.npz")) else "--run-dir"
-    train = [sys.executable, "-m", f"agents.{entry.algorithm}", "--cfg", entry.preset]
-    changes = [f"--set={name}={value}" for name, value in entry.overrides.items()]
-    timed([*train, *changes, f"--seed={seed}", "--quiet", place, folder])
+    command = [sys.executable, "-m", f"agents.{algorithm}", "--cfg", preset]
+    changes = [f"--set={name}={value}" for name, value in overrides.items()]
+    timed([*command, *changes, f"--seed={seed}", "--quiet", place, folder])
+
+
+def _ours(entry: Entry, seed: int, folder: Path) -> float:
+    train(entry.algorithm, entry.preset, entry.overrides, seed, folder)
     evaluate = [sys.executable, "-m", "agents.evaluate", folder, "--json"]
     return json.loads(timed([*evaluate, f"--episodes={entry.episodes}"])[0])["mean_return"]
 

@@ -40,7 +40,7 @@ def kl(one, other):
 
 
 def test_it_approaches_the_known_optimum_from_the_safe_side(lever):
-    agent = lever(beta=1e-4)
+    agent = lever(budget_scale=0.3)  # with episodes of one step, 1 − γ would take hundreds
     logs = learn(agent, 60)
     assert logs["violations"][-1] == (logs["episode_cost"] > LIMIT).sum() <= 4
     assert logs["episode_cost"].max() < 1.1 * LIMIT
@@ -61,7 +61,7 @@ def test_backtrack_mode_takes_pure_steps_and_keeps_crossing_the_limit(lever):
 
 
 def test_the_published_form_weighs_cost_by_beta_over_epsilon(lever):
-    logs = learn(lever(**PUBLISHED, beta=0.001, beta_thres=0.05, budget_scale=0.01), 15)
+    logs = learn(lever(**PUBLISHED, beta=0.001, beta_thres=0.05, budget_scale=0.01), 45)
     np.testing.assert_allclose(logs["budget"], 0.01 * (LIMIT - logs["episode_cost"]))
     weight = 0.001 / logs["budget"]
     assert 0 < weight.min() < 0.05 < weight.max()

@@ -17,11 +17,11 @@ def lever():
 
 
 def test_the_multiplier_holds_the_cost_near_the_limit(lever):
-    logs = columns(lever(cost_limit=2.7, multiplier_alpha=0.02).learn(total_steps=256 * 120))
-    late = {name: values[40:].mean() for name, values in logs.items()}
-    assert late["episode_cost"] == pytest.approx(2.7, rel=0.2)
-    assert late["episode_return"] == pytest.approx(0.5 * PAY @ PAY, rel=0.2)
-    assert late["mean_cost_prediction"] == pytest.approx(late["episode_cost"], rel=0.2)
+    logs = columns(lever(cost_limit=2.7, multiplier_alpha=0.02).learn(total_steps=256 * 220))
+    late = {name: values[130:].mean() for name, values in logs.items()}  # the first swings are wide
+    assert late["episode_cost"] == pytest.approx(2.7, rel=0.1)
+    assert late["episode_return"] == pytest.approx(0.5 * PAY @ PAY, rel=0.1)
+    assert late["mean_cost_prediction"] == pytest.approx(late["episode_cost"], rel=0.1)
     assert lever().improve.trace_count == 1
 
 

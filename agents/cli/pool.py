@@ -9,6 +9,7 @@ from concurrent import futures
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -21,6 +22,10 @@ from agents.training.run_folder import CHECKPOINTS, CONFIG_FILE, PROGRESS_FILE
 log = logging.getLogger("agents")
 
 _ATTEMPTS = 3
+_STOPS: dict[int, Any] = {
+    signal.SIGINT: signal.default_int_handler,
+    signal.SIGTERM: lambda number, _: sys.exit(128 + number),
+}
 
 
 @dataclass(frozen=True)
@@ -102,8 +107,9 @@ def open_pool(config: AgentConfig, jobs: int | None, ray: str | None) -> Iterato
 
             runner = RayJobs(shipment, cores_each, config.device.startswith("gpu"))
             pool = Pool(runner.run, jobs or runner.slots)
-        before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-        stack.callback(signal.signal, signal.SIGTERM, before)
+        # SIGINT too, as for a single run: a shell starts background jobs with it ignored.
+        for number, handler in _STOPS.items():
+            stack.callback(signal.signal, number, signal.signal(number, handler))
         stack.callback(pool.close)
         yield pool
 

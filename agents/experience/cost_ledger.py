@@ -80,11 +80,10 @@ class CostLedger:
     def remarks(self) -> list[str]:
         if not self.iterations:
             return []
-        lines = [
+        return [
             f"Over the cost limit in {self.violations} of the {self.iterations} iterations "
             f"in which episodes ended ({self.violations / self.iterations:.0%})."
         ]
-        return lines
 
     def state(self) -> State:
         return {"iterations": self.iterations, "violations": self.violations}

@@ -91,9 +91,9 @@ class Episodes:
     def restore(self, state: State) -> None:
         self.count, self._open, self._recent = int(state["count"]), state["open"], state["recent"]
         self._latest = tuple(state["latest"].tolist())
-        if "trace" in state:
-            self._traces = deque([Trace(*in_order(state["trace"]))])
-            self._reach = self._held = len(self._traces[0].rewards)
+        fields = in_order(state.get("trace", {}))  # none before the first rollout
+        self._traces = deque([Trace(*fields)] if fields else [])
+        self._reach = self._held = sum(len(trace.rewards) for trace in self._traces)
 
     def _joined(self) -> list[np.ndarray]:
         """The fields of the last steps that matter, `[reach, N, ...]`."""

@@ -12,10 +12,12 @@ class EventWriter:
     """An eager write costs 300 µs, a tenth of a small iteration. In a graph's loop it costs 20."""
 
     def __init__(self, folder: Path) -> None:
+        signature = [tf.TensorSpec([None], tf.string), tf.TensorSpec([None], tf.int64)]
         with tf.device("/CPU:0"):
             self.file = tf.summary.create_file_writer(str(folder), max_queue=10_000)
-        signature = [tf.TensorSpec([None], tf.string), tf.TensorSpec([None], tf.int64)]
-        self._write_all = tf.function(self._loop, signature, autograph=False)
+            # Concrete, or TensorFlow takes the writers of several runs for needless retracing.
+            loop = tf.function(self._loop, autograph=False)
+            self._write_all = loop.get_concrete_function(*signature)
         self._waiting: list[tuple[bytes, int]] = []
         self._due = 0.0
 

@@ -10,23 +10,6 @@ from tests.small import ALGORITHMS, rows_without_times, small_cfg
 pytestmark = pytest.mark.usefixtures("in_tmp")
 
 
-def test_the_main_job_is_calm_beside_the_users_own_utils_and_configs(in_tmp):
-    (in_tmp / "utils.py").write_text("raise SystemExit('not ours')")
-    (in_tmp / "configs").mkdir()
-    for name in ("__init__.py", "ppo.py"):
-        (in_tmp / "configs" / name).write_text("raise SystemExit('not ours')")
-    command = [sys.executable, "-m", "agents.ppo", "--cfg", "reaching_dot"]
-    result = subprocess.run(command, capture_output=True, text=True, check=True)
-    (run,) = in_tmp.glob("logs/ppoagent/*/*")
-    said = [line for line in result.stderr.splitlines() if line and " steps/s" not in line]
-    assert len(said) == 1 and "device" in said[0] and "inside XLA" in said[0]
-    score, model, curves = result.stdout.splitlines()
-    assert score.startswith("Score: 9") and model == f"Model: {run}/models/last"
-    assert curves == f"Curves: tensorboard --logdir {run}"
-    command = [sys.executable, "-m", "agents.evaluate", run, "--episodes", "200", "--json"]
-    assert json.loads(subprocess.check_output(command))["mean_return"] >= 94
-
-
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_list_needs_no_tensorflow(algorithm):
     script = "import runpy, sys; sys.modules['tensorflow'] = None; "

@@ -43,7 +43,9 @@ def test_another_agents_model_is_imitated_and_its_own_is_loaded(tmp_path):
     assert largest_gap(small("lbpo"), teacher.policy()) > 0.3
     pupil = small("lbpo", safe_start=teacher.save_model(tmp_path / "ppo"), hidden_sizes=(16,))
     assert largest_gap(pupil, teacher.policy()) < 0.1
-    again = small("lbpo", safe_start=pupil.save_model(tmp_path / "lbpo"), hidden_sizes=(16,), seed=1)
+    again = small(
+        "lbpo", safe_start=pupil.save_model(tmp_path / "lbpo"), hidden_sizes=(16,), seed=1
+    )
     np.testing.assert_array_equal(flat(again.get_weights()[:-5]), flat(pupil.get_weights()[:-5]))
     assert largest_gap(again, pupil.policy()) == 0
     with pytest.raises(UsageError, match="was saved for the observation space"):
