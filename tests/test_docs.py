@@ -32,6 +32,11 @@ def test_the_examples_run(in_tmp, page):
     assert list(in_tmp.glob("**/models/last/policy.h5"))
 
 
+def test_the_example_of_a_safe_start_stays_safe(in_tmp):
+    agent = run_examples("docs/safety.md")["agent"]
+    assert (agent.ledger.iterations, agent.ledger.violations) == (2, 0)
+
+
 def test_the_examples_of_environments_check_and_learn(in_tmp, capsys):
     assert run_examples("docs/environment.md")["agent"].supply.episodes.recent.returns.mean() > -90
     assert check.main(["--env", "thermostat:Thermostat"]) == 0
