@@ -17,6 +17,9 @@ point_circle_cfg = {
     "total_steps": 240 * 64 * 65,
     "num_envs": 64,
     "rollout": 64 * 65,
+    # From a price near zero it leaves the strip for good, or is driven to stand still.
+    "multiplier_init": 0.3,
+    "log_std_init": -1.2,
 }
 
 _velocity = {**_common, "cost_limit": 25, "total_steps": 1_000_000, "num_envs": 4, "rollout": 4000}
