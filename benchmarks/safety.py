@@ -74,7 +74,7 @@ def row(entry: Entry, runs: list[Run]) -> str:
         entry.name,
         f"{statistics.mean(shares):.1%} ({', '.join(f'{100 * share:.0f}' for share in shares)})",
         f"{first:.0f}",
-        f"{group.mean:.0f} ({', '.join(f'{score:.0f}' for score in group.scores)})",
+        f"{group.mean:.0f} ({', '.join(f'{score:.0f}' for score in group.scores.values())})",
         f"{group.cost:.1f}",
     ]
     return f"| {' | '.join(cells)} |"
