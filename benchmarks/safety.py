@@ -48,7 +48,7 @@ _UNDONE: dict[str, dict[str, Any]] = {
     "little_noise": {"noise_sigma": 0.05, "max_kl": 0.012},
 }
 _UNDONE["published"] = {name: value for keys in _UNDONE.values() for name, value in keys.items()}
-DEPARTURES = [Entry(name, "point_circle", 5, overrides=keys) for name, keys in _UNDONE.items()]
+DEPARTURES = [Entry(name, "point_circle", 3, overrides=keys) for name, keys in _UNDONE.items()]
 
 
 def finished_run(entry: Entry, seed: int) -> Run:
