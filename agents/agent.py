@@ -28,7 +28,7 @@ from agents.experience.supply import Supply
 from agents.experience.transitions import Exploration, Transitions
 from agents.maths.program import Program
 from agents.models.acting import HostActor
-from agents.models.networks import NetworkFactory, seeded
+from agents.models.networks import NetworkFactory, has_convolutions, seeded
 from agents.seeding import Stream, derive_seed, generator
 from agents.storage import replace_folder
 from agents.training.devices import select_device
@@ -162,7 +162,10 @@ class Agent(keras.Model):
 
     def program(self, function: Callable[..., Any]) -> Program:
         """A function of tensors, compiled for the agent's device on its first call."""
-        return Program(function, self.device, self.config.jit_compile)
+        # On a CPU, XLA leaves convolutions' gradients in a loop to a naive kernel, which is many
+        # times slower than TensorFlow's own.
+        convolves = self.device.startswith("/CPU") and has_convolutions(self)
+        return Program(function, self.device, self.config.jit_compile and not convolves)
 
     def update_rng(self) -> np.random.Generator:
         """This iteration's random numbers. Each call starts the same sequence."""

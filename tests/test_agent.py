@@ -72,6 +72,20 @@ def test_the_networks_see_untidy_readings_as_they_see_tidy_ones(eager, tmp_path,
     np.testing.assert_allclose(shipped(offset + scale * signs), tidy(signs), atol=1e-6)
 
 
+@pytest.mark.parametrize("algorithm", ["ppo", "trpo"])
+def test_a_cnn_learns_in_a_graph_without_xla_and_repeats_to_the_bit(algorithm):
+    def learned():
+        shown = spaces.Box(0, 255, (6, 6, 1), np.uint8)
+        agent = small(algorithm, environment=lambda: AnySpaces(shown, spaces.Box(-1, 1, (2,))))
+        before = flat(agent.actor.weights)
+        agent.learn(total_steps=64)
+        assert not agent.improve._jit_compile and (flat(agent.actor.weights) != before).any()
+        return agent.get_weights()
+
+    assert_same(learned(), learned())
+    assert small(algorithm).improve._jit_compile
+
+
 def scores_as_action(scores, agent):
     """What policy.h5's output means, worked out from the spaces alone."""
     values, scores = [], iter(np.ravel(scores))

@@ -29,6 +29,11 @@ def first_copy(critic: keras.Model) -> keras.Model:
     return keras.Model(critic.inputs, critic.layers[-1].input[0])
 
 
+def has_convolutions(model: keras.Model) -> bool:
+    """Of every kind, and also inside the user's own layers."""
+    return any(hasattr(layer, "kernel_size") for layer in model._flatten_layers())
+
+
 def regularization(model: keras.Model, factor: float) -> tf.Tensor:
     """`factor` times the model's own losses."""
     losses = model.losses if factor else []
