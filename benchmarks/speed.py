@@ -45,7 +45,7 @@ class Race:
 def _cartpole(envs: int, each: int, epochs: int, batchsize: int, steps: int) -> Race:
     cfg = {"environment": "agents/CartPole-v1", "num_envs": envs, "rollout": envs * each}
     cfg |= {"epochs": epochs, "batchsize": batchsize, "total_steps": steps}
-    return Race(f"cartpole-{envs}x{each}", "ppo", cfg, ("rejax",), steps // 2)
+    return Race(f"cartpole-{envs}x{each}", "ppo", cfg, ("rejax",), steps)
 
 
 _ROBOT = {"environment": "HalfCheetah-v5", "rollout": 2048, "total_steps": 24 * 2048}
@@ -61,9 +61,9 @@ RACES = [
     Race("trpo-1-env", "trpo", _TRPO, ("SB3", "SB3, 1 thread"), 5 * 2048),
     Race("trpo-8-envs", "trpo", _TRPO | _SPREAD, ("SB3", "SB3, subprocesses"), 8 * 2048),
     Race("ddpg", "ddpg", _DDPG, ("SBX", "SB3"), 1200),
-    _cartpole(8, 256, 10, 64, 300_000),
-    _cartpole(4, 128, 4, 128, 600_000),
-    _cartpole(64, 32, 4, 512, 1_000_000),
+    _cartpole(8, 256, 10, 64, 150_000),
+    _cartpole(4, 128, 4, 128, 300_000),
+    _cartpole(64, 32, 4, 512, 500_000),
     Race("slow-env", "ppo", _SLOW | {"total_steps": 8 * 1024}, ("1 worker",), 6 * 1024),
 ]
 
