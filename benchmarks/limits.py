@@ -22,11 +22,12 @@ def environment_seconds(name: str) -> float:
 
 def product_seconds(batch: int, *widths: int) -> float:
     """One pass through dense layers. A gradient for the weights or the inputs costs as much."""
-    pairs = [
-        (np.ones((batch, rows), np.float32), np.ones((rows, columns), np.float32))
-        for rows, columns in itertools.pairwise(widths)
+    # The third array takes the result, since fresh memory can cost more than the product.
+    terms = [
+        [np.ones(shape, np.float32) for shape in ((batch, n), (n, m), (batch, m))]
+        for n, m in itertools.pairwise(widths)
     ]
-    return min(timeit.repeat(lambda: [a @ b for a, b in pairs], number=200, repeat=10)) / 200
+    return min(timeit.repeat(lambda: [np.matmul(*x) for x in terms], number=50, repeat=40)) / 50
 
 
 def ppo_products(batch: int, readings: int, actions: int) -> float:
