@@ -46,11 +46,11 @@ def contend(library: str, algorithm: str, keys: dict[str, Any], **options: Any) 
     work = {"library": library, "algorithm": algorithm, "keys": keys, "began": time.time()}
     command = [python, "-m", f"benchmarks.contenders.{module}", json.dumps(work | options)]
     output, usage = timed(command)
-    return json.loads(output.splitlines()[-1]) | usage
+    return usage | json.loads(output.splitlines()[-1])
 
 
 def timed(command: Sequence[Any]) -> tuple[str, dict[str, float]]:
-    """A command's output, its wall time, and the peak memory of its largest process."""
+    """A command's output, its wall time, and the peak memory of it or of this process."""
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
         start = time.perf_counter()
         process = subprocess.Popen(command, stdout=output, stderr=errors, cwd=ROOT)

@@ -86,7 +86,7 @@ def start_up() -> dict[str, Callable[[], Figures]]:
     bare = [sys.executable, "-c", "import os, tensorflow; os._exit(0)"]
     return {
         "ours": lambda: {"seconds": contend("ours", "ppo", keys)["first_update"]},
-        "import tensorflow": lambda: timed(bare)[1],
+        "import tensorflow": lambda: {"seconds": timed(bare)[1]["seconds"]},
     }
 
 
@@ -94,8 +94,10 @@ def alternate(contenders: dict[str, Callable[[], Figures]], rounds: int) -> dict
     """Each one's medians. `ratio` is how many times as fast ours was in the same round."""
     results = [{name: run() for name, run in contenders.items()} for _ in range(rounds)]
     for result in results:
+        is_steady = "steps_per_second" in result["ours"]
         speeds = {
-            name: of.get("steps_per_second", 1 / of["seconds"]) for name, of in result.items()
+            name: of["steps_per_second"] if is_steady else 1 / of["seconds"]
+            for name, of in result.items()
         }
         for name, figures in result.items():
             figures["ratio"] = speeds["ours"] / speeds[name]

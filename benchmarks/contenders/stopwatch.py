@@ -1,6 +1,7 @@
 """How every library's speed is taken."""
 
 import time
+from pathlib import Path
 
 # Iterations that may still compile or fill caches.
 _WARM_UP = 2
@@ -26,4 +27,11 @@ class Stopwatch:
             "steps_per_second": (last_step - first_step) / (end - start),
             "steady_seconds": end - start,
             "first_update": self._laps[0][1] - self._began,
+            "megabytes": _peak_megabytes(),
         }
+
+
+def _peak_megabytes() -> float:
+    """This process's own. `getrusage` never gives less than the process that started it held."""
+    status = Path("/proc/self/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) / 1024
