@@ -14,9 +14,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from agents.agent import Agent, Figures, Settings
+from agents.agent import Figures, Settings
 from agents.config import OnPolicyConfig, Scheduled, choice, flag, key, number, whole, with_default
 from agents.config.keys import positive
+from agents.constrained import ConstrainedAgent
 from agents.envs.actions import ActionLayout
 from agents.experience.cost_forecast import CostForecast
 from agents.experience.cost_ledger import CostEstimate, CostLedger
@@ -82,11 +83,10 @@ class Anchor(NamedTuple):
     missed_slope: Any  # [B, 2, A], the part of ∂Q/∂a that the critics have not learned
 
 
-class LBPOAgent(Agent):
+class LBPOAgent(ConstrainedAgent):
     algorithm = "lbpo"
     Config = LBPOConfig
     config: LBPOConfig
-    needs_cost = True
 
     @classmethod
     def check_actions(cls, actions: ActionLayout) -> None:
@@ -276,16 +276,6 @@ class LBPOAgent(Agent):
 
     def _critic_variables(self) -> list[Any]:
         return [*self.critic.trainable_variables, *self.cost_critic.trainable_variables]
-
-    def saved_networks(self) -> dict[str, keras.Model]:
-        return super().saved_networks() | {"cost_critic": self.cost_critic}
-
-    def score(self, mean_return: float, mean_cost: float | None) -> float | None:
-        limit = self.config.settings_at(self.step)["cost_limit"]
-        return mean_return if mean_cost is not None and mean_cost <= limit else None
-
-    def closing_remarks(self) -> list[str]:
-        return self.ledger.remarks()
 
 
 def _kl(shift: tf.Tensor, settings: Settings) -> tf.Tensor:

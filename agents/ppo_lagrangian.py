@@ -13,6 +13,7 @@ import tensorflow as tf
 
 from agents.agent import Figures, Settings
 from agents.config import Scheduled, key, number
+from agents.constrained import ConstrainedAgent
 from agents.experience.cost_ledger import CostLedger
 from agents.experience.transitions import Transitions
 from agents.maths.losses import value_loss
@@ -32,11 +33,10 @@ class PPOLagrangianConfig(PPOConfig):
     )
 
 
-class PPOLagrangianAgent(PPOAgent):
+class PPOLagrangianAgent(ConstrainedAgent, PPOAgent):
     algorithm = "ppo_lagrangian"
     Config = PPOLagrangianConfig
     config: PPOLagrangianConfig
-    needs_cost = True
 
     def create(self, networks: NetworkFactory) -> None:
         super().create(networks)
@@ -95,13 +95,3 @@ class PPOLagrangianAgent(PPOAgent):
         gradients = tape.gradient(loss, variables)
         descend(self.cost_optimizer, gradients, variables, config.clip_critic_gradient_norm)
         return {"critic_losses/cost_loss": fit_loss}
-
-    def saved_networks(self) -> dict[str, keras.Model]:
-        return super().saved_networks() | {"cost_critic": self.cost_critic}
-
-    def score(self, mean_return: float, mean_cost: float | None) -> float | None:
-        limit = self.config.settings_at(self.step)["cost_limit"]
-        return mean_return if mean_cost is not None and mean_cost <= limit else None
-
-    def closing_remarks(self) -> list[str]:
-        return self.ledger.remarks()
