@@ -53,9 +53,10 @@ DEPARTURES = [Entry(name, "point_circle", 3, overrides=keys) for name, keys in _
 
 def finished_run(entry: Entry, seed: int) -> Run:
     folder = entry.folder(seed)
-    if not (folder / "progress.csv").exists() or not read_runs(folder)[0].finished:
-        print(f"{entry.preset}, {entry.name}, seed {seed}", file=sys.stderr)
-        train(entry.algorithm, entry.preset, entry.overrides, seed, folder)
+    if (folder / "progress.csv").exists() and (run := read_runs(folder)[0]).finished:
+        return run
+    print(f"{entry.preset}, {entry.name}, seed {seed}", file=sys.stderr)
+    train(entry.algorithm, entry.preset, entry.overrides, seed, folder)
     return read_runs(folder)[0]
 
 

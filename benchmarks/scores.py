@@ -15,6 +15,7 @@ from typing import Any
 import agents
 from agents.config.record import record
 from agents.config.sources import load_config
+from agents.training.run_folder import saved_checkpoints
 from benchmarks.peers import RUNS, contend, timed
 
 
@@ -75,7 +76,7 @@ def score(entry: Entry, seed: int) -> float:
 
 def train(algorithm: str, preset: str, overrides: dict[str, Any], seed: int, folder: Path) -> None:
     """By the command line, going on from a checkpoint if the folder has one."""
-    place = "--resume" if any(folder.glob("checkpoint/*.npz")) else "--run-dir"
+    place = "--resume" if saved_checkpoints(folder) else "--run-dir"
     command = [sys.executable, "-m", f"agents.{algorithm}", "--cfg", preset]
     changes = [f"--set={name}={value}" for name, value in overrides.items()]
     timed([*command, *changes, f"--seed={seed}", "--quiet", place, folder])

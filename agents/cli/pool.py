@@ -17,7 +17,7 @@ from agents.cli.job import Job
 from agents.cli.job_process import OUTPUT_FILE, WARNING, run_here
 from agents.config import AgentConfig
 from agents.experience.cluster import on_ray
-from agents.training.run_folder import CHECKPOINTS, CONFIG_FILE, PROGRESS_FILE
+from agents.training.run_folder import CHECKPOINTS, CONFIG_FILE, PROGRESS_FILE, saved_checkpoints
 
 log = logging.getLogger("agents")
 
@@ -121,8 +121,7 @@ def _cores() -> int:
 
 
 def _saved_step(folder: Path) -> int:
-    stems = (path.stem for path in (folder / CHECKPOINTS).glob("*.npz"))
-    return max(map(int, filter(str.isdecimal, stems)), default=-1)
+    return max((int(path.stem) for path in saved_checkpoints(folder)), default=-1)
 
 
 def _has_begun(folder: Path) -> bool:

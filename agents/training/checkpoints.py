@@ -19,7 +19,7 @@ from agents.storage import (
     replacing,
     write_state,
 )
-from agents.training.run_folder import CHECKPOINTS
+from agents.training.run_folder import CHECKPOINTS, saved_checkpoints
 
 log = logging.getLogger("agents")
 
@@ -71,12 +71,6 @@ def save_checkpoint(run: Path, step: int, state: State) -> None:
     for path in [*saved, *folder.glob(".*.partial")]:
         if path not in kept:
             path.unlink()
-
-
-def saved_checkpoints(run: Path) -> list[Path]:
-    """Oldest first."""
-    found = [path for path in (run / CHECKPOINTS).glob("*.npz") if path.stem.isdecimal()]
-    return sorted(found, key=lambda path: int(path.stem))
 
 
 def read_latest(run: Path) -> State:

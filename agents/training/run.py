@@ -25,7 +25,7 @@ class Run:
 
     @property
     def can_resume(self) -> bool:
-        return bool(self._begun and self._folder and checkpoints.saved_checkpoints(self._folder))
+        return bool(self._begun and self._folder and run_folder.saved_checkpoints(self._folder))
 
     def folder(self, agent: "Agent") -> Path | None:
         if self._folder is None and agent.config.log_dir is not None:
@@ -40,7 +40,7 @@ class Run:
         with run_folder.locked(self._folder):
             report_changes(document, record(agent.config))
             checkpoints.restore(agent, checkpoints.read_latest(self._folder))
-            self._left_at = checkpoints.saved_checkpoints(self._folder)
+            self._left_at = run_folder.saved_checkpoints(self._folder)
         self._begun, self.source = True, document.get("source")
 
     @contextmanager
@@ -53,11 +53,11 @@ class Run:
         with run_folder.locked(folder):
             if not self._begun:
                 run_folder.check_unused(folder)
-            elif checkpoints.saved_checkpoints(folder) != self._left_at:
+            elif run_folder.saved_checkpoints(folder) != self._left_at:
                 raise UsageError(f"Another process has gone on with {folder}. Resume it afresh.")
             run_folder.write_config(folder, agent.algorithm, self.source, record(agent.config))
             self._begun = True
             try:
                 yield folder
             finally:
-                self._left_at = checkpoints.saved_checkpoints(folder)
+                self._left_at = run_folder.saved_checkpoints(folder)

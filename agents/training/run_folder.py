@@ -81,6 +81,12 @@ def read_config(folder: Path) -> dict[str, Any]:
     )
 
 
+def saved_checkpoints(folder: Path) -> list[Path]:
+    """Oldest first. Each is named by its step."""
+    found = [path for path in (folder / CHECKPOINTS).glob("*.npz") if path.stem.isdecimal()]
+    return sorted(found, key=lambda path: int(path.stem))
+
+
 def _make(folder: Path) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
