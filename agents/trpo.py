@@ -17,7 +17,7 @@ from agents.maths.losses import standardize, value_loss
 from agents.maths.minibatches import gather, merge_time, minibatch_rows
 from agents.maths.program import repeat
 from agents.maths.trust_region import (
-    fisher_product,
+    factored_fisher_product,
     flat_gradient,
     flatten,
     line_search,
@@ -115,7 +115,15 @@ class TRPOAgent(OnPolicyAgent):
         with tf.GradientTape() as tape:
             before = measure()["objective"]
         gradient = flat_gradient(tape, before, variables)
-        product = fisher_product(lambda: measure()["kl"], variables, config.cg_damping)
+        product = factored_fisher_product(
+            lambda: (
+                forward(self.actor, observation),
+                tf.convert_to_tensor(self.log_std_stateless),
+            ),
+            lambda *outputs: tf.reduce_mean(old.kl(self.distribution(*outputs))),
+            variables,
+            config.cg_damping,
+        )
         natural = natural_step(gradient, product, max_kl, config.cg_iters)
 
         def accepts(_: tf.Tensor) -> tf.Tensor:

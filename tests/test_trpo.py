@@ -52,7 +52,7 @@ def test_without_a_sound_step_the_policy_stays_and_the_critic_learns(eager, monk
     name, replacement = {
         "zero gradient": ("flat_gradient", lambda *of: 0 * real(*of)),
         "NaN gradient": ("flat_gradient", lambda *of: np.nan * real(*of)),
-        "negative curvature": ("fisher_product", lambda *_: lambda vector: -vector),
+        "negative curvature": ("factored_fisher_product", lambda *_: lambda vector: -vector),
         "KL": ("KL_TOLERANCE", -1),
     }[fault]
     monkeypatch.setattr(trpo, name, replacement)

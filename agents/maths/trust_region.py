@@ -53,6 +53,32 @@ def fisher_product(
     return product
 
 
+def factored_fisher_product(
+    outputs: Callable[[], Any],
+    kl: Callable[..., tf.Tensor],
+    variables: Sequence[Any],
+    damping: float,
+) -> Product:
+    """The `fisher_product` of `kl(*outputs())` as Jᵀ H J v, with J the outputs' Jacobian.
+
+    The KL must be at its minimum. The terms left out are then zero, and a third of the work.
+    """
+    zero = {"unconnected_gradients": "zero"}
+    with tf.GradientTape(persistent=True) as outer:
+        with tf.GradientTape(persistent=True) as inner:
+            values = outputs()
+            divergence = kl(*values)
+        pulls = inner.gradient(divergence, values, **zero)
+        slopes = [tf.convert_to_tensor(x) for x in inner.gradient(values, variables, pulls, **zero)]
+
+    def product(vector: tf.Tensor) -> tf.Tensor:
+        # The slopes are Jᵀ pulls, so their gradient by the pulls multiplies by J.
+        shifts = outer.gradient(slopes, pulls, unflatten(vector, variables), **zero)
+        return flatten(outer.gradient(pulls, variables, shifts, **zero)) + damping * vector
+
+    return product
+
+
 def conjugate_gradient(
     product: Product, target: tf.Tensor, iterations: int
 ) -> tuple[tf.Tensor, tf.Tensor]:

@@ -7,6 +7,7 @@ from agents.envs.actions import ActionLayout
 from agents.maths.distributions import ActionDistribution
 from agents.maths.trust_region import (
     conjugate_gradient,
+    factored_fisher_product,
     fisher_product,
     flatten,
     line_search,
@@ -17,26 +18,40 @@ from agents.maths.trust_region import (
 DAMPING = 0.1
 
 
+@pytest.fixture(scope="module", params=["plain", "factored"])
+def form(request):
+    return request.param
+
+
 @pytest.fixture(scope="module", params=[spaces.Box(-1, 1, (2,)), spaces.Discrete(2)])
-def tiny(request):
+def tiny(request, form):
     """A 16-weight policy's product, and its damped Hessian from finite differences."""
     rng, heads = np.random.default_rng(0), ActionLayout(request.param).heads
     inputs = tf.constant(rng.normal(size=(20, 2)))
     variables = [tf.Variable(rng.normal(size=shape)) for shape in [(2, 3), (3, 2), (2,), (2,)]]
 
-    def policy(hidden, head, bias, log_std):
-        return ActionDistribution(heads, tf.tanh(inputs @ hidden) @ head + bias, log_std)
+    def outputs(hidden, head, bias, log_std):
+        return tf.tanh(inputs @ hidden) @ head + bias, tf.convert_to_tensor(log_std)
+
+    def policy(*weights):
+        return ActionDistribution(heads, *outputs(*weights))
+
+    def kl(scores, log_std):
+        return tf.reduce_mean(old.kl(ActionDistribution(heads, scores, log_std)))
 
     old, start = policy(*(tf.constant(v.numpy()) for v in variables)), flatten(variables)
 
     def slope(weights):
         with tf.GradientTape() as tape:
             tape.watch(weights)
-            kl = tf.reduce_mean(old.kl(policy(*unflatten(weights, variables))))
-        return tape.gradient(kl, weights)
+            divergence = kl(*outputs(*unflatten(weights, variables)))
+        return tape.gradient(divergence, weights)
 
     hessian = np.array([(slope(start + e) - slope(start - e)) / 2e-5 for e in 1e-5 * np.eye(16)])
-    product = fisher_product(lambda: tf.reduce_mean(old.kl(policy(*variables))), variables, DAMPING)
+    if form == "plain":
+        product = fisher_product(lambda: kl(*outputs(*variables)), variables, DAMPING)
+    else:
+        product = factored_fisher_product(lambda: outputs(*variables), kl, variables, DAMPING)
     return product, hessian + DAMPING * np.eye(16), tf.constant(rng.normal(size=16))
 
 
