@@ -25,7 +25,9 @@ class OnPolicyAgent(Agent):
         return self.add_weight(shape, keras.initializers.Constant(initial), name="log_std")
 
     def exploration(self, settings: Settings) -> Exploration:
-        return Exploration(std=np.exp(self.log_std_stateless.numpy()))
+        # Reading a variable costs a few percent of a small iteration, even an empty one.
+        is_empty = self.log_std_stateless.shape[0] == 0
+        return Exploration(std=np.exp([] if is_empty else self.log_std_stateless.numpy()))
 
     def policy_variables(self) -> list[Any]:
         return [*self.actor.trainable_variables, self.log_std_stateless]

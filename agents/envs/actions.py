@@ -55,6 +55,11 @@ class ActionLayout:
         self.is_continuous = len(self.continuous_scores) == self.score_size
         boxes = [leaf for leaf, _ in self._leaves if isinstance(leaf, spaces.Box)]
         self.is_bounded = all(float(np.abs([b.low, b.high]).max()) < _NO_BOUND for b in boxes)
+        # Most robots take a float32 vector in [−1, 1], which spares each step four NumPy calls.
+        is_vector = isinstance(space, spaces.Box) and space.shape == (self.action_size,)
+        is_unscaled = bool((self.scale == 1).all()) and not self.shift.any()
+        self._only_clips = is_vector and space.dtype == np.float32 and is_unscaled
+        self._bounds = tuple(side[None].astype(np.float32) for side in (self.low, self.high))
 
     def require_bounded_box(self, agent: str) -> None:
         """Refuse a space that a deterministic tanh actor cannot cover."""
@@ -104,10 +109,13 @@ class ActionLayout:
 
     def to_env(self, actions: np.ndarray) -> Any:
         """Actions `[B, A]` as a sequence of B members of the space."""
+        if self._only_clips:
+            low, high = self._bounds
+            return np.minimum(np.maximum(actions, low, dtype=np.float32), high)
         applied = self.applied(actions)
-        batches = [_as_members(leaf, applied[:, columns]) for leaf, columns in self._leaves]
         if self._leaves[0][0] is self.space:
-            return batches[0]
+            return _as_members(self.space, applied)
+        batches = [_as_members(leaf, applied[:, columns]) for leaf, columns in self._leaves]
         return [nest(self.space, iter(values)) for values in zip(*batches, strict=True)]
 
     def from_env(self, action: Any) -> np.ndarray:

@@ -62,7 +62,7 @@ class Leaf:
                 raise self._wrong(f"has shape {value.shape} instead of {self.space.shape}")
             value = value.reshape(self.space.shape)
         if value.dtype.kind == "f":
-            if not np.isfinite(value).all():
+            if np.count_nonzero(np.isfinite(value)) < value.size:  # a third of the time of all()
                 raise self._wrong("holds a NaN or an infinite value")
         elif value.dtype.kind not in "iub":
             raise self._wrong(f"is not numeric: {observation!r}")

@@ -25,6 +25,17 @@ def test_lopsided_bounds_are_reached_at_minus_one_and_one():
     assert applied.tolist() == [[2, 0], [2.5, -5], [3, -10]]
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("bound", "scale_actions"), [(1, True), (0.4, False), (np.inf, True)])
+def test_actions_that_need_no_scaling_come_out_as_in_any_other_space(bound, scale_actions, dtype):
+    box = spaces.Box(-bound, bound, (3,))
+    actions = np.random.default_rng(0).normal(size=(50, 3)).astype(dtype)
+    quick = ActionLayout(box, scale_actions).to_env(actions)
+    plain = [only for (only,) in ActionLayout(spaces.Tuple([box]), scale_actions).to_env(actions)]
+    np.testing.assert_array_equal(quick, plain, strict=True)
+    assert not np.shares_memory(quick, actions)
+
+
 def test_every_option_of_a_choice_can_be_reached():
     layout = ActionLayout(spaces.Discrete(3, start=-1))
     assert layout.to_env(layout.choose(np.eye(3))).tolist() == [-1, 0, 1]
