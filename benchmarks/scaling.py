@@ -3,12 +3,12 @@
 from benchmarks.peers import contend
 from benchmarks.scores import resolved
 
-_BASE = {"num_envs": 8, "rollout": 1024, "total_steps": 204_800, "model_save_interval": None}
+_BASE = {"num_envs": 8, "rollout": 1024, "total_steps": 102_400, "model_save_interval": None}
 _CHANGES = {
     "as it is": {},
     "10x the rollout": {"rollout": 10_240},
     "10x the rollout and environments": {"rollout": 10_240, "num_envs": 80},
-    "10x the steps": {"total_steps": 2_048_000},
+    "10x the steps": {"total_steps": 1_024_000},
 }
 
 
