@@ -70,6 +70,7 @@ class DDPGConfig(AgentConfig):
     )
     noise_theta: float = key(0.15, number(0, 1), "The share of OU noise that fades in a step.")
     prioritized_replay: bool = key(False, flag, "Replay transitions with large errors more often.")
+    critic_layer_norm: bool = key(False, flag, "Normalise the default critic's hidden layers.")
 
     @property
     def block(self) -> int:
@@ -96,8 +97,9 @@ class DDPGAgent(Agent):
         config, size = self.config, self.actions.action_size
         self.replay = Replay(config.buffer_size, self.observations, size, config.prioritized_replay)
         self.actor, self.target_actor = (networks.bounded_actor(size, **_GAINS) for _ in range(2))
+        options = {**_GAINS, "layer_norm": config.critic_layer_norm}
         self.critic, self.target_critic = (
-            networks.action_critic(size, self.critic_copies, **_GAINS) for _ in range(2)
+            networks.action_critic(size, self.critic_copies, **options) for _ in range(2)
         )
         self._judge = first_copy(self.critic) if self.critic_copies > 1 else self.critic
         self._move_targets(1.0)

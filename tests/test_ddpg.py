@@ -160,3 +160,27 @@ def test_it_learns_through_the_target_with_prioritised_replay():
     assert agent.act([0, 0])[0] == pytest.approx(0.5, abs=0.1)
     assert len(np.unique(agent.replay.state()["priorities"]["masses"])) > 500
     assert agent.improve.trace_count == 1
+
+
+@pytest.mark.parametrize("algorithm", ["ddpg", "td3"])
+@pytest.mark.parametrize(("layer_norm", "growth"), [(False, 10), (True, 1)])
+def test_layer_norm_levels_off_the_critics_but_not_the_actor(algorithm, layer_norm, growth):
+    agent = small(algorithm, critic_layer_norm=layer_norm)
+    rng = np.random.default_rng(0)
+    far = [rng.normal(size=(8, size)).astype(np.float32) for size in (3, 2)]
+    for critic in (agent.critic, agent.target_critic):
+        near, further = (np.asarray(critic([scale * x for x in far])) for scale in (100, 1000))
+        np.testing.assert_allclose(further, growth * near, rtol=1e-3)
+        assert near.std() > 0
+    assert len(agent.actor.weights) == 4
+
+
+def test_a_critic_with_layer_norm_trains_and_loads(eager, tmp_path):
+    trained = small("td3", critic_layer_norm=True)
+    trained.learn()
+    folder = trained.save_model(tmp_path)
+    fresh = small("td3", critic_layer_norm=True, seed=1)
+    fresh.load_model(folder)
+    assert_same(fresh.critic.get_weights(), trained.critic.get_weights())
+    with pytest.raises(UsageError, match="critic_layer_norm"):
+        small("td3").load_model(folder)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("agents")
 
-_SAME_LAYERS = "Use the hidden_sizes, activation and models that it was trained with."
+_SAME_LAYERS = "Use the hidden_sizes, activation, critic_layer_norm and models of its training."
 
 
 def load_into(agent: "Agent", folder: Path) -> None:
