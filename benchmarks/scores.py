@@ -51,6 +51,11 @@ SUITE = [
     Entry("trpo", "hopper", 2046, episodes=20),
     Entry("trpo", "walker2d", 3827, episodes=20),
     *(
+        Entry(name, robot, None, episodes=20)
+        for name in ("ddpg", "td3")
+        for robot in ("hopper", "walker2d")
+    ),
+    *(
         Entry(name, "half_cheetah", None, episodes=10, overrides=_SHORT, library=library)
         for name in ("ddpg", "td3")
         for library in ("ours", "SBX")

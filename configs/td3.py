@@ -1,5 +1,7 @@
 """TD3's presets. Copy one into a file of your own to change it."""
 
+from agents.config import LinearSchedule
+
 _small = {"hidden_sizes": (64, 64), "batchsize": 128, "adam_actor_alpha": 1e-3}
 
 reaching_dot_cfg = {
@@ -38,6 +40,20 @@ _mujoco = {
     "noise_sigma": 0.1,
     "eval_interval": 20_000,
 }
-hopper_cfg = {**_mujoco, "environment": "Hopper-v5"}
-walker2d_cfg = {**_mujoco, "environment": "Walker2d-v5"}
 half_cheetah_cfg = {**_mujoco, "environment": "HalfCheetah-v5"}
+
+# Small networks and an update every second step suit a CPU.
+_upright = {
+    **_mujoco,
+    "hidden_sizes": (128, 128),
+    "critic_layer_norm": True,
+    "batchsize": 128,
+    "transitions_per_step": 2,
+    "block_steps": 100,
+    "normalize_observations": True,
+    "adam_actor_alpha": LinearSchedule(1e-3, 1e-4, 1_000_000),
+    "adam_critic_alpha": LinearSchedule(1e-3, 1e-4, 1_000_000),
+    "eval_interval": 50_000,
+}
+hopper_cfg = {**_upright, "environment": "Hopper-v5", "tau": 0.02, "noise_sigma": 0.25}
+walker2d_cfg = {**_upright, "environment": "Walker2d-v5"}

@@ -69,9 +69,7 @@ class NetworkFactory:
             return None
         return _built("encoder_model", builder or cnn_encoder, shapes)
 
-    def head(
-        self, role: str, input_shape: Shape, output_dim: int, **defaults: float
-    ) -> keras.Model:
+    def head(self, role: str, input_shape: Shape, output_dim: int, **defaults: Any) -> keras.Model:
         """The role's own layers. `defaults` go to `mlp`, and so not to a user's builder."""
         config = self._config
         builder = getattr(config, f"{role}_model")
@@ -81,7 +79,7 @@ class NetworkFactory:
         return mlp(input_shape, output_dim, config.hidden_sizes, config.activation, **defaults)
 
     def network(
-        self, role: str, output_dim: int, encoder: keras.Model | None = None, **defaults: float
+        self, role: str, output_dim: int, encoder: keras.Model | None = None, **defaults: Any
     ) -> keras.Model:
         """Parts ↦ `[B, output_dim]`, through the given encoder or one of its own."""
         if encoder is None:
@@ -93,7 +91,7 @@ class NetworkFactory:
         head = self.head(role, features.shape[1:], output_dim, **defaults)
         return keras.Model(_unpacked(inputs), head(features))
 
-    def bounded_actor(self, action_size: int, **defaults: float) -> keras.Model:
+    def bounded_actor(self, action_size: int, **defaults: Any) -> keras.Model:
         """An actor whose output lies in [−1, 1]."""
         actor = self.network("actor", action_size, **defaults)
         if _ends_in_tanh(actor):
@@ -101,7 +99,7 @@ class NetworkFactory:
         inputs = self._inputs()
         return keras.Model(_unpacked(inputs), layers.Activation("tanh")(forward(actor, inputs)))
 
-    def action_critic(self, action_size: int, copies: int = 1, **defaults: float) -> keras.Model:
+    def action_critic(self, action_size: int, copies: int = 1, **defaults: Any) -> keras.Model:
         """(*parts, action) ↦ `[B, copies]`, from that many independent networks."""
         inputs, action = self._inputs(), keras.Input((action_size,))
         values = []
