@@ -2,14 +2,12 @@
 
 import logging
 import signal
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent import futures
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import psutil
 
@@ -17,15 +15,12 @@ from agents.cli.job import Job
 from agents.cli.job_process import OUTPUT_FILE, WARNING, run_here
 from agents.config import AgentConfig
 from agents.experience.cluster import on_ray
+from agents.stopping import StopRequest
 from agents.training.run_folder import CHECKPOINTS, CONFIG_FILE, PROGRESS_FILE, saved_checkpoints
 
 log = logging.getLogger("agents")
 
 _ATTEMPTS = 3
-_STOPS: dict[int, Any] = {
-    signal.SIGINT: signal.default_int_handler,
-    signal.SIGTERM: lambda number, _: sys.exit(128 + number),
-}
 
 
 @dataclass(frozen=True)
@@ -35,10 +30,13 @@ class Failure:
 
 
 class Pool:
-    """`run(job, stop)` gives an exit status, which is negative if the job was killed."""
+    """`run(job, stop)` gives an exit status, which is negative if the job was killed.
+
+    Ctrl-C and SIGTERM come out of `submit` and `wait`, and so interrupt nothing else.
+    """
 
     def __init__(self, run: Callable[[Job, threading.Event], int], slots: int) -> None:
-        self.slots, self._run = slots, run
+        self.slots, self._run, self.stop_request = slots, run, StopRequest()
         self._threads = futures.ThreadPoolExecutor(slots)
         self._stops: dict[futures.Future[Failure | None], threading.Event] = {}
 
@@ -48,6 +46,7 @@ class Pool:
 
     def submit(self, job: Job, total_steps: int) -> futures.Future[Failure | None]:
         """Bring the job's folder to `total_steps`, from wherever it is now."""
+        self.stop_request.raise_if_made()
         stop = threading.Event()
         future = self._threads.submit(self._complete, job, total_steps, stop)
         self._stops[future] = stop
@@ -62,6 +61,7 @@ class Pool:
         done, _ = futures.wait(self._stops, 0.5, futures.FIRST_COMPLETED)
         for future in done:
             del self._stops[future]
+        self.stop_request.raise_if_made()
 
     def close(self) -> None:
         # Backwards, so that no waiting job takes the place of a stopped one.
@@ -107,11 +107,10 @@ def open_pool(config: AgentConfig, jobs: int | None, ray: str | None) -> Iterato
 
             runner = RayJobs(shipment, cores_each, config.device.startswith("gpu"))
             pool = Pool(runner.run, jobs or runner.slots)
-        # SIGINT too, as for a single run: a shell starts background jobs with it ignored.
-        for number, handler in _STOPS.items():
-            stack.callback(signal.signal, number, signal.signal(number, handler))
+        stack.enter_context(pool.stop_request.listening())
         stack.callback(pool.close)
         yield pool
+    pool.stop_request.raise_if_made()
 
 
 def _cores() -> int:

@@ -3,16 +3,15 @@
 import errno
 import logging
 import shlex
-import signal
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from typing import TYPE_CHECKING
 
 import keras
 import tensorflow as tf
 
 from agents.errors import AgentsError, RunError
+from agents.stopping import StopRequest
 from agents.training.camera import Camera
 from agents.training.console import ProgressBar
 from agents.training.csv_log import ProgressCsv
@@ -26,15 +25,17 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("agents")
 
+_STOPPING = "Stopping after this iteration. Ctrl-C now leaves the last checkpoint as it is."
+
 
 def learn(agent: "Agent", own: Sequence[keras.callbacks.Callback]) -> keras.callbacks.History:
-    history, caught = keras.callbacks.History(), list[int]()
+    history, stop = keras.callbacks.History(), StopRequest(_STOPPING)
     try:
         with ExitStack() as stack:
             films = agent.config.video_interval
             camera = stack.enter_context(closing(Camera(agent))) if films else None
             stack.enter_context(agent.supply.running())
-            stack.enter_context(_noting_signals(caught))
+            stack.enter_context(stop.listening())
             # Earlier callbacks add to the logs that later ones read.
             callbacks = [stack.enter_context(Evaluation(agent)), *own]
             if folder := stack.enter_context(agent.run.writing(agent)):
@@ -43,7 +44,7 @@ def learn(agent: "Agent", own: Sequence[keras.callbacks.Callback]) -> keras.call
                 callbacks += [board, Saver(folder, before_checkpoint=board.mark)]
             if not agent.quiet:
                 callbacks += [stack.enter_context(ProgressBar())]
-            train(agent, [*callbacks, history], lambda: bool(caught))
+            train(agent, [*callbacks, history], stop.is_made)
     except AgentsError as error:
         _add_resume_command(error, agent)
         raise
@@ -54,10 +55,10 @@ def learn(agent: "Agent", own: Sequence[keras.callbacks.Callback]) -> keras.call
             raise
         full = RunError(f"The disk is full ({error}). Free some space.")
         raise _add_resume_command(full, agent) from None
-    if caught:
+    if stop.is_made():
         command = resume_command(agent)
         log.warning(f"Stopped at step {agent.step}." + f" Go on with:\n  {command}" * bool(command))
-        raise KeyboardInterrupt if caught[0] == signal.SIGINT else SystemExit(128 + caught[0])
+        stop.raise_if_made()
     return history
 
 
@@ -71,24 +72,3 @@ def _add_resume_command(error: AgentsError, agent: "Agent") -> AgentsError:
     if isinstance(error, RunError) and (command := resume_command(agent)):
         error.add_note(f"The last good state is saved. Go on from it with:\n  {command}")
     return error
-
-
-@contextmanager
-def _noting_signals(caught: list[int]) -> Iterator[None]:
-    """Let the iteration finish and be saved. A second Ctrl-C does not wait for that."""
-
-    def note(number: int, _: Any) -> None:
-        if caught and number == signal.SIGINT:
-            raise KeyboardInterrupt
-        caught.append(number)
-        log.warning(
-            "Stopping after this iteration. Ctrl-C now leaves the last checkpoint as it is."
-        )
-
-    is_main = threading.current_thread() is threading.main_thread()
-    before = {n: signal.signal(n, note) for n in (signal.SIGINT, signal.SIGTERM) if is_main}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler or signal.SIG_DFL)

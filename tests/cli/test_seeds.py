@@ -3,6 +3,7 @@ import json
 import os
 import signal
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -78,6 +79,25 @@ def test_a_stopped_group_goes_on_with_what_is_left(trainer, in_tmp, caplog, caps
     trainer.jobs = []
     assert main("ppo", ["--resume", "group", "--seeds", "3", "--set", "total_steps=600"]) == 0
     assert sorted(job.overrides["seed"] for job in trainer.jobs) == [0, 1, 2, 3]
+
+
+def test_a_stop_just_as_a_seed_starts_reaches_that_seed(trainer, monkeypatch):
+    submit, started, stopped = ThreadPoolExecutor.submit, threading.Event(), []
+
+    def interrupted(*arguments):
+        future = submit(*arguments)
+        assert started.wait(60)
+        signal.raise_signal(signal.SIGINT)
+        return future
+
+    def behave(keys, write, stop):
+        started.set()
+        stopped.append(stop.wait(10))
+
+    monkeypatch.setattr(ThreadPoolExecutor, "submit", interrupted)
+    trainer.behave = behave
+    assert main("ppo", [*GROUP, "--seeds", "0-2", "--jobs", "3"]) == 130
+    assert stopped == [True]
 
 
 def test_a_killed_seed_is_retried_and_a_failed_one_is_not(trainer, caplog):

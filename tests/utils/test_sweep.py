@@ -7,6 +7,7 @@ import sys
 
 import optuna
 import pytest
+from sqlalchemy import Engine, event
 
 from agents.config import LinearSchedule
 from agents.config.sources import load_config
@@ -91,6 +92,26 @@ def test_a_stopped_sweep_takes_up_its_trial_and_draws_new_ones(trainer, capsys):
     assert sweep(GAMMA, trials=4) == 0 and not trainer.jobs
     assert sweep(GAMMA, "--set", "total_steps=800") == 2
     assert "began with another total_steps" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+def test_a_stop_in_the_middle_of_a_query_leaves_the_study_unlocked(trainer, number, status):
+    cursors = []  # held, as a traceback holds them until the garbage collector comes
+
+    def interrupt(connection, cursor, statement, *_):
+        if trainer.jobs and not cursors and statement.startswith("SELECT trials."):
+            cursors.append(cursor)
+            signal.raise_signal(number)
+
+    event.listen(Engine, "after_cursor_execute", interrupt)
+    try:
+        assert sweep(GAMMA) == status
+    except SystemExit as stop:
+        assert stop.code == status
+    finally:
+        event.remove(Engine, "after_cursor_execute", interrupt)
+    assert sweep(GAMMA) == 0
+    assert [trial.state.name for trial in stored_trials()] == ["COMPLETE"] * 3
 
 
 def test_failed_trials_are_reported_and_the_rest_go_on(trainer, capsys):
