@@ -55,6 +55,7 @@ SUITE = [
         for name in ("ddpg", "td3")
         for robot in ("hopper", "walker2d")
     ),
+    *(Entry(name, "hopper", None, episodes=20, library="SBX") for name in ("ddpg", "td3")),
     *(
         Entry(name, "half_cheetah", None, episodes=10, overrides=_SHORT, library=library)
         for name in ("ddpg", "td3")
@@ -96,7 +97,8 @@ def _ours(entry: Entry, seed: int, folder: Path) -> float:
 def _peers(entry: Entry, seed: int) -> float:
     cfg = load_config(entry.preset, entry.algorithm) | entry.overrides | {"seed": seed}
     keys = resolved(entry.algorithm, cfg)
-    return contend(entry.library, entry.algorithm, keys, episodes=entry.episodes)["score"]
+    options = {"episodes": entry.episodes, "normalize": keys["normalize_observations"]}
+    return contend(entry.library, entry.algorithm, keys, **options)["score"]
 
 
 def main() -> None:

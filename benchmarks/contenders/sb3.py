@@ -17,6 +17,8 @@ from agents.config.record import restore_value
 from agents.seeding import Stream, derive_seed
 from benchmarks.contenders.stopwatch import Stopwatch
 
+_RATES = ("adam_actor_alpha", "adam_critic_alpha")
+
 
 class Laps(BaseCallback):
     def __init__(self, stopwatch: Stopwatch, warmup_steps: int) -> None:
@@ -31,6 +33,33 @@ class Laps(BaseCallback):
 
     def _on_step(self) -> bool:
         return True
+
+
+class Rates(BaseCallback):
+    """SBX's DDPG and TD3 keep their first learning rates, so this follows the schedules."""
+
+    def __init__(self, keys: dict[str, Any]) -> None:
+        super().__init__()
+        self._keys = keys
+
+    def _on_rollout_end(self) -> None:
+        policy = self.model.policy
+        for state, name in zip((policy.actor_state, policy.qf_state), _RATES, strict=True):
+            rate = value_at(self._keys[name], self.model.num_timesteps)
+            state.opt_state.hyperparams["learning_rate"] = np.float32(rate)
+
+    def _on_step(self) -> bool:
+        return True
+
+
+def value_at(recorded: Any, step: int) -> float:
+    value = restore_value(recorded)
+    return value(step) if callable(value) else value
+
+
+def needs_rates(work: dict[str, Any]) -> bool:
+    is_scheduled = any(callable(restore_value(work["keys"][name])) for name in _RATES)
+    return is_scheduled and work["library"] == "SBX" and work["algorithm"] in ("ddpg", "td3")
 
 
 def options(work: dict[str, Any], action_size: int) -> dict[str, Any]:
@@ -63,12 +92,18 @@ def options(work: dict[str, Any], action_size: int) -> dict[str, Any]:
             "n_critic_updates": keys["critic_epochs"],
         }
     if work["library"] == "SBX":
-        common |= {"learning_rate": keys["adam_actor_alpha"], "qf_learning_rate": rate}
+        actor_rate, critic_rate = (value_at(keys[name], 0) for name in _RATES)
+        common |= {"learning_rate": actor_rate, "qf_learning_rate": critic_rate}
+        common["policy_kwargs"]["layer_norm"] = keys["critic_layer_norm"]
+    if needs_rates(work):
+        import optax  # late, since JAX would count in SB3's start-up
+
+        common["policy_kwargs"]["optimizer_class"] = optax.inject_hyperparams(optax.adam)
     return common | {
         "tau": keys["tau"],
         "learning_starts": keys["warmup_steps"],
-        "train_freq": keys["block_steps"],
-        "gradient_steps": keys["block_steps"],
+        "train_freq": keys["block_steps"] * keys["transitions_per_step"],
+        "gradient_steps": keys["block_steps"] * keys["gradient_updates_per_step"],
         "action_noise": NormalActionNoise(
             np.zeros(action_size), np.full(action_size, keys["noise_sigma"])
         ),
@@ -98,10 +133,11 @@ def main(work: dict[str, Any]) -> None:
     vectorizer = SubprocVecEnv if work.get("subprocesses") else None
     env = make_vec_env(keys["environment"], keys["num_envs"], keys["seed"], vec_env_cls=vectorizer)
     if work.get("normalize"):
-        env = VecNormalize(env)
+        env = VecNormalize(env, norm_reward=keys["normalize_rewards"])
     model = kind("MlpPolicy", env, seed=keys["seed"], **options(work, env.action_space.shape[0]))
     stopwatch = Stopwatch(work["began"])
-    model.learn(keys["total_steps"], Laps(stopwatch, keys.get("warmup_steps", 0)))
+    laps = Laps(stopwatch, keys.get("warmup_steps", 0))
+    model.learn(keys["total_steps"], [laps, Rates(keys)] if needs_rates(work) else laps)
     figures = stopwatch.figures()
     if work.get("episodes"):
         figures["score"] = score(model, keys["environment"], work["episodes"])
