@@ -64,12 +64,9 @@ def needs_rates(work: dict[str, Any]) -> bool:
 
 def options(work: dict[str, Any], action_size: int) -> dict[str, Any]:
     keys, algorithm = work["keys"], work["algorithm"]
-    rate = restore_value(keys["adam_critic_alpha"])
-    if callable(rate):
-        schedule = rate
 
-        def rate(remaining: float) -> float:
-            return schedule(int((1 - remaining) * keys["total_steps"]))
+    def rate(remaining: float) -> float:
+        return value_at(keys["adam_critic_alpha"], int((1 - remaining) * keys["total_steps"]))
 
     common = {
         "learning_rate": rate,
