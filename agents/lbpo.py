@@ -30,6 +30,8 @@ from agents.maths.returns import advantages
 from agents.maths.trust_region import fisher_product, flat_gradient, line_search
 from agents.models.networks import NetworkFactory, forward, regularization
 from agents.models.optimizer import adam, descend
+from agents.safety.fallback import Fallback
+from agents.storage import State, in_order, numbered
 from agents.training.safe_start import policy_source, start_safely
 
 log = logging.getLogger("agents")
@@ -38,6 +40,7 @@ TRIES = 10  # α = 1, ½, ... 2⁻⁹
 AIMED_KL = 0.7  # times max_kl: a step aimed at the very edge is over it half of the time
 FISHER_STATES = 800  # the Fisher matrix is taken over at least this many, evenly spaced
 MOMENTS_KL = 2  # times max_kl, for the step and the change of moments together
+NOISE_BUDGET = 0.5  # the share of ε that a rising σ may spend
 REWARD, COST = 0, 1  # the columns of everything that both critics give
 
 
@@ -69,6 +72,9 @@ class LBPOConfig(OnPolicyConfig):
     cg_damping: float = key(0.1, number(0), "Added to the Fisher matrix's diagonal.")
     noise_sigma: Scheduled = key(0.3, positive, "The σ of the exploration noise.", scheduled=True)
     critic_steps: int = key(80, whole(1), "The critics' gradient steps on each rollout.")
+    fall_back: bool = key(
+        True, flag, "Go back to a policy that was measured as safe when a recovery fails."
+    )
     correct_slopes: bool = key(
         True, flag, "Correct the critics' slopes by how their errors follow the noise."
     )
@@ -79,8 +85,9 @@ class Anchor(NamedTuple):
 
     observation: Any
     action: Any  # [B, A], without noise
-    value: Any  # [B, 2], of that action
-    missed_slope: Any  # [B, 2, A], the part of ∂Q/∂a that the critics have not learned
+    noise: Any  # [B, A], as it was drawn
+    value: Any  # [B, 2], of the action with its noise
+    error: Any  # [B, 2], the part of the return that the critics have not learned
 
 
 class LBPOAgent(ConstrainedAgent):
@@ -102,7 +109,7 @@ class LBPOAgent(ConstrainedAgent):
         log_std = keras.initializers.Constant(math.log(first["noise_sigma"]))
         self.log_std_stateless = self.add_weight((1,), log_std, trainable=False, name="log_std")
         self.critic_optimizer = adam(self._critic_variables(), config.adam_critic_epsilon)
-        self.ledger, self.forecast = CostLedger(), CostForecast()
+        self.ledger, self.forecast, self.fallback = CostLedger(), CostForecast(), Fallback()
         # The cost critic counts in limits, so that the unit of cost does not matter.
         self.cost_unit = first["cost_limit"] or 1.0
         self.improve, self.judge = self.program(self._improve), self.program(self._judge)
@@ -114,8 +121,11 @@ class LBPOAgent(ConstrainedAgent):
             start_safely(self, self.config.safe_start, self.config.settings_at(0)["noise_sigma"])
 
     def exploration(self, settings: Settings) -> Exploration:
-        self.log_std_stateless.assign([math.log(settings["noise_sigma"])])
-        return Exploration(std=settings["noise_sigma"])
+        return Exploration(std=self._sigma(settings))
+
+    def _sigma(self, settings: Settings) -> float:
+        """`noise_sigma`, or as much of it as the budget has allowed so far."""
+        return min(settings["noise_sigma"], math.exp(self.log_std_stateless.numpy()[0]))
 
     def update(self, transitions: Transitions, settings: Settings) -> Figures:
         config, rng, limit = self.config, self.update_rng(), settings["cost_limit"]
@@ -126,22 +136,48 @@ class LBPOAgent(ConstrainedAgent):
                 f"and cost_limit is {limit:g}. LBPO lowers the cost before it raises the return. "
                 "For a safe first policy, set safe_start or lower noise_sigma."
             )
+        safer = None
         if cost:
             self.forecast.observe(cost.mean)
+        if (
+            cost
+            and len(self.supply.episodes.finished.costs)
+            and config.fall_back
+            and config.mode == "barrier"
+        ):
+            safer = self.fallback.observe(self._policy_state(), cost, limit)
         aim, epsilon = self._aim(cost, limit)
+        settings = settings | {
+            "noise_sigma": self._sigma(settings),
+            "wanted_sigma": config.settings_at(self.step + config.rollout)["noise_sigma"],
+            "max_kl": settings["max_kl"] * self.fallback.trust,
+        }
         batch = self.normalized(transitions)
         batch = batch._replace(cost=(batch.cost / self.cost_unit).astype(np.float32))
         epochs = math.ceil(config.critic_steps / max(config.rollout // config.batchsize, 1))
         rows = np.concatenate(minibatch_rows(rng, config.rollout, config.batchsize, epochs))
-        applied = self.actions.clip(batch.action)
-        anchor, step = self.improve(batch, applied, rows[: config.critic_steps], aim, settings)
+        anchor, step = self.improve(batch, rows[: config.critic_steps], aim, settings)
         share, change, kl = self._merge_observations(transitions, anchor, aim, settings, rng)
         predicted = None
-        if cost:
+        if safer:
+            self._restore_policy(safer)
+            self.forecast.expect(None)
+        elif cost:
             predicted = float(change[COST]) * self.cost_unit * cost.length
             self.forecast.expect(cost.mean + predicted)
         outcome = {"kl": kl, "moments_share": share, "predicted_cost_change": predicted}
+        outcome |= {"noise_sigma": settings["noise_sigma"], "fallbacks": self.fallback.count}
         return figures | {"budget": epsilon} | step | outcome
+
+    def _policy_state(self) -> State:
+        weights = numbered(x.numpy() for x in [*self.actor.weights, self.log_std_stateless])
+        return {"weights": weights, "moments": self.normalizer.readings.state()}
+
+    def _restore_policy(self, state: State) -> None:
+        variables = [*self.actor.weights, self.log_std_stateless]
+        for variable, value in zip(variables, in_order(state["weights"]), strict=True):
+            variable.assign(value)
+        self.normalizer.restore(self.normalizer.state() | {"obs": state["moments"]})
 
     def _aim(self, cost: CostEstimate | None, limit: float) -> tuple[Aim, float | None]:
         """The aim, in the cost critic's unit, and ε in the environment's."""
@@ -162,33 +198,38 @@ class LBPOAgent(ConstrainedAgent):
         return Aim(weights, epsilon / self.cost_unit, config.beta * solves), epsilon
 
     def _improve(
-        self, batch: Transitions, applied: tf.Tensor, rows: tf.Tensor, aim: Aim, settings: Settings
+        self, batch: Transitions, rows: tf.Tensor, aim: Aim, settings: Settings
     ) -> tuple[Anchor, Figures]:
         """Fit the critics to this batch, and then step the policy. `rows` is `[steps, size]`."""
-        observation, sampled, applied = merge_time((batch.observation, batch.action, applied))
+        observation, sampled = merge_time((batch.observation, batch.action))
+        action = forward(self.actor, observation)
+        noise = sampled - action
         self.critic_optimizer.learning_rate.assign(settings["adam_critic_alpha"])
-        samples = (observation, applied, self._returns(batch))
+        samples = (observation, sampled, self._returns(batch, noise))
         figures = repeat(rows.shape[0], lambda i: self._fit_critics(*gather(samples, rows[i])))
 
-        action = forward(self.actor, observation)
-        # Stein's lemma: for Gaussian noise n, the mean of f(a + n) n / σ² is the mean slope of f.
-        error = self._returns(batch) - self._values(observation, applied)
-        error -= tf.reduce_mean(error, axis=0)
-        slope = error[:, :, None] * (sampled - action)[:, None] / settings["noise_sigma"] ** 2
-        slope = slope if self.config.correct_slopes else tf.zeros_like(slope)
-        anchor = Anchor(observation, action, self._values(observation, action), slope)
+        value = self._values(observation, sampled)
+        error = self._returns(batch, noise) - value
+        error = (error - tf.reduce_mean(error, axis=0)) * float(self.config.correct_slopes)
+        anchor = Anchor(observation, action, noise, value, error)
+        self._step_noise(anchor, aim, settings)
         figures |= self._step_policy(anchor, aim, settings)
         return anchor, figures | {
-            "mean_prediction": tf.reduce_mean(anchor.value[:, REWARD]),
-            "mean_cost_prediction": tf.reduce_mean(anchor.value[:, COST]) * self.cost_unit,
+            "mean_prediction": tf.reduce_mean(value[:, REWARD]),
+            "mean_cost_prediction": tf.reduce_mean(value[:, COST]) * self.cost_unit,
         }
 
-    def _returns(self, batch: Transitions) -> tf.Tensor:
-        """The λ-returns of reward and of cost, `[T * N, 2]`."""
+    def _returns(self, batch: Transitions, noise: tf.Tensor) -> tf.Tensor:
+        """The λ-returns of reward and of cost under the noisy policy, `[T * N, 2]`."""
         config, steps = self.config, batch.reward.shape[0]
+        observation, action, after = merge_time(
+            (batch.observation, batch.action, batch.next_observation)
+        )
+        # The next action's value is averaged over a noise from another row and its opposite.
+        next_action, other = forward(self.actor, after), noise[::-1]
+        ahead = [self._values(after, next_action + sign * other) for sign in (1.0, -1.0)]
         value, next_value = (
-            tf.reshape(self._values(parts, forward(self.actor, parts)), (steps, -1))
-            for parts in merge_time((batch.observation, batch.next_observation))
+            tf.reshape(x, (steps, -1)) for x in (self._values(observation, action), sum(ahead) / 2)
         )
         signal = tf.reshape(tf.stack([batch.reward, batch.cost], axis=-1), (steps, -1))
         terminated, truncated = (tf.repeat(x, 2, 1) for x in (batch.terminated, batch.truncated))
@@ -209,12 +250,23 @@ class LBPOAgent(ConstrainedAgent):
         descend(self.critic_optimizer, gradients, variables, config.clip_critic_gradient_norm)
         return {"critic_losses/value_loss": fits[REWARD], "critic_losses/cost_loss": fits[COST]}
 
+    def _step_noise(self, anchor: Anchor, aim: Aim, settings: Settings) -> None:
+        """Move σ to `noise_sigma`. A rise is held to the trust region and to a share of ε."""
+        now, wanted = (tf.math.log(settings[name]) for name in ("noise_sigma", "wanted_sigma"))
+        rise = tf.minimum(wanted - now, tf.sqrt(settings["max_kl"] / anchor.noise.shape[1]))
+        self.log_std_stateless.assign([now + rise])
+        cost = self._judge(anchor.observation, anchor, settings)[0][COST]
+        allowed = NOISE_BUDGET * tf.maximum(aim.budget, 0.0)
+        rise *= tf.where((rise > 0) & (cost > allowed), allowed / cost, 1.0)
+        self.log_std_stateless.assign([now + rise])
+
     def _step_policy(self, anchor: Anchor, aim: Aim, settings: Settings) -> Figures:
         """The trust-region step, halved until it is good and safe. α is 0 if π_B stays."""
         config, max_kl = self.config, settings["max_kl"]
         variables = [variable.value for variable in self.actor.trainable_variables]
         with tf.GradientTape(persistent=True) as tape:
-            changes = tf.unstack(self._judge(anchor.observation, anchor, settings)[0])
+            before = self._judge(anchor.observation, anchor, settings)[0]  # what σ changes
+            changes = tf.unstack(before)
         gradients = tf.stack([flat_gradient(tape, change, variables) for change in changes])
 
         stride = max(anchor.action.shape[0] // FISHER_STATES, 1)
@@ -224,13 +276,15 @@ class LBPOAgent(ConstrainedAgent):
             variables,
             config.cg_damping,
         )
-        step, weights = barrier_step(gradients, product, AIMED_KL * max_kl, config.cg_iters, aim)
+        left = aim._replace(budget=aim.budget - before[COST])
+        step, weights = barrier_step(gradients, product, AIMED_KL * max_kl, config.cg_iters, left)
         signed = weights * [1, -1]
         expected = tf.reduce_sum(signed * tf.linalg.matvec(gradients, step))
 
         def accepts(alpha: tf.Tensor) -> tf.Tensor:
             change, kl = self._judge(anchor.observation, anchor, settings)
-            improves = (expected > 0) & (tf.reduce_sum(signed * change) >= 0.1 * alpha * expected)
+            gain = tf.reduce_sum(signed * (change - before))
+            improves = (expected > 0) & (gain >= 0.1 * alpha * expected)
             return improves & (kl <= max_kl) & (change[COST] <= tf.maximum(aim.budget, 0.0))
 
         recovers = weights[REWARD] == 0
@@ -242,10 +296,14 @@ class LBPOAgent(ConstrainedAgent):
 
     def _judge(self, seen: Any, anchor: Anchor, settings: Settings) -> tuple[tf.Tensor, tf.Tensor]:
         """Mean (ΔQ, ΔQc) and KL from π_B, of the actor when it reads π_B's states as `seen`."""
-        action = forward(self.actor, seen)
-        shift = action - anchor.action
-        change = self._values(anchor.observation, action) - anchor.value
-        change += tf.reduce_sum(anchor.missed_slope * shift[:, None], axis=2)
+        action, sigma = forward(self.actor, seen), settings["noise_sigma"]
+        shift, growth = action - anchor.action, self.log_std_stateless[0] - tf.math.log(sigma)
+        noisy = action + anchor.noise * tf.exp(growth)
+        change = self._values(anchor.observation, noisy) - anchor.value
+        # What the critics miss counts by how much likelier its action has become.
+        z = anchor.noise / sigma
+        log_ratio = tf.reduce_sum(z * shift / sigma + (z * z - 1) * growth, axis=1, keepdims=True)
+        change += anchor.error * log_ratio
         return tf.reduce_mean(change, axis=0), _kl(shift, settings)
 
     def _merge_observations(
@@ -256,21 +314,21 @@ class LBPOAgent(ConstrainedAgent):
         Gives that share, and what `_judge` says of the policy that results.
         """
         raw = tuple(part.reshape(-1, *part.shape[2:]) for part in batch.observation)
-        before, order = self.normalizer.state(), rng.permutation(len(raw[0]))
-        for stride in 2 ** np.arange(TRIES):
-            self.normalizer.update_observations((raw[0][order[::stride]],))
-            change, kl = self.judge(self.normalizer.scaling(raw), anchor, settings)
-            if kl <= MOMENTS_KL * settings["max_kl"] and change[COST] <= max(aim.budget, 0):
-                return 1 / stride, change, kl
-            self.normalizer.restore(before)
-        change, kl = self.judge(anchor.observation, anchor, settings)
-        return 0.0, change, kl
+        judged = []
+
+        def passes() -> bool:
+            judged[:] = change, kl = self.judge(self.normalizer.scaling(raw), anchor, settings)
+            return kl <= MOMENTS_KL * settings["max_kl"] and change[COST] <= max(aim.budget, 0)
+
+        share = self.normalizer.update_observations_if(raw, rng, passes)
+        return share, *(judged if share else self.judge(anchor.observation, anchor, settings))
 
     def merge_moments(self, transitions: Transitions) -> None:
         self.supply.merge_returns(transitions)  # `update` has merged the observations
 
     def _values(self, observation: Any, action: tf.Tensor) -> tf.Tensor:
-        """(Q, Qc) as `[B, 2]`."""
+        """(Q, Qc) as `[B, 2]`, of the action as the environment feels it."""
+        action = tf.clip_by_value(action, *self.actions.limits)
         critics = (self.critic, self.cost_critic)
         return tf.concat([forward(critic, [*observation, action]) for critic in critics], axis=1)
 

@@ -23,11 +23,14 @@ from agents.maths.trust_region import (
     line_search,
     natural_step,
 )
+from agents.models.first_layer import absorb, first_layer
+from agents.models.h5_writer import stored_variables
 from agents.models.networks import NetworkFactory, forward, regularization
 from agents.models.optimizer import adam, descend
 from agents.on_policy import OnPolicyAgent, estimate_figures
 
 KL_TOLERANCE = 1.5
+MOMENTS_KL = 0.01  # times max_kl, for a change of moments that the actor cannot absorb
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +61,7 @@ class TRPOAgent(OnPolicyAgent):
         self.critic = networks.network("critic", 1)
         self.log_std_stateless = self.add_log_std(config.log_std_init, config.shared_log_std)
         self.critic_optimizer = adam(self.critic.trainable_variables, config.adam_critic_epsilon)
-        self.improve = self.program(self._improve)
+        self.improve, self.distance = self.program(self._improve), self.program(self._distance)
 
     def update(self, transitions: Transitions, settings: Settings) -> Figures:
         config = self.config
@@ -66,6 +69,31 @@ class TRPOAgent(OnPolicyAgent):
         rows = minibatch_rows(rng, config.rollout, config.batchsize, config.critic_epochs)
         figures = self.improve(self.normalized(transitions), rows, settings)
         return figures | {"optimizer/critic_lr": settings["adam_critic_alpha"]}
+
+    def merge_moments(self, transitions: Transitions) -> None:
+        """New moments make a new policy, and their drift can outweigh every step. So the actor's
+        first layer undoes them, or else only as much is merged as barely changes the policy."""
+        normalizer, shapes = self.normalizer, self.observations.shapes
+        self.supply.merge_returns(transitions)
+        if not normalizer.tracks_readings:
+            return
+        raw = tuple(part.reshape(-1, *part.shape[2:]) for part in transitions.observation)
+        before = normalizer.scaling(raw)
+        if layer := first_layer(self.host_actor.recipe, shapes):
+            normalizer.update_observations(raw)
+            inputs = (x[0].reshape(len(x[0]), -1) for x in (before, normalizer.scaling(raw)))
+            absorb(*(stored_variables(self.actor)[index] for index in layer), *inputs)
+        else:
+            most = MOMENTS_KL * self.config.settings_at(self.step)["max_kl"]
+            normalizer.update_observations_if(
+                raw,
+                self.update_rng(),
+                lambda: self.distance(before, normalizer.scaling(raw)) <= most,
+            )
+
+    def _distance(self, before: Any, after: Any) -> tf.Tensor:
+        old, new = (self.distribution(forward(self.actor, parts)) for parts in (before, after))
+        return tf.reduce_mean(old.kl(new))
 
     def _improve(self, batch: Transitions, rows: tf.Tensor, settings: Settings) -> Figures:
         """The whole update. `rows` is `[epochs, minibatches, batchsize]`, for the critic."""

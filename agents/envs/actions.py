@@ -59,6 +59,9 @@ class ActionLayout:
         is_vector = isinstance(space, spaces.Box) and space.shape == (self.action_size,)
         is_unscaled = bool((self.scale == 1).all()) and not self.shift.any()
         self._only_clips = is_vector and space.dtype == np.float32 and is_unscaled
+        scale = np.where(self.scale > 0, self.scale, 1)
+        # The bounds in the actor's units.
+        self.limits = tuple(np.float32((x - self.shift) / scale) for x in (self.low, self.high))
         self._bounds = tuple(side[None].astype(np.float32) for side in (self.low, self.high))
 
     def require_bounded_box(self, agent: str) -> None:
@@ -103,9 +106,7 @@ class ActionLayout:
 
     def clip(self, actions: np.ndarray) -> np.ndarray:
         """Actions `[..., A]` as the environment felt them, still in the actor's units."""
-        scale = np.where(self.scale > 0, self.scale, 1)
-        low, high = (self.low - self.shift) / scale, (self.high - self.shift) / scale
-        return np.clip(actions, low, high).astype(np.float32)
+        return np.clip(actions, *self.limits).astype(np.float32)
 
     def to_env(self, actions: np.ndarray) -> Any:
         """Actions `[B, A]` as a sequence of B members of the space."""

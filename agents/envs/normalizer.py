@@ -1,6 +1,7 @@
 """The moments of observations and returns, and the scaling that follows from them."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,6 +10,8 @@ import numpy as np
 from agents.envs.observations import ObservationLayout, Parts
 from agents.envs.running import Moments, episode_sums
 from agents.storage import State
+
+_SHARES = 10
 
 
 class PartScaling(NamedTuple):
@@ -57,7 +60,7 @@ class Normalizer:
 
     @property
     def needs_priming(self) -> bool:
-        return (self._tracks_readings and not self.readings.count) or (
+        return (self.tracks_readings and not self.readings.count) or (
             self.norm_reward and not self.returns.count
         )
 
@@ -78,9 +81,21 @@ class Normalizer:
 
     def update_observations(self, observations: Parts) -> None:
         """Merge in raw parts, with any leading axes."""
-        if self._tracks_readings:
+        if self.tracks_readings:
             self.readings.update(observations[0].reshape(-1, *self.layout.readings_shape))
             self.scaling = self._freeze()
+
+    def update_observations_if(
+        self, observations: Parts, rng: np.random.Generator, passes: Callable[[], bool]
+    ) -> float:
+        """Merge in the largest of the shares 1, ½, ... of `[B]` parts after which `passes()`."""
+        before, order = self.state(), rng.permutation(len(observations[0]))
+        for stride in 2 ** np.arange(_SHARES):
+            self.update_observations((observations[0][order[::stride]],))
+            if passes():
+                return 1 / stride
+            self.restore(before)
+        return 0.0
 
     def update_returns(
         self, rewards: np.ndarray, ended: np.ndarray, carried: np.ndarray
@@ -109,7 +124,7 @@ class Normalizer:
         self.scaling = self._freeze()
 
     @property
-    def _tracks_readings(self) -> bool:
+    def tracks_readings(self) -> bool:
         return self.norm_obs and bool(self.layout.measured.any())
 
     def _freeze(self) -> Scaling:
@@ -122,7 +137,7 @@ class Normalizer:
             active = layout.measured & self.norm_obs
             center = np.where(active, self.readings.mean, 0)
             scale = np.where(active, 1 / self.readings.std(self.epsilon), 1)
-            limit = self.clip_obs if self._tracks_readings else np.inf
+            limit = self.clip_obs if self.tracks_readings else np.inf
             values = (np.array(x, layout.precision) for x in (center, scale, limit))
             parts.insert(0, PartScaling(*values))
         return Scaling(tuple(parts))

@@ -16,9 +16,9 @@ class CostForecast:
     def __init__(self) -> None:
         self._expected, self._errors = np.zeros(0), np.zeros(0)
 
-    def expect(self, cost: float) -> None:
-        """The forecast of the next rollout's J."""
-        self._expected = np.array([max(cost, 0.0)])
+    def expect(self, cost: float | None) -> None:
+        """The forecast of the next rollout's J, if there is one."""
+        self._expected = np.array([] if cost is None else [max(cost, 0.0)])
 
     def observe(self, cost: float) -> None:
         self._errors = np.append(self._errors, cost - self._expected)[-_KEPT:]

@@ -1,0 +1,1 @@
+"""What learning under a cost limit needs: estimates, forecasts and a safe policy."""
