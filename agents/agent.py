@@ -1,42 +1,54 @@
 """What every algorithm shares."""
 
 import dataclasses
+import logging
 import sys
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
+
+import agents.backend  # noqa: F401
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-import agents
+from agents.acting.actions import ActionLayout
+from agents.acting.behaviour import Exploration
+from agents.acting.heads import Head
+from agents.acting.policy import Policy
+from agents.compiler.program import Program
 from agents.config.base import AgentConfig, canonical
+from agents.config.record import record
+from agents.deploy.description import Description
+from agents.deploy.destination import checked_destination
+from agents.deploy.exporter import export
 from agents.deploy.folder import PathLike, find_model
 from agents.deploy.loading import load_into
-from agents.deploy.policy import Policy
+from agents.deploy.snapshot import Snapshot
 from agents.deploy.writer import ModelWriter
-from agents.envs.actions import ActionLayout
 from agents.envs.checked import check_reports_cost
 from agents.envs.normalizer import Normalizer
 from agents.envs.observations import ObservationLayout
 from agents.envs.source import EnvSource
 from agents.errors import UsageError, diverged
 from agents.experience.host import EnvSetup
-from agents.experience.supply import Supply
-from agents.experience.transitions import Exploration, Transitions
-from agents.maths.program import Program
-from agents.models.acting import HostActor
+from agents.experience.rollouts import Rollouts
+from agents.experience.transitions import Transitions
+from agents.models.host_actor import HostActor
 from agents.models.networks import NetworkFactory, has_convolutions, seeded
 from agents.seeding import Stream, derive_seed, generator
-from agents.storage import replace_folder
+from agents.storage import State, replace_folder
+from agents.training import run_folder
+from agents.training.checkpoints import read_latest
 from agents.training.devices import select_device
-from agents.training.learning import learn
+from agents.training.loop import Algorithm, train
 from agents.training.progress import Progress
-from agents.training.resuming import resumed_config
-from agents.training.run import Run
-from agents.training.run_folder import check_unused
+from agents.training.resuming import report_changes, resumed_config
+from agents.training.session import session
+from agents.training.state import RunState
+
+log = logging.getLogger("agents")
 
 # The value of each key that may be a schedule, at the start of an iteration.
 Settings = dict[str, Any]
@@ -47,13 +59,15 @@ Figures = dict[str, Any]
 class Agent(keras.Model):
     """An algorithm supplies `Config`, `create`, `exploration` and `update`.
 
-    Checkpoints hold each public attribute that is a model, an optimiser or a variable, or that
-    has `state()` and `restore(state)`.
+    Checkpoints hold the attributes that it adds. `RunState` says which kinds.
     """
 
     algorithm: ClassVar[str]  # the name of its module and of its presets' file
     Config: ClassVar[type[AgentConfig]]
     needs_cost: ClassVar[bool] = False
+    action_heads: ClassVar[
+        tuple[type[Head], ...]
+    ] = ()  # each replaces the standard one of its kind
 
     actor: keras.Model
     critic: keras.Model
@@ -73,13 +87,14 @@ class Agent(keras.Model):
         config = self.config = self.Config.from_dict(cfg)
         folder = None if run_dir is None else Path(run_dir).expanduser().absolute()
         if folder and not _resuming:
-            check_unused(folder)
-        self.run, self.progress, self.quiet = Run(folder), Progress(), quiet
+            run_folder.check_unused(folder)
+        self.run = run_folder.RunFolder(self.algorithm, folder, self._new_run_folder)
+        self.progress, self.quiet, self.stop_training = Progress(), quiet, False
         self.device = select_device(config.device)
         self.source = EnvSource(config.environment)
         with self.source.make() as env:
             self.observations = ObservationLayout(env.observation_space)
-            self.actions = ActionLayout(env.action_space, config.scale_actions)
+            self.actions = ActionLayout(env.action_space, config.scale_actions, self.action_heads)
             self.check_actions(self.actions)
             if self.needs_cost:
                 check_reports_cost(env, self.actions, self.source.name)
@@ -93,12 +108,14 @@ class Agent(keras.Model):
             config.gamma_env_normalization,
             config.num_stab_envnorm,
         )
+        before = set(vars(self))
         with tf.device(self.device), seeded(derive_seed(config.seed, Stream.WEIGHTS)):
             self.create(NetworkFactory(config, self.observations))
+        self._saved = {*vars(self).keys() - before, "progress", "normalizer", "rollouts"}
         self.built = True
         shapes = self.observations.shapes
         self.host_actor = HostActor(self.actor, shapes, self.device, config.jit_compile)
-        setup = EnvSetup(
+        self._setup = EnvSetup(
             self.source,
             self.observations,
             self.actions,
@@ -107,13 +124,22 @@ class Agent(keras.Model):
             config.random_start_actions,
             config.render,
         )
-        self.supply = Supply(
-            config, setup, compiled, self.host_actor, self.normalizer, self.device, self.needs_cost
+        self.rollouts = Rollouts(
+            config,
+            self._setup,
+            compiled,
+            self.host_actor,
+            self.normalizer,
+            self.device,
+            self.needs_cost,
         )
         self._writer: ModelWriter | None = None
-        if _resuming:
-            self.run.resume(self)
-        else:
+        self._unsaved = vars(self).keys() - self._saved
+        self._run_state = RunState(self._state_attributes())
+        if folder or config.log_dir:
+            for fault in RunState.unsavable(self._state_attributes()).values():
+                raise UsageError(fault)
+        if not _resuming:
             self.warm_start()
 
     # What an algorithm supplies.
@@ -145,10 +171,21 @@ class Agent(keras.Model):
         """The networks of a model folder, by the stem of their file."""
         return {"actor": self.actor, "critic": self.critic}
 
+    def noise_memory(self) -> float:
+        """The `Exploration.memory` with which a saved policy samples."""
+        return 0.0
+
+    def extras(self) -> dict[str, float]:
+        """What else a model folder must hold for a warm start."""
+        return {}
+
+    def take_extras(self, extras: dict[str, float]) -> None:
+        """Those of a loaded model, which may be another algorithm's."""
+
     def merge_moments(self, transitions: Transitions) -> None:
         """Take a rollout into the running moments, after its update."""
         self.normalizer.update_observations(transitions.observation)
-        self.supply.merge_returns(transitions)
+        self.rollouts.merge_returns(transitions)
 
     def score(self, mean_return: float, mean_cost: float | None) -> float | None:
         """What `models/best` is chosen by. None rules a policy out."""
@@ -187,7 +224,9 @@ class Agent(keras.Model):
     ) -> Self:
         """The agent of a stopped run, ready for `learn`. Keys in `cfg` replace the run's own."""
         cfg = resumed_config(Path(run_dir).expanduser(), cls.algorithm, cfg or {})
-        return cls(cfg, run_dir=run_dir, quiet=quiet, _resuming=True)
+        agent = cls(cfg, run_dir=run_dir, quiet=quiet, _resuming=True)
+        agent._take_over(Path(run_dir).expanduser())
+        return agent
 
     def learn(
         self, callbacks: Sequence[keras.callbacks.Callback] = (), total_steps: int | None = None
@@ -196,7 +235,16 @@ class Agent(keras.Model):
         if total_steps is not None:
             total = self.Config.rules()["total_steps"].check("total_steps", total_steps)
             self.config = dataclasses.replace(self.config, total_steps=total)
-        return learn(self, callbacks or ())
+        parts = (self.config, self.progress, self.rollouts)
+        algorithm = Algorithm(
+            self.exploration, self.update, self.merge_moments, self._check_weights
+        )
+        history, self.stop_training = keras.callbacks.History(), False
+        with session(*parts, self.run, callbacks or (), self.quiet, self.command()) as (ours, stop):
+            for callback in (everyone := [*ours, history]):
+                callback.set_model(self)
+            train(*parts, algorithm, everyone, lambda: self.stop_training or stop.is_made())
+        return history
 
     @property
     def step(self) -> int:
@@ -204,9 +252,14 @@ class Agent(keras.Model):
         return self.progress.step
 
     @property
+    def supply(self) -> Rollouts:
+        """`rollouts`, by its name in earlier releases."""
+        return self.rollouts
+
+    @property
     def run_dir(self) -> Path | None:
         """The run's folder, or None if `log_dir` is None."""
-        return self.run.folder(self)
+        return self.run.path
 
     def act(self, observation: Any) -> Any:
         """The deterministic action for one raw observation. For a loop, `policy()` is quicker."""
@@ -215,17 +268,31 @@ class Agent(keras.Model):
     def policy(self) -> Policy:
         """The present policy, as `load_policy` would give it. Ask again after training on."""
         network, log_std = self.host_actor.network(), self.log_std_stateless.numpy()
-        return Policy(self.observations, self.actions, self.normalizer.scaling, network, log_std)
+        layouts = (self.observations, self.actions)
+        return Policy(*layouts, self.normalizer.scaling, network, log_std, self.noise_memory())
 
     def save_model(self, path: PathLike) -> Path:
         """Write the model folder `<path>/models/<step>`, and return it."""
         folder = Path(path).expanduser() / "models" / str(self.step)
-        replace_folder(folder, self.model_writer().files(self.step))
+        replace_folder(folder, self.model_files())
         return folder
 
     def load_model(self, path: PathLike) -> None:
         """Take the weights and moments of a model folder, or of a run folder's last model."""
-        load_into(self, find_model(path))
+        folder, before = find_model(path), self.get_weights()
+        try:
+            loaded = load_into(self.snapshot(), folder)
+        except UsageError:
+            self.set_weights(before)
+            raise
+        if (is_on := loaded.normalizer.norm_obs) != self.normalizer.norm_obs:
+            log.warning(
+                f"Observations are {'' if is_on else 'not '}normalised from here on, "
+                f"since the model in {folder} was trained that way."
+            )
+        self.normalizer.restore(loaded.normalizer.state())
+        self.log_std_stateless.assign(loaded.log_std)
+        self.take_extras(loaded.description.extras)
         self._writer = None  # policy.h5 has the clipping bound built in
 
     # What the loop and Keras call.
@@ -239,17 +306,32 @@ class Agent(keras.Model):
             else f"python -m {cls.__module__}"
         )
 
-    def checked_weights(self) -> dict[int, np.ndarray]:
-        """Each weight's value by the `id` of its variable. Raises unless all are finite."""
-        values = {id(weight): weight.numpy() for weight in self.weights}
-        if not all(np.isfinite(value).all() for value in values.values()):
-            raise diverged("A weight", self.step)
-        return values
+    def snapshot(self) -> Snapshot:
+        cap = self.config.settings_at(self.step).get("clip_eplength")
+        description = Description(
+            algorithm=self.algorithm,
+            environment=self.source.name,
+            step=self.step,
+            max_episode_steps=int(cap) if cap else None,
+            observations=self.observations,
+            actions=self.actions,
+            recipe=self.host_actor.recipe,
+            noise_memory=self.noise_memory(),
+            extras=self.extras(),
+        )
+        log_std = self.log_std_stateless.numpy()
+        return Snapshot(description, self.saved_networks(), self.normalizer, log_std)
 
-    def model_writer(self) -> ModelWriter:
-        if self._writer is None:
-            self._writer = ModelWriter(self)
-        return self._writer
+    def model_files(self) -> dict[str, bytes]:
+        return self._model_writer().files(self.snapshot())
+
+    def capture_state(self) -> State:
+        """What a checkpoint holds."""
+        return self._run_state.capture(self._state_attributes(), self.step)
+
+    def restore_state(self, state: State) -> None:
+        for name, value in self._run_state.restore(self._state_attributes(), state).items():
+            setattr(self, name, value)
 
     def call(self, observations: Any) -> Any:
         """What policy.h5 gives for a batch of raw observations."""
@@ -261,9 +343,8 @@ class Agent(keras.Model):
 
     def export(self, filepath: PathLike, format: str = "savedmodel") -> float:
         """Write and check the policy as `python -m agents.export` does. Gives the largest error."""
-        cfg = {name: getattr(self.config, name) for name in self.config.rules()}
-        with tempfile.TemporaryDirectory() as folder:
-            return agents.export_policy(self.save_model(folder), format, filepath, cfg)
+        out = checked_destination(format, filepath)
+        return export(self.snapshot(), format, out)
 
     def get_weights(self) -> list[np.ndarray]:
         """Keras' weights and then the moments, without which they are another policy."""
@@ -289,8 +370,39 @@ class Agent(keras.Model):
         moments = {name: np.asarray(store[name]) for name in state["obs"]}
         self.normalizer.restore({**state, "obs": moments})
 
+    def _state_attributes(self) -> dict[str, Any]:
+        """Ours that change, all that `create` made, and public ones that came later."""
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if name in self._saved or not (name in self._unsaved or name.startswith("_"))
+        }
+
+    def _take_over(self, folder: Path) -> None:
+        document = run_folder.read_config(folder)
+        with run_folder.locked(folder):
+            report_changes(document, record(self.config))
+            self.restore_state(read_latest(folder))
+            self.run.take_over(document.get("source"))
+
+    def _new_run_folder(self) -> Path | None:
+        log_dir, name = self.config.log_dir, type(self).__name__.lower()
+        return (
+            None if log_dir is None else run_folder.new_run_folder(log_dir, name, self.source.name)
+        )
+
+    def _check_weights(self) -> None:
+        if not all(np.isfinite(weight.numpy()).all() for weight in self.weights):
+            raise diverged("A weight", self.step)
+
+    def _model_writer(self) -> ModelWriter:
+        if self._writer is None:
+            with tf.device(self.device):
+                self._writer = ModelWriter(self.snapshot(), self.config.has_own_layers)
+        return self._writer
+
     def _policy_model(self) -> keras.Model:
-        policy = self.model_writer().policy
+        policy = self._model_writer().policy
         if policy is None:
             raise UsageError("This actor has no plain Keras form. Use act() and save_model().")
         policy.follow(self.normalizer.scaling)

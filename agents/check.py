@@ -11,14 +11,14 @@ import gymnasium
 import numpy as np
 from gymnasium.utils.env_checker import check_env
 
-from agents.cli.command import at_least, run_command
-from agents.envs.actions import ActionLayout
+from agents.acting.actions import ActionLayout
+from agents.cli.flags import at_least
 from agents.envs.checked import NO_COST
 from agents.envs.observations import ObservationLayout
 from agents.envs.source import EnvSource
-from agents.errors import summary
+from agents.errors import run_command, summary
 from agents.experience.host import EnvSetup
-from agents.experience.survey import Survey, survey
+from agents.experience.random_play import RandomPlay, play_at_random
 
 _SECONDS = 10
 _SLOW_STEP = 2e-4  # from here on, stepping outweighs what workers cost
@@ -52,7 +52,8 @@ def _report(source: EnvSource, steps: int) -> None:
         _say("Observations", str(observations.space))
         _say("Actions", str(actions.space))
         _say("Gymnasium", *_gymnasium_findings(env))
-    found = survey(EnvSetup(source, observations, actions, seed=0, num_envs=1), steps, _SECONDS)
+    setup = EnvSetup(source, observations, actions, seed=0, num_envs=1)
+    found = play_at_random(setup, steps, _SECONDS)
     _say("Seeding", _seeding(found))
     _say("Scales", *_scales(found, observations))
     _say("Episodes", _episodes(found))
@@ -80,7 +81,7 @@ def _gymnasium_findings(env: gymnasium.Env[Any, Any]) -> list[str]:
     return [verdict, *dict.fromkeys(note for note in notes if not _NOT_A_CONCERN.search(note))]
 
 
-def _seeding(found: Survey) -> str:
+def _seeding(found: RandomPlay) -> str:
     if found.repeats:
         return "Deterministic, so a seed fixes the run and a resume is exact."
     return (
@@ -89,7 +90,7 @@ def _seeding(found: Survey) -> str:
     )
 
 
-def _scales(found: Survey, layout: ObservationLayout) -> list[str]:
+def _scales(found: RandomPlay, layout: ObservationLayout) -> list[str]:
     lines = [f"Rewards run from {found.reward.min():.4g} to {found.reward.max():.4g}."]
     if layout.images:
         lines.append(f"{len(layout.images)} image(s) go through a CNN, scaled to [0, 1].")
@@ -108,7 +109,7 @@ def _scales(found: Survey, layout: ObservationLayout) -> list[str]:
     return lines
 
 
-def _episodes(found: Survey) -> str:
+def _episodes(found: RandomPlay) -> str:
     ends = np.flatnonzero(found.ended)
     if not len(ends):
         return f"None ended in {len(found.ended):,} steps. If none ever does, set clip_eplength."
@@ -119,7 +120,7 @@ def _episodes(found: Survey) -> str:
     )
 
 
-def _cost(found: Survey) -> str:
+def _cost(found: RandomPlay) -> str:
     missing = np.isnan(found.cost)
     if missing.all():
         return f"None is reported; only the safe agents need one. {NO_COST}"
@@ -132,7 +133,7 @@ def _cost(found: Survey) -> str:
     )
 
 
-def _speed(found: Survey, is_compiled: bool) -> str:
+def _speed(found: RandomPlay, is_compiled: bool) -> str:
     if is_compiled:
         return "It is compiled, so training steps it inside XLA."
     each = found.seconds / len(found.reward)
@@ -140,7 +141,7 @@ def _speed(found: Survey, is_compiled: bool) -> str:
     return f"{1 / each:,.0f} steps a second in one process. {advice}"
 
 
-def _fitting_agents(found: Survey, actions: ActionLayout) -> list[str]:
+def _fitting_agents(found: RandomPlay, actions: ActionLayout) -> list[str]:
     has_cost, is_box = not np.isnan(found.cost).any(), actions.is_continuous and actions.is_bounded
     fits = {"ppo": True, "trpo": True, "ddpg": is_box, "td3": is_box}
     fits |= {"ppo_lagrangian": has_cost, "lbpo": has_cost and is_box}

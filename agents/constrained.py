@@ -1,9 +1,11 @@
 """What algorithms with a `cost_limit` share."""
 
+import agents.backend  # noqa: F401
+
 import keras
 
 from agents.agent import Agent
-from agents.experience.cost_ledger import CostLedger
+from agents.safety.cost_ledger import CostLedger
 
 
 class ConstrainedAgent(Agent):

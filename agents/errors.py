@@ -1,8 +1,10 @@
 """The errors that users see. Each message names the cause and the fix."""
 
 import difflib
+import os
+import sys
 import traceback
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 
 class AgentsError(Exception):
@@ -55,3 +57,19 @@ def users_code(error: BaseException) -> str:
         return ""
     frame = traceback.extract_tb(cause.__traceback__)[-1]
     return f"It was raised in {frame.filename}, line {frame.lineno}: {frame.line}"
+
+
+def run_command(command: Callable[[], int | None]) -> int:
+    """Run it, and give the exit status. AGENTS_TRACEBACK=1 prints tracebacks too."""
+    try:
+        return command() or 0
+    except AgentsError as error:
+        if os.environ.get("AGENTS_TRACEBACK"):
+            traceback.print_exc()
+        lines = [f"Error: {error}", users_code(error), *getattr(error, "__notes__", [])]
+        print("\n".join(filter(None, lines)), file=sys.stderr)
+        return error.exit_status
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # as in `| head`
+        return 141

@@ -2,22 +2,23 @@
 
 import argparse
 import contextlib
-import functools
 import json
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import gymnasium
 
-from agents.cli.command import at_least, run_command
+from agents.cli.flags import at_least
 from agents.config.sources import load_config
-from agents.deploy.folder import find_model, read_description
-from agents.deploy.policy import load_policy
+from agents.deploy.description import read_algorithm, read_description
+from agents.deploy.folder import find_model
 from agents.envs.source import EnvSource, recorded_environment
 from agents.envs.video import MAX_FPS, Filmed, pace, video_file
+from agents.errors import run_command
 from agents.experience.evaluation import DEFAULT_MAX_STEPS, play
+from agents.saved_policy import load_policy
 from agents.seeding import Stream, generator
 
 
@@ -59,19 +60,17 @@ def _report(arguments: argparse.Namespace) -> None:
 
 def _score(arguments: argparse.Namespace) -> dict[str, Any]:
     folder = find_model(arguments.path)
+    cfg = load_config(arguments.cfg, read_algorithm(folder)) if arguments.cfg else {}
     description = read_description(folder)
-    cfg = load_config(arguments.cfg, description.algorithm) if arguments.cfg else {}
     environment = (
         arguments.env or cfg.get("environment") or recorded_environment(description.environment)
     )
     policy = load_policy(folder, {**cfg, "environment": environment} if cfg else None)
-    act: Callable[[Any], Any] = policy
-    if arguments.stochastic:
-        act = functools.partial(policy.sample, rng=generator(arguments.seed, Stream.EXPLORATION))
+    rng = generator(arguments.seed, Stream.EXPLORATION) if arguments.stochastic else None
     with _environment(EnvSource(environment), arguments.video) as env:
         description.check_spaces(env.observation_space, env.action_space, folder)
         cap = arguments.max_steps or description.max_episode_steps
-        totals = play(act, env, arguments.episodes, arguments.seed, cap)
+        totals = play(policy, env, arguments.episodes, arguments.seed, cap, rng)
     mean_return, mean_length, mean_cost = totals.means()
     return {
         "episodes": arguments.episodes,

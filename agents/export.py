@@ -4,19 +4,16 @@ import argparse
 import contextlib
 import sys
 from collections.abc import Mapping, Sequence
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from agents.cli.command import run_command
 from agents.config.sources import load_config
-from agents.deploy.destination import check_destination, description_path
-from agents.deploy.folder import PathLike, find_model, read_description
-from agents.errors import UsageError, missing_extra
+from agents.deploy.description import read_algorithm
+from agents.deploy.destination import NEEDS, checked_destination, description_path
+from agents.deploy.folder import PathLike, find_model
+from agents.errors import run_command
+from agents.saved_policy import rebuilt_agent
 from agents.startup import import_tensorflow
-
-# format: the optional modules that it needs
-_NEEDS = {"onnx": ["tf2onnx", "onnxruntime"], "litert": ["ai_edge_litert"], "savedmodel": []}
 
 
 def export_policy(
@@ -27,16 +24,14 @@ def export_policy(
     The file is first run in its own runtime. The result is its largest difference from the policy,
     as a share of the action range. `cfg` is needed only for an actor that plain h5 cannot hold.
     """
-    if format not in _NEEDS:
-        raise UsageError(f"Unknown format {format!r}. Choose from: {', '.join(_NEEDS)}.")
-    if not all(map(find_spec, _NEEDS[format])):
-        raise missing_extra("export", f"The {format} format")
-    folder, out = find_model(path), Path(out).expanduser().absolute()
-    check_destination(out, is_folder=format == "savedmodel")
+    out, folder = checked_destination(format, out), find_model(path)
     import_tensorflow()
     from agents.deploy.exporter import export
+    from agents.deploy.loading import load_actor
+    from agents.training.devices import select_device
 
-    return export(folder, format, out, cfg)
+    select_device("cpu")  # finds the devices quietly
+    return export(load_actor(folder) or rebuilt_agent(folder, cfg).snapshot(), format, out)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -49,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add(
         "path", type=Path, metavar="PATH", help="a model folder, or a run folder for its last model"
     )
-    add("--format", required=True, type=str.lower, choices=list(_NEEDS))
+    add("--format", required=True, type=str.lower, choices=list(NEEDS))
     add("--out", required=True, type=Path, metavar="FILE", help="a folder, for savedmodel")
     add("--cfg", metavar="FILE.py[:name]", help="the training config, if the actor needs its code")
     arguments = parser.parse_args(argv)
@@ -58,7 +53,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _report(arguments: argparse.Namespace) -> None:
     path, out = arguments.path, arguments.out
-    algorithm = read_description(find_model(path)).algorithm
+    algorithm = read_algorithm(find_model(path))
     with contextlib.redirect_stdout(sys.stderr):  # configs and environments print too
         cfg = load_config(arguments.cfg, algorithm) if arguments.cfg else None
         difference = export_policy(path, arguments.format, out, cfg)

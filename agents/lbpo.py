@@ -5,34 +5,42 @@ if __name__ == "__main__":  # before TensorFlow's import, so that --help is quic
 
     raise SystemExit(main("lbpo"))
 
+import contextlib
 import logging
 import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import agents.backend  # noqa: F401
+
 import keras
 import numpy as np
 import tensorflow as tf
 
+from agents.acting.actions import ActionLayout
+from agents.acting.behaviour import Exploration
 from agents.agent import Figures, Settings
+from agents.compiler.loops import repeat
 from agents.config import OnPolicyConfig, Scheduled, choice, flag, key, number, whole, with_default
 from agents.config.keys import positive
 from agents.constrained import ConstrainedAgent
-from agents.envs.actions import ActionLayout
-from agents.experience.cost_forecast import CostForecast
-from agents.experience.cost_ledger import CostEstimate, CostLedger
-from agents.experience.transitions import Exploration, Transitions
-from agents.maths.barrier import Aim, barrier_step, budget, loss_weights
+from agents.deploy.description import read_description
+from agents.deploy.folder import find_model
+from agents.errors import UsageError
+from agents.experience.transitions import Transitions
+from agents.maths.barrier import Goal, barrier_step, budget, loss_weights
 from agents.maths.losses import value_loss
 from agents.maths.minibatches import gather, merge_time, minibatch_rows
-from agents.maths.program import repeat
 from agents.maths.returns import advantages
 from agents.maths.trust_region import fisher_product, flat_gradient, line_search
 from agents.models.networks import NetworkFactory, forward, regularization
 from agents.models.optimizer import adam, descend
+from agents.safety.cost_forecast import CostForecast
+from agents.safety.cost_ledger import CostEstimate, CostLedger
 from agents.safety.fallback import Fallback
+from agents.safety.safe_start import imitate, policy_source
+from agents.saved_policy import load_policy
 from agents.storage import State, in_order, numbered
-from agents.training.safe_start import policy_source, start_safely
 
 log = logging.getLogger("agents")
 
@@ -81,7 +89,7 @@ class LBPOConfig(OnPolicyConfig):
 
 
 class Anchor(NamedTuple):
-    """π_B, the policy that collected the batch. Every candidate is judged against it."""
+    """π_B, the policy that collected the batch. Every candidate is compared with it."""
 
     observation: Any
     action: Any  # [B, A], without noise
@@ -109,16 +117,34 @@ class LBPOAgent(ConstrainedAgent):
         log_std = keras.initializers.Constant(math.log(first["noise_sigma"]))
         self.log_std_stateless = self.add_weight((1,), log_std, trainable=False, name="log_std")
         self.critic_optimizer = adam(self._critic_variables(), config.adam_critic_epsilon)
-        self.ledger, self.forecast, self.fallback = CostLedger(), CostForecast(), Fallback()
         # The cost critic counts in limits, so that the unit of cost does not matter.
-        self.cost_unit = first["cost_limit"] or 1.0
-        self.improve, self.judge = self.program(self._improve), self.program(self._judge)
+        self.ledger = CostLedger(unit=first["cost_limit"] or 1.0)
+        self.forecast, self.fallback = CostForecast(), Fallback()
+        self.improve, self.predict_change = self.program(self._improve), self.program(self._predict)
 
     def warm_start(self) -> None:
-        if self.config.model_load_path_prefix:
-            super().warm_start()
-        else:
-            start_safely(self, self.config.safe_start, self.config.settings_at(0)["noise_sigma"])
+        config, start = self.config, self.config.safe_start
+        if config.model_load_path_prefix:
+            return super().warm_start()
+        if isinstance(start, str):
+            description = read_description(folder := find_model(start))
+            description.check_spaces(self.observations.space, self.actions.space, folder)
+            if description.algorithm == self.algorithm:
+                with contextlib.suppress(UsageError):  # other layers are imitated
+                    return self.load_model(folder)
+            start = load_policy(folder)
+        elif start is None and config.actor_model:  # the default actor starts near zero
+            middle = self.actions.to_env(np.zeros((1, self.actions.action_size), np.float32))[0]
+            start = lambda observation: middle  # noqa: E731
+        if start is not None:
+            with tf.device(self.device):
+                imitate(start, self.actor, self.normalizer, self._setup, config, self.program)
+
+    def extras(self) -> dict[str, float]:
+        return {"cost_unit": self.ledger.unit}
+
+    def take_extras(self, extras: dict[str, float]) -> None:
+        self.ledger.unit = extras.get("cost_unit", self.ledger.unit)
 
     def exploration(self, settings: Settings) -> Exploration:
         return Exploration(std=self._sigma(settings))
@@ -129,7 +155,7 @@ class LBPOAgent(ConstrainedAgent):
 
     def update(self, transitions: Transitions, settings: Settings) -> Figures:
         config, rng, limit = self.config, self.update_rng(), settings["cost_limit"]
-        cost, figures = self.ledger.enter(self.supply.episodes, transitions.cost, limit)
+        cost, figures = self.ledger.enter(self.rollouts.episodes, transitions.cost, limit)
         if self.ledger.starts_unsafe:
             log.warning(
                 f"The first policy is not safe: its episodes cost {figures['cost_estimate']:.3g}, "
@@ -141,29 +167,30 @@ class LBPOAgent(ConstrainedAgent):
             self.forecast.observe(cost.mean)
         if (
             cost
-            and len(self.supply.episodes.finished.costs)
+            and len(self.rollouts.episodes.finished.costs)
             and config.fall_back
             and config.mode == "barrier"
         ):
             safer = self.fallback.observe(self._policy_state(), cost, limit)
-        aim, epsilon = self._aim(cost, limit)
+        goal, epsilon = self._goal(cost, limit)
         settings = settings | {
             "noise_sigma": self._sigma(settings),
             "wanted_sigma": config.settings_at(self.step + config.rollout)["noise_sigma"],
             "max_kl": settings["max_kl"] * self.fallback.trust,
+            "cost_unit": self.ledger.unit,
         }
         batch = self.normalized(transitions)
-        batch = batch._replace(cost=(batch.cost / self.cost_unit).astype(np.float32))
+        batch = batch._replace(cost=(batch.cost / self.ledger.unit).astype(np.float32))
         epochs = math.ceil(config.critic_steps / max(config.rollout // config.batchsize, 1))
         rows = np.concatenate(minibatch_rows(rng, config.rollout, config.batchsize, epochs))
-        anchor, step = self.improve(batch, rows[: config.critic_steps], aim, settings)
-        share, change, kl = self._merge_observations(transitions, anchor, aim, settings, rng)
+        anchor, step = self.improve(batch, rows[: config.critic_steps], goal, settings)
+        share, change, kl = self._merge_observations(transitions, anchor, goal, settings, rng)
         predicted = None
         if safer:
             self._restore_policy(safer)
             self.forecast.expect(None)
         elif cost:
-            predicted = float(change[COST]) * self.cost_unit * cost.length
+            predicted = float(change[COST]) * self.ledger.unit * cost.length
             self.forecast.expect(cost.mean + predicted)
         outcome = {"kl": kl, "moments_share": share, "predicted_cost_change": predicted}
         outcome |= {"noise_sigma": settings["noise_sigma"], "fallbacks": self.fallback.count}
@@ -179,14 +206,14 @@ class LBPOAgent(ConstrainedAgent):
             variable.assign(value)
         self.normalizer.restore(self.normalizer.state() | {"obs": state["moments"]})
 
-    def _aim(self, cost: CostEstimate | None, limit: float) -> tuple[Aim, float | None]:
-        """The aim, in the cost critic's unit, and ε in the environment's."""
+    def _goal(self, cost: CostEstimate | None, limit: float) -> tuple[Goal, float | None]:
+        """In the cost critic's unit, and ε in the environment's."""
         config = self.config
         if cost is None:  # nothing is known to be safe, so only the critics learn
-            return Aim(np.zeros(2, np.float32), 0.0, 0.0), None
+            return Goal(np.zeros(2, np.float32), 0.0, 0.0), None
         if config.mode == "backtrack":
             pure = np.array([cost.mean < limit, cost.mean >= limit], np.float32)
-            return Aim(pure, math.inf, 0.0), None
+            return Goal(pure, math.inf, 0.0), None
         bound = cost.mean
         if config.cost_margin is not None:
             bound += self.forecast.margin(cost, config.cost_margin, limit)
@@ -194,11 +221,11 @@ class LBPOAgent(ConstrainedAgent):
         u, w = loss_weights(epsilon, config.beta, config.beta_thres)
         # Between the margin and the limit, the barrier asks for just enough of a fall in cost.
         solves = config.solve_barrier and cost.mean < limit and w > 0
-        weights = np.array([u, w * self.cost_unit if u else w], np.float32)
-        return Aim(weights, epsilon / self.cost_unit, config.beta * solves), epsilon
+        weights = np.array([u, w * self.ledger.unit if u else w], np.float32)
+        return Goal(weights, epsilon / self.ledger.unit, config.beta * solves), epsilon
 
     def _improve(
-        self, batch: Transitions, rows: tf.Tensor, aim: Aim, settings: Settings
+        self, batch: Transitions, rows: tf.Tensor, goal: Goal, settings: Settings
     ) -> tuple[Anchor, Figures]:
         """Fit the critics to this batch, and then step the policy. `rows` is `[steps, size]`."""
         observation, sampled = merge_time((batch.observation, batch.action))
@@ -212,11 +239,11 @@ class LBPOAgent(ConstrainedAgent):
         error = self._returns(batch, noise) - value
         error = (error - tf.reduce_mean(error, axis=0)) * float(self.config.correct_slopes)
         anchor = Anchor(observation, action, noise, value, error)
-        self._step_noise(anchor, aim, settings)
-        figures |= self._step_policy(anchor, aim, settings)
+        self._step_noise(anchor, goal, settings)
+        figures |= self._step_policy(anchor, goal, settings)
         return anchor, figures | {
             "mean_prediction": tf.reduce_mean(value[:, REWARD]),
-            "mean_cost_prediction": tf.reduce_mean(value[:, COST]) * self.cost_unit,
+            "mean_cost_prediction": tf.reduce_mean(value[:, COST]) * settings["cost_unit"],
         }
 
     def _returns(self, batch: Transitions, noise: tf.Tensor) -> tf.Tensor:
@@ -250,22 +277,22 @@ class LBPOAgent(ConstrainedAgent):
         descend(self.critic_optimizer, gradients, variables, config.clip_critic_gradient_norm)
         return {"critic_losses/value_loss": fits[REWARD], "critic_losses/cost_loss": fits[COST]}
 
-    def _step_noise(self, anchor: Anchor, aim: Aim, settings: Settings) -> None:
+    def _step_noise(self, anchor: Anchor, goal: Goal, settings: Settings) -> None:
         """Move σ to `noise_sigma`. A rise is held to the trust region and to a share of ε."""
         now, wanted = (tf.math.log(settings[name]) for name in ("noise_sigma", "wanted_sigma"))
         rise = tf.minimum(wanted - now, tf.sqrt(settings["max_kl"] / anchor.noise.shape[1]))
         self.log_std_stateless.assign([now + rise])
-        cost = self._judge(anchor.observation, anchor, settings)[0][COST]
-        allowed = NOISE_BUDGET * tf.maximum(aim.budget, 0.0)
+        cost = self._predict(anchor.observation, anchor, settings)[0][COST]
+        allowed = NOISE_BUDGET * tf.maximum(goal.budget, 0.0)
         rise *= tf.where((rise > 0) & (cost > allowed), allowed / cost, 1.0)
         self.log_std_stateless.assign([now + rise])
 
-    def _step_policy(self, anchor: Anchor, aim: Aim, settings: Settings) -> Figures:
+    def _step_policy(self, anchor: Anchor, goal: Goal, settings: Settings) -> Figures:
         """The trust-region step, halved until it is good and safe. α is 0 if π_B stays."""
         config, max_kl = self.config, settings["max_kl"]
         variables = [variable.value for variable in self.actor.trainable_variables]
         with tf.GradientTape(persistent=True) as tape:
-            before = self._judge(anchor.observation, anchor, settings)[0]  # what σ changes
+            before = self._predict(anchor.observation, anchor, settings)[0]  # what σ changes
             changes = tf.unstack(before)
         gradients = tf.stack([flat_gradient(tape, change, variables) for change in changes])
 
@@ -276,25 +303,27 @@ class LBPOAgent(ConstrainedAgent):
             variables,
             config.cg_damping,
         )
-        left = aim._replace(budget=aim.budget - before[COST])
+        left = goal._replace(budget=goal.budget - before[COST])
         step, weights = barrier_step(gradients, product, AIMED_KL * max_kl, config.cg_iters, left)
         signed = weights * [1, -1]
         expected = tf.reduce_sum(signed * tf.linalg.matvec(gradients, step))
 
         def accepts(alpha: tf.Tensor) -> tf.Tensor:
-            change, kl = self._judge(anchor.observation, anchor, settings)
+            change, kl = self._predict(anchor.observation, anchor, settings)
             gain = tf.reduce_sum(signed * (change - before))
             improves = (expected > 0) & (gain >= 0.1 * alpha * expected)
-            return improves & (kl <= max_kl) & (change[COST] <= tf.maximum(aim.budget, 0.0))
+            return improves & (kl <= max_kl) & (change[COST] <= tf.maximum(goal.budget, 0.0))
 
         recovers = weights[REWARD] == 0
         return {
             "alpha": line_search(variables, step, accepts, TRIES),
             "reward_weight": weights[REWARD],
-            "cost_weight": weights[COST] / tf.where(recovers, 1.0, self.cost_unit),
+            "cost_weight": weights[COST] / tf.where(recovers, 1.0, settings["cost_unit"]),
         }
 
-    def _judge(self, seen: Any, anchor: Anchor, settings: Settings) -> tuple[tf.Tensor, tf.Tensor]:
+    def _predict(
+        self, seen: Any, anchor: Anchor, settings: Settings
+    ) -> tuple[tf.Tensor, tf.Tensor]:
         """Mean (ΔQ, ΔQc) and KL from π_B, of the actor when it reads π_B's states as `seen`."""
         action, sigma = forward(self.actor, seen), settings["noise_sigma"]
         shift, growth = action - anchor.action, self.log_std_stateless[0] - tf.math.log(sigma)
@@ -307,24 +336,29 @@ class LBPOAgent(ConstrainedAgent):
         return tf.reduce_mean(change, axis=0), _kl(shift, settings)
 
     def _merge_observations(
-        self, batch: Transitions, anchor: Anchor, aim: Aim, settings: Settings, rng: Any
+        self, batch: Transitions, anchor: Anchor, goal: Goal, settings: Settings, rng: Any
     ) -> tuple[float, Any, Any]:
         """New moments make a new policy, so merge only a share of the batch that passes the check.
 
-        Gives that share, and what `_judge` says of the policy that results.
+        Gives that share, and what `_predict` says of the policy that results.
         """
         raw = tuple(part.reshape(-1, *part.shape[2:]) for part in batch.observation)
-        judged = []
+        predicted: list[Any] = []
 
         def passes() -> bool:
-            judged[:] = change, kl = self.judge(self.normalizer.scaling(raw), anchor, settings)
-            return kl <= MOMENTS_KL * settings["max_kl"] and change[COST] <= max(aim.budget, 0)
+            predicted[:] = change, kl = self.predict_change(
+                self.normalizer.scaling(raw), anchor, settings
+            )
+            return kl <= MOMENTS_KL * settings["max_kl"] and change[COST] <= max(goal.budget, 0)
 
         share = self.normalizer.update_observations_if(raw, rng, passes)
-        return share, *(judged if share else self.judge(anchor.observation, anchor, settings))
+        change, kl = (
+            predicted if share else self.predict_change(anchor.observation, anchor, settings)
+        )
+        return share, change, kl
 
     def merge_moments(self, transitions: Transitions) -> None:
-        self.supply.merge_returns(transitions)  # `update` has merged the observations
+        self.rollouts.merge_returns(transitions)  # `update` has merged the observations
 
     def _values(self, observation: Any, action: tf.Tensor) -> tf.Tensor:
         """(Q, Qc) as `[B, 2]`, of the action as the environment feels it."""

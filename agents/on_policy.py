@@ -2,14 +2,17 @@
 
 from typing import Any
 
+import agents.backend  # noqa: F401
+
 import keras
 import numpy as np
 import tensorflow as tf
 
+from agents.acting.behaviour import Exploration
+from agents.acting.distribution import ActionDistribution
 from agents.agent import Agent, Figures, Settings
 from agents.config import OnPolicyConfig
-from agents.experience.transitions import Exploration, Transitions
-from agents.maths.distributions import ActionDistribution
+from agents.experience.transitions import Transitions
 from agents.maths.minibatches import merge_time
 from agents.maths.returns import advantages, explained_variance
 from agents.models.networks import forward
@@ -20,7 +23,7 @@ class OnPolicyAgent(Agent):
 
     def add_log_std(self, initial: float, shared: bool) -> keras.Variable:
         """The log-std of continuous actions, which does not depend on the state."""
-        count = len(self.actions.continuous_scores)
+        count = self.actions.log_std_size
         shape = (min(count, 1) if shared else count,)
         return self.add_weight(shape, keras.initializers.Constant(initial), name="log_std")
 

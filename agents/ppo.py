@@ -8,14 +8,16 @@ if __name__ == "__main__":  # before TensorFlow's import, so that --help is quic
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import agents.backend  # noqa: F401
+
 import tensorflow as tf
 
 from agents.agent import Figures, Settings
+from agents.compiler.loops import repeat
 from agents.config import OnPolicyConfig, Scheduled, choice, flag, key, number, whole
 from agents.experience.transitions import Transitions
 from agents.maths.losses import clipped_policy_loss, mean, standardize, value_loss
 from agents.maths.minibatches import gather, merge_time, minibatch_rows
-from agents.maths.program import repeat
 from agents.models.networks import NetworkFactory, forward, regularization
 from agents.models.optimizer import adam, descend
 from agents.on_policy import OnPolicyAgent, estimate_figures

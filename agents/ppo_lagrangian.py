@@ -8,20 +8,22 @@ if __name__ == "__main__":  # before TensorFlow's import, so that --help is quic
 from dataclasses import dataclass
 from typing import Any
 
+import agents.backend  # noqa: F401
+
 import keras
 import tensorflow as tf
 
 from agents.agent import Figures, Settings
+from agents.compiler.loops import only_if, repeat
 from agents.config import Scheduled, key, number
 from agents.constrained import ConstrainedAgent
-from agents.experience.cost_ledger import CostLedger
 from agents.experience.transitions import Transitions
 from agents.maths.losses import value_loss
 from agents.maths.minibatches import gather, merge_time
-from agents.maths.program import only_if, repeat
 from agents.models.networks import NetworkFactory, forward, regularization
 from agents.models.optimizer import adam, descend
 from agents.ppo import PPOAgent, PPOConfig
+from agents.safety.cost_ledger import CostLedger
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,9 +50,15 @@ class PPOLagrangianAgent(ConstrainedAgent, PPOAgent):
         self.multiplier_optimizer = adam([self.multiplier], 1e-8)
         self.ledger = CostLedger()
 
+    def extras(self) -> dict[str, float]:
+        return {"multiplier": float(self.multiplier.numpy())}
+
+    def take_extras(self, extras: dict[str, float]) -> None:
+        self.multiplier.assign(extras.get("multiplier", self.multiplier.numpy()))
+
     def update(self, transitions: Transitions, settings: Settings) -> Figures:
         limit = settings["cost_limit"]
-        cost, figures = self.ledger.enter(self.supply.episodes, transitions.cost, limit)
+        cost, figures = self.ledger.enter(self.rollouts.episodes, transitions.cost, limit)
         excess = {"excess": cost.mean - limit if cost else 0.0, "is_measured": cost is not None}
         transitions = transitions._replace(cost=transitions.cost.astype("float32"))
         return super().update(transitions, settings | excess) | figures

@@ -45,7 +45,7 @@ def without_collection() -> Iterator[None]:
 
 
 @contextmanager
-def without_chatter() -> Iterator[None]:
+def without_chatter(everything: bool = False) -> Iterator[None]:
     """Hold back the process's standard error, and pass on whatever is not chatter."""
     if os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "0":
         yield
@@ -59,4 +59,4 @@ def without_chatter() -> Iterator[None]:
             sys.stderr.flush()
             os.dup2(terminal.fileno(), 2)
             held.seek(0)
-            terminal.writelines(line for line in held if not _CHATTER.match(line))
+            terminal.writelines(line for line in held if not (everything or _CHATTER.match(line)))

@@ -13,7 +13,7 @@ import numpy as np
 
 from agents.errors import UsageError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # Nested dicts whose leaves are arrays or numbers.
 State = dict[str, Any]

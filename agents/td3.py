@@ -8,12 +8,14 @@ if __name__ == "__main__":  # before TensorFlow's import, so that --help is quic
 from dataclasses import dataclass
 from typing import Any
 
+import agents.backend  # noqa: F401
+
 import tensorflow as tf
 
 from agents.agent import Figures
+from agents.compiler.loops import only_if
 from agents.config import key, number, whole
 from agents.ddpg import DDPGAgent, DDPGConfig
-from agents.maths.program import only_if
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,14 +8,16 @@ if __name__ == "__main__":  # before TensorFlow's import, so that --help is quic
 from dataclasses import dataclass
 from typing import Any
 
+import agents.backend  # noqa: F401
+
 import tensorflow as tf
 
 from agents.agent import Figures, Settings
+from agents.compiler.loops import repeat
 from agents.config import OnPolicyConfig, Scheduled, flag, key, number, whole, with_default
 from agents.experience.transitions import Transitions
 from agents.maths.losses import standardize, value_loss
 from agents.maths.minibatches import gather, merge_time, minibatch_rows
-from agents.maths.program import repeat
 from agents.maths.trust_region import (
     factored_fisher_product,
     flat_gradient,
@@ -74,7 +76,7 @@ class TRPOAgent(OnPolicyAgent):
         """New moments make a new policy, and their drift can outweigh every step. So the actor's
         first layer undoes them, or else only as much is merged as barely changes the policy."""
         normalizer, shapes = self.normalizer, self.observations.shapes
-        self.supply.merge_returns(transitions)
+        self.rollouts.merge_returns(transitions)
         if not normalizer.tracks_readings:
             return
         raw = tuple(part.reshape(-1, *part.shape[2:]) for part in transitions.observation)

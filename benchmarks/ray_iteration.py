@@ -14,7 +14,7 @@ import cloudpickle
 
 import agents
 from agents.config.sources import load_config
-from agents.experience.cluster import on_ray
+from agents.jobs.cluster import on_ray
 
 WARM_UP, ITERATIONS = 2, 15
 
@@ -29,7 +29,7 @@ def measure(agent: Any, first: int) -> dict[str, float]:
     settings, rows = agent.config.settings_at(0), []
     for iteration in range(first, first + WARM_UP + ITERATIONS):
         step, before = iteration * agent.config.rollout, time.process_time()
-        batch, rollout = timed(agent.supply.collect, step, agent.exploration(settings), settings)
+        batch, rollout = timed(agent.rollouts.collect, step, agent.exploration(settings), settings)
         learner = 1000 * (time.process_time() - before)
         _, update = timed(agent.update, batch, settings)
         rows.append({"rollout": rollout, "learner in it": learner, "update": update})
@@ -43,7 +43,7 @@ def message_sizes(agent: Any) -> tuple[int, int]:
         patch("cloudpickle.dumps", wraps=cloudpickle.dumps) as dumps,
         patch("cloudpickle.loads", wraps=cloudpickle.loads) as loads,
     ):
-        agent.supply.collect(0, agent.exploration(settings), settings)
+        agent.rollouts.collect(0, agent.exploration(settings), settings)
     return len(cloudpickle.dumps(dumps.call_args.args[0])), len(loads.call_args.args[0])
 
 
@@ -53,7 +53,7 @@ def main() -> None:
     print("| worker | rollout, ms | learner's processor time in it, ms | update, ms |")
     print("|---|---:|---:|---:|")
     for index, name in enumerate(["local process", "Ray actor"]):
-        with on_ray() if index else nullcontext(), agent.supply.running():
+        with on_ray() if index else nullcontext(), agent.rollouts.running():
             medians = measure(agent, index * (WARM_UP + ITERATIONS))
             print(f"| {name} | {' | '.join(f'{x:.1f}' for x in medians.values())} |", flush=True)
             if index:

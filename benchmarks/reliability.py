@@ -35,7 +35,7 @@ def score(algorithm: str, preset: str, seed: int) -> float:
         cfg = load_config(preset, algorithm) | {"log_dir": None, "eval_interval": None}
         agent = agents.agent_class(algorithm)(cfg, seed, quiet=True)
         agent.learn()
-        with gymnasium.make(cfg["environment"]) as env:
+        with gymnasium.make(agent.source.name) as env:
             mean = play(agent.policy(), env, EPISODES, seed=0).returns.mean()
         result.parent.mkdir(parents=True, exist_ok=True)
         result.write_text(json.dumps(mean))

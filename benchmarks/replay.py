@@ -12,7 +12,7 @@ import numpy as np
 import psutil
 
 import agents
-from agents.training.checkpoints import capture, save_checkpoint
+from agents.training.checkpoints import save_checkpoint
 
 
 def median_seconds(work: Callable[[], Any], rounds: int) -> float:
@@ -29,8 +29,8 @@ def row(size: int, prioritized: bool, folder: Path) -> str:
         if prioritized:
             replay.priorities.update(rows, rng.exponential(size=rows.shape))
 
-    with agent.supply.running():
-        block = agent.supply.collect(0, agent.exploration(settings), settings)
+    with agent.rollouts.running():
+        block = agent.rollouts.collect(0, agent.exploration(settings), settings)
         before = psutil.Process().memory_info().rss
         while len(replay) < size:
             replay.add(block)
@@ -38,7 +38,7 @@ def row(size: int, prioritized: bool, folder: Path) -> str:
         fields = sum(field.nbytes for field in replay.state()["fields"].values())
         update = median_seconds(functools.partial(agent.update, block, settings), 15) / 50
         drawing = median_seconds(draw, 15) / 50
-        saving = median_seconds(lambda: save_checkpoint(folder, 0, capture(agent)), 3)
+        saving = median_seconds(lambda: save_checkpoint(folder, 0, agent.capture_state()), 3)
     memory = f"{fields / 1e6:.0f} | {replay.nbytes / fields:.3f} | {grown / 1e6:.0f}"
     times = f"{1e6 * update:.0f} | {1e6 * drawing:.0f} | {saving:.2f}"
     return f"| {'prioritised' if prioritized else 'uniform'} | {size:,} | {memory} | {times} |"

@@ -6,8 +6,6 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from agents.training.checkpoints import capture, restore
-
 PAY = np.array([0.8, 0.6])
 
 
@@ -29,11 +27,11 @@ class Lever(gymnasium.Env):
 def reusable(agent):
     """A function that gives the agent as new, with keys changed that no program has traced."""
     config = agent.config
-    with agent.supply.running():
-        first = capture(agent)
+    with agent.rollouts.running():
+        first = agent.capture_state()
 
     def renewed(**keys):
-        restore(agent, first)
+        agent.restore_state(first)
         agent.config = dataclasses.replace(config, **keys)
         return agent
 

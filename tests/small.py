@@ -33,8 +33,8 @@ def small(algorithm="ppo", run_dir=None, **keys):
 def rollout(agent):
     """The agent's next transitions, and the settings that go with them."""
     settings = agent.config.settings_at(agent.step)
-    with agent.supply.running():
-        return agent.supply.collect(agent.step, agent.exploration(settings), settings), settings
+    with agent.rollouts.running():
+        return agent.rollouts.collect(agent.step, agent.exploration(settings), settings), settings
 
 
 def flat(tensors):

@@ -38,7 +38,9 @@ def test_the_example_of_a_safe_start_stays_safe(in_tmp):
 
 
 def test_the_examples_of_environments_check_and_learn(in_tmp, capsys):
-    assert run_examples("docs/environment.md")["agent"].supply.episodes.recent.returns.mean() > -90
+    assert (
+        run_examples("docs/environment.md")["agent"].rollouts.episodes.recent.returns.mean() > -90
+    )
     assert check.main(["--env", "thermostat:Thermostat"]) == 0
     assert "a resume is exact" in capsys.readouterr().out
 

@@ -8,7 +8,7 @@ import agents
 from agents import lbpo
 from agents.envs import CostWrapper
 from agents.errors import RunError, UsageError
-from agents.training.console import closing_lines
+from agents.jobs.job import closing_lines
 from tests.lever import PAY, Lever, columns, reusable
 from tests.probes import Counting, Faulty
 from tests.small import flat, rollout, small, small_cfg
@@ -46,7 +46,7 @@ def test_it_approaches_the_known_optimum_from_the_safe_side(lever):
     assert logs["episode_cost"].max() < 1.1 * LIMIT
     assert 0.9 * (PAY @ BEST) < logs["episode_return"][-20:].mean() < PAY @ BEST
     np.testing.assert_allclose(agent.act(np.zeros(1)), BEST, atol=0.1)
-    assert agent.improve.trace_count == agent.judge.trace_count == 1
+    assert agent.improve.trace_count == agent.predict_change.trace_count == 1
 
     early = slice(3, 12)  # while the cost climbs
     predicted, measured = logs["predicted_cost_change"], np.diff(logs["episode_cost"])
@@ -99,7 +99,7 @@ def test_the_policy_stays_if_no_candidate_is_safe(lever):
 def test_a_budget_of_exactly_zero_recovers(lever):
     agent = lever(cost_margin=None)
     batch, settings = rollout(agent)
-    limit = float(agent.supply.episodes.finished.costs.mean())
+    limit = float(agent.rollouts.episodes.finished.costs.mean())
     figures = agent.update(batch, settings | {"cost_limit": limit})
     assert [figures[name] for name in ("budget", "reward_weight", "cost_weight")] == [0, 0, 1]
     assert np.isfinite(flat(agent.weights)).all()
@@ -143,7 +143,7 @@ def test_the_critics_learn_the_applied_action_and_its_lambda_returns(eager, monk
     assert np.abs(batch.action).max() > 1
     np.testing.assert_allclose(2 + 2 * action[:, 0], batch.next_observation[0][:, 0, 1], atol=1e-6)
     np.testing.assert_allclose(target[:, 0], [1.6875, 2.75, 3] * 2)
-    np.testing.assert_allclose(target[:, 1] * agent.cost_unit, [2.625, 2.5, 2] * 2)
+    np.testing.assert_allclose(target[:, 1] * agent.ledger.unit, [2.625, 2.5, 2] * 2)
 
 
 def test_the_policy_waits_until_an_episode_has_ended(eager, caplog):
@@ -161,7 +161,7 @@ def test_the_unit_of_cost_does_not_matter(eager):
         agent = small("lbpo", **LEVER | {"cost_limit": unit * 0.3, "critic_steps": 2})
         batch, settings = rollout(agent)
         batch = batch._replace(cost=unit * batch.cost)
-        agent.supply.episodes.add(batch)
+        agent.rollouts.episodes.add(batch)
         assert agent.update(batch, settings)["cost_weight"] > 0
         weights.append(flat(agent.weights))
     np.testing.assert_allclose(*weights, atol=1e-5)

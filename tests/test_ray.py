@@ -14,7 +14,7 @@ import pytest
 
 from agents.cli.train import main as train
 from agents.errors import RunError
-from agents.experience.cluster import on_ray, reticent_ray
+from agents.jobs.cluster import on_ray, reticent_ray
 from agents.training.checkpoints import read_latest
 from agents.training.run_folder import read_config
 from tests.small import assert_same, rows_without_times, small, small_cfg
@@ -119,11 +119,11 @@ class TestTwoNodes:
     ):
         keys = {"environment": "mortal:Mortal", "workers": 2, "rollout": 60}
         local, remote = small(**keys), small(**keys)
-        with local.supply.running():
+        with local.rollouts.running():
             expected = [collect(local, step) for step in range(3)]
-        with on_ray(cluster.address), remote.supply.running():
+        with on_ray(cluster.address), remote.rollouts.running():
             assert_same(collect(remote, 0), expected[0])
-            infos = remote.supply.final_infos
+            infos = remote.rollouts.final_infos
             assert not any(info["at_home"] or info["tensorflow"] for info in infos)
             assert len({info["parent"] for info in infos}) == 2  # one on each node
             assert_on_loopback_alone()
@@ -135,12 +135,12 @@ class TestTwoNodes:
             cluster.remove_node(next(iter(cluster.worker_nodes)))
             assert_same(collect(remote, 2), expected[2])
             assert caplog.text.count("A worker on Ray died") > 1
-        assert_same(remote.supply.state(), local.supply.state())
+        assert_same(remote.rollouts.state(), local.rollouts.state())
 
 
 def collect(agent, iteration):
     settings = agent.config.settings_at(0)
-    return agent.supply.collect(60 * iteration, agent.exploration(settings), settings)
+    return agent.rollouts.collect(60 * iteration, agent.exploration(settings), settings)
 
 
 def worker_on(node, infos):
@@ -150,9 +150,9 @@ def worker_on(node, infos):
 
 def test_a_local_instance_stays_on_loopback_and_never_hides_a_lost_episode(home):
     agent = small(environment="mortal:Unrepeatable", workers=1, rollout=30)
-    with on_ray(), agent.supply.running():
+    with on_ray(), agent.rollouts.running():
         collect(agent, 0)
-        assert agent.supply.description.startswith("Rollouts run in 1 worker on Ray")
+        assert agent.rollouts.description.startswith("Rollouts run in 1 worker on Ray")
         assert_on_loopback_alone()
         (home / "kill").touch()
         with pytest.raises(RunError, match="could not repeat the episodes in progress"):

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from agents.cli.command import at_least, run_command
-from agents.errors import missing_extra
+from agents.cli.flags import at_least
+from agents.errors import missing_extra, run_command
 from agents.results import Group, compare, read_runs
 from agents.results.groups import by_environment
 from agents.results.report import RIVALS, cautions, report

@@ -10,15 +10,15 @@ from typing import Any
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
-from agents.cli.experiment import changed_keys, checked, saying_once
-from agents.cli.job import Job
-from agents.cli.meter import meter
-from agents.cli.pool import Pool, open_pool
-from agents.cli.seeds import check_no_group, seed_folder, summary, train_seeds
 from agents.config import AgentConfig
 from agents.config.record import record_value
 from agents.config.sources import load_config
 from agents.errors import RunError, UsageError
+from agents.jobs.experiment import changed_keys, checked, saying_once
+from agents.jobs.job import Job
+from agents.jobs.pool import Pool, open_pool
+from agents.jobs.progress_bar import progress_bar
+from agents.jobs.seeds import check_no_group, seed_folder, summary, train_seeds
 from agents.results import compare, read_runs
 from agents.results.naming import value_text
 from agents.results.report import figure, table
@@ -100,7 +100,9 @@ class Sweep:
         # Unsafe trials earn more, so pruning by return would stop just the safe ones.
         judging = Judging(plan.seeds, plan.column, limit, plan.prunes and limit is None)
         waiting, going = study.unfinished(), list[Trial]()
-        with meter(max(plan.trials, len(study.trials)), self._ended(), "trials", self.quiet) as bar:
+        with progress_bar(
+            max(plan.trials, len(study.trials)), self._ended(), "trials", self.quiet
+        ) as bar:
             while going or waiting or len(study.trials) < plan.trials:
                 if self.pool.has_room and (waiting or len(study.trials) < plan.trials):
                     going += self._start(waiting.pop(0) if waiting else study.ask(), judging, bar)

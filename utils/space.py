@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from agents.cli.job import Job
 from agents.config.base import canonical
 from agents.config.record import is_code, record_value, restore_value
 from agents.errors import UsageError, summary
+from agents.jobs.job import Job
 from agents.startup import import_tensorflow
 
 _EXAMPLE = 'def space(trial): return {"gamma": trial.suggest_float("gamma", 0.9, 0.999)}'

@@ -11,8 +11,8 @@ import optuna
 from optuna.trial import FrozenTrial, TrialState
 from sqlalchemy.exc import DatabaseError
 
-from agents.cli.experiment import changed_keys
 from agents.errors import UsageError
+from agents.jobs.experiment import changed_keys
 from agents.storage import FORMAT_VERSION, check_version
 
 STUDY_FILE, STUDY_NAME = "study.db", "sweep"

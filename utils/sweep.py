@@ -5,11 +5,10 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from agents.cli.command import at_least, run_command
-from agents.cli.experiment import add_placement_flags, seed_list
-from agents.cli.job import Job
+from agents.cli.flags import add_placement_flags, at_least, seed_list
 from agents.config.sources import absolute_source, parse_overrides
-from agents.errors import UsageError, missing_extra
+from agents.errors import UsageError, missing_extra, run_command
+from agents.jobs.job import Job
 from agents.results.statistics import ENOUGH_SEEDS
 
 

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import optuna
 from optuna.trial import TrialState
 
-from agents.cli.job import Job
-from agents.cli.job_process import OUTPUT_FILE
-from agents.cli.meter import latest
-from agents.cli.pool import Pool
-from agents.cli.seeds import seed_folder, seed_job
+from agents.jobs.job import Job
+from agents.jobs.pool import Pool
+from agents.jobs.process import OUTPUT_FILE
+from agents.jobs.progress_bar import latest
+from agents.jobs.seeds import seed_folder, seed_job
 from agents.results import Run, compare, read_runs
 from agents.results.report import figure
 

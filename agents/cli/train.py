@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from agents.cli import seeds
-from agents.cli.command import at_least, run_command
-from agents.cli.experiment import add_placement_flags, seed_list
-from agents.cli.job import Job
+from agents.cli.flags import add_placement_flags, at_least, seed_list
 from agents.config.sources import absolute_source, parse_overrides, presets
-from agents.errors import UsageError
-from agents.experience.cluster import on_ray
+from agents.errors import UsageError, run_command
+from agents.jobs import seeds
+from agents.jobs.cluster import on_ray
+from agents.jobs.job import Job
 from agents.training import run_folder
 
 if TYPE_CHECKING:

@@ -187,6 +187,10 @@ class AgentConfig:
         """The steps that each environment takes in one iteration."""
         raise NotImplementedError
 
+    @property
+    def has_own_layers(self) -> bool:
+        return bool(self.actor_model or self.critic_model or self.encoder_model)
+
     def settings_at(self, step: int) -> dict[str, float]:
         """The value of each key that may be a schedule, leaving out those that are None."""
         try:

@@ -3,10 +3,14 @@
 import json
 import shutil
 import tempfile
+from importlib.util import find_spec
 from pathlib import Path
 
-from agents.errors import UsageError
+from agents.deploy.folder import PathLike
+from agents.errors import UsageError, missing_extra
 
+# format: the optional modules that it needs
+NEEDS = {"onnx": ["tf2onnx", "onnxruntime"], "litert": ["ai_edge_litert"], "savedmodel": []}
 _EXPORT_SUFFIXES = (".onnx", ".tflite")
 _SAVED_MODEL_FILES = {"saved_model.pb", "fingerprint.pb", "variables", "assets"}
 
@@ -15,8 +19,13 @@ def description_path(out: Path) -> Path:
     return out.with_name(f"{out.name}.json")
 
 
-def check_destination(out: Path, is_folder: bool) -> None:
+def checked_destination(format: str, path: PathLike) -> Path:
     """An export may replace an earlier one or something empty, and nothing else."""
+    if format not in NEEDS:
+        raise UsageError(f"Unknown format {format!r}. Choose from: {', '.join(NEEDS)}.")
+    if not all(map(find_spec, NEEDS[format])):
+        raise missing_extra("export", f"The {format} format")
+    out, is_folder = Path(path).expanduser().absolute(), format == "savedmodel"
     try:
         if not _is_replaceable(out, is_folder):
             kind = "folder" if is_folder else "file"
@@ -29,6 +38,7 @@ def check_destination(out: Path, is_folder: bool) -> None:
         tempfile.TemporaryFile(dir=next(x for x in out.parents if x.exists())).close()
     except OSError as error:
         raise _unwritable(out, error) from None
+    return out
 
 
 def deliver(export: Path, description: str, out: Path) -> None:

@@ -8,9 +8,9 @@ import numpy as np
 import tensorflow as tf
 from gymnasium import spaces
 
+from agents.acting.actions import ActionLayout
 from agents.deploy.formats import Batch, Runner
 from agents.deploy.policy_graph import Graph
-from agents.envs.actions import ActionLayout
 from agents.envs.normalizer import Normalizer
 from agents.envs.spaces import nest
 from agents.models.networks import forward
@@ -31,8 +31,10 @@ class Trial:
         encoded = [layout.encode(nest(layout.space, iter(row))) for row in rows]
         parts = normalizer.scaling(tuple(map(np.stack, zip(*encoded, strict=True))))
         scores = np.array(forward(actor, list(map(tf.constant, parts))), np.float32)
-        columns, own = actions.continuous_scores, actions.continuous_actions
-        self._expected = scores.astype(np.float64)
+        columns, own = actions.continuous_columns, actions.continuous_actions
+        self._expected = np.hstack(
+            [scores[:, x.scores][:, : x.size] for x in actions.heads], dtype=float
+        )
         self._expected[:, columns] = actions.applied(actions.choose(scores))[:, own]
         # Scores and unbounded actions have no range, so their own size stands in for it.
         size = np.abs(self._expected).max(axis=0)

@@ -6,9 +6,9 @@ from typing import Any
 
 from gymnasium import spaces
 
-from agents.deploy.folder import Description
+from agents.acting.actions import ActionLayout
+from agents.deploy.description import Description
 from agents.deploy.policy_graph import Graph
-from agents.envs.actions import ActionLayout
 from agents.envs.spaces import choices, leaves
 
 _SHARED = ("format_version", "algorithm", "environment", "step")
@@ -18,7 +18,7 @@ _SPACES = ("observation_space", "action_space")
 def describe_export(format: str, graph: Graph, model: Description) -> str:
     saved, actions = model.to_json(), model.actions
     is_box = isinstance(actions.space, spaces.Box)
-    shape = actions.space.shape if is_box else (actions.score_size,)
+    shape = actions.space.shape if is_box else (actions.width,)
     inputs = [
         {"name": x.name, "key": leaf.path, "dtype": x.dtype.name, "shape": x.shape.as_list()}
         for x, leaf in zip(graph.inputs, model.observations.leaves, strict=True)
@@ -46,5 +46,5 @@ def _readings_of(actions: ActionLayout) -> Iterator[dict[str, Any]]:
         else:
             rules = [{"rule": "argmax", "start": int(start)} for start in choices(leaf)[0]]
         for rule in rules:
-            columns = next(heads).scores
+            columns = next(heads).columns
             yield {"key": path, "columns": [columns.start, columns.stop], **rule}

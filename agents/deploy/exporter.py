@@ -1,12 +1,7 @@
-"""From a model folder to a checked export."""
+"""From a snapshot to a checked export."""
 
-import os
-import sys
 import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import keras
 import numpy as np
@@ -15,31 +10,25 @@ import tensorflow as tf
 from agents.deploy.destination import deliver
 from agents.deploy.export_check import TOLERANCE, Trial
 from agents.deploy.export_description import describe_export
-from agents.deploy.folder import Description, read_description
 from agents.deploy.formats import FORMATS, Format
-from agents.deploy.policy import load_policy, rebuilt_agent
 from agents.deploy.policy_graph import Graph, policy_graph
-from agents.envs.normalize_wrapper import load_moments
-from agents.envs.normalizer import Normalizer
+from agents.deploy.snapshot import Snapshot
 from agents.errors import AgentsError, RunError, UsageError, summary
-from agents.models.h5_reader import read_h5
 from agents.startup import without_chatter
 
 
-def export(folder: Path, name: str, out: Path, cfg: Mapping[str, Any] | None) -> float:
+def export(snapshot: Snapshot, name: str, out: Path) -> float:
     """Write in the format of that name, and give the largest difference from the policy."""
-    format, model = FORMATS[name], read_description(folder)
-    with without_chatter():
-        tf.config.list_logical_devices()
+    format, model = FORMATS[name], snapshot.description
+    actor, normalizer = snapshot.networks["actor"], snapshot.normalizer
     # A GPU's TF32 products would differ from any export by more than the tolerance.
     with tf.device("/CPU:0"), tempfile.TemporaryDirectory() as scratch:
-        actor, normalizer = _load(folder, model, cfg)
         precision = model.observations.precision if format.has_float64 else np.dtype(np.float32)
         graph = policy_graph(
             actor, model.observations, model.actions, normalizer.scaling, precision
         )
         trial, path = Trial(actor, normalizer, model.actions), Path(scratch, "export")
-        with _silenced():
+        with without_chatter(everything=True):  # converters write pages
             try:
                 format.write(graph, path)
                 difference = trial.difference(format.open(path), graph)
@@ -55,19 +44,6 @@ def export(folder: Path, name: str, out: Path, cfg: Mapping[str, Any] | None) ->
             )
         deliver(path, describe_export(name, graph, model), out)
     return difference
-
-
-def _load(
-    folder: Path, model: Description, cfg: Mapping[str, Any] | None
-) -> tuple[keras.Model, Normalizer]:
-    stored = read_h5(folder / "actor.h5")
-    if not stored.has_architecture:
-        agent = rebuilt_agent(folder, model, cfg)
-        return agent.actor, agent.normalizer
-    load_policy(folder)  # refuses files that do not belong together
-    normalizer = Normalizer(model.observations)
-    load_moments(normalizer, folder / "env.npz")
-    return stored.load(), normalizer
 
 
 def _failure(format: Format, actor: keras.Model, error: Exception) -> AgentsError:
@@ -113,17 +89,3 @@ def _fits(format: Format, layer: keras.Layer) -> bool:
     except Exception:
         return False
     return True
-
-
-@contextmanager
-def _silenced() -> Iterator[None]:
-    """Converters write pages to standard error. TF_CPP_MIN_LOG_LEVEL=0 lets them."""
-    with os.fdopen(os.dup(2), "wb") as terminal, Path(os.devnull).open("wb") as nowhere:
-        sys.stderr.flush()
-        if os.environ.get("TF_CPP_MIN_LOG_LEVEL") != "0":
-            os.dup2(nowhere.fileno(), 2)
-        try:
-            yield
-        finally:
-            sys.stderr.flush()
-            os.dup2(terminal.fileno(), 2)

@@ -1,61 +1,22 @@
-"""Reading a model folder, without TensorFlow."""
+"""Reading a model folder. TensorFlow is imported only for an actor that NumPy cannot run."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from agents.envs.actions import ActionLayout
-from agents.envs.observations import ObservationLayout
-from agents.envs.spaces import describe, from_description
+from agents.acting.behaviour import Network
+from agents.acting.policy import Policy
+from agents.deploy.description import COPY_AGAIN, DESCRIPTION_FILE, Description, read_description
+from agents.envs.normalize_wrapper import load_moments
+from agents.envs.normalizer import Normalizer
 from agents.errors import UsageError
-from agents.models.numpy_network import Recipe
-from agents.storage import FORMAT_VERSION, displaced, read_versioned_json
-
-DESCRIPTION_FILE = "model.json"
-COPY_AGAIN = "Copy the whole model folder again, or use another of the run's models."
+from agents.models.h5_reader import H5Model, read_h5
+from agents.models.numpy_network import NumpyNetwork
+from agents.startup import import_tensorflow
+from agents.storage import displaced
 
 PathLike = str | os.PathLike[str]
-
-
-@dataclass(frozen=True)
-class Description:
-    """What model.json says."""
-
-    algorithm: str
-    environment: str
-    step: int
-    max_episode_steps: int | None  # `clip_eplength` at that step
-    observations: ObservationLayout
-    actions: ActionLayout
-    recipe: Recipe | None  # of the actor's NumPy form
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "format_version": FORMAT_VERSION,
-            "algorithm": self.algorithm,
-            "environment": self.environment,
-            "step": self.step,
-            "max_episode_steps": self.max_episode_steps,
-            "observation_space": describe(self.observations.space),
-            "action_space": describe(self.actions.space),
-            "scale_actions": self.actions.scale_actions,
-            "recipe": self.recipe,
-        }
-
-    def check_spaces(self, observation_space: Any, action_space: Any, folder: Path) -> None:
-        """Refuse other spaces. The bounds of observations may differ: the policy ignores them."""
-        for role, saved, given in (
-            ("observation", self.observations.space, observation_space),
-            ("action", self.actions.space, action_space),
-        ):
-            if _essence(saved, role == "action") != _essence(given, role == "action"):
-                raise UsageError(
-                    f"{folder} was saved for the {role} space {saved}, but this environment has "
-                    f"{given}. Use the model with its own environment, {self.environment}."
-                )
 
 
 def find_model(path: PathLike) -> Path:
@@ -73,25 +34,6 @@ def find_model(path: PathLike) -> Path:
     raise UsageError(f"{path} {fault}. Give a run folder or a model folder{example}.")
 
 
-def read_description(folder: Path) -> Description:
-    file = folder / DESCRIPTION_FILE
-    document = read_versioned_json(file, COPY_AGAIN)
-    try:
-        return Description(
-            algorithm=str(document["algorithm"]),
-            environment=str(document["environment"]),
-            step=int(document["step"]),
-            max_episode_steps=document["max_episode_steps"],
-            observations=ObservationLayout(from_description(document["observation_space"])),
-            actions=ActionLayout(
-                from_description(document["action_space"]), document["scale_actions"]
-            ),
-            recipe=document["recipe"],
-        )
-    except (KeyError, TypeError, ValueError, AssertionError) as error:
-        raise UsageError(f"{file} is damaged ({error!r}). {COPY_AGAIN}") from None
-
-
 def read_log_std(folder: Path) -> np.ndarray:
     file = folder / "logstd.npy"
     try:
@@ -104,14 +46,39 @@ def read_log_std(folder: Path) -> np.ndarray:
         ) from None
 
 
-def _essence(space: Any, bounds: bool) -> Any:
-    """A description without dtypes, which differ between versions of one environment."""
+def read_normalizer(folder: Path, description: Description) -> Normalizer:
+    normalizer = Normalizer(description.observations)
+    load_moments(normalizer, folder / "env.npz")
+    return normalizer
 
-    def strip(item: Any) -> Any:
-        if isinstance(item, dict):
-            return {name: strip(value) for name, value in item.items() if name != "dtype"}
-        if isinstance(item, list):
-            return list(map(strip, item))
-        return float(f"{item:.6g}") if isinstance(item, float) else item
 
-    return strip(describe(space, bounds))
+def read_policy(folder: Path) -> Policy | None:
+    """None if only the user's own code knows the actor's layers."""
+    of, actor = read_description(folder), read_h5(folder / "actor.h5")
+    log_std = read_log_std(folder)
+    if not actor.has_architecture and of.recipe is None:
+        return None
+    scaling, blank = read_normalizer(folder, of).scaling, of.observations.allocate(1)
+    try:
+        network = _network(actor, of)
+        shape = network(scaling(blank)).shape
+    except UsageError:
+        raise
+    except (LookupError, TypeError, ValueError):
+        shape = ()
+    if shape != (1, of.actions.score_size):
+        raise UsageError(f"{actor.path} is another model's file. {COPY_AGAIN}")
+    if len(log_std) not in (1, of.actions.log_std_size):
+        raise UsageError(f"{folder / 'logstd.npy'} is another model's file. {COPY_AGAIN}")
+    return Policy(of.observations, of.actions, scaling, network, log_std, of.noise_memory)
+
+
+def _network(actor: H5Model, description: Description) -> Network:
+    if description.recipe is not None:
+        return NumpyNetwork(description.recipe, actor.weights)
+    import_tensorflow()
+    from agents.compiler.program import Program
+    from agents.models.networks import forward
+
+    model = actor.load()
+    return Program(lambda inputs: forward(model, inputs), "/CPU:0", jit_compile=False)

@@ -1,81 +1,70 @@
-"""A model folder's weights and moments, put into an agent."""
+"""Model folders as snapshots."""
 
 import copy
-import logging
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from agents.deploy.folder import DESCRIPTION_FILE, read_description, read_log_std
+from agents.deploy.description import DESCRIPTION_FILE, Description, read_description
+from agents.deploy.folder import read_log_std, read_normalizer, read_policy
+from agents.deploy.snapshot import Snapshot
 from agents.envs.normalize_wrapper import load_moments
 from agents.errors import UsageError
 from agents.models.h5_reader import H5Model, read_h5
 from agents.models.h5_writer import stored_variables
 from agents.models.networks import forward
 
-if TYPE_CHECKING:
-    from agents.agent import Agent
-
-log = logging.getLogger("agents")
-
 _SAME_LAYERS = "Use the hidden_sizes, activation, critic_layer_norm and models of its training."
 
 
-def load_into(agent: "Agent", folder: Path) -> None:
-    """Load all of it, or leave the agent as it was."""
-    # Folders from Keras 2 have only the two networks and the log-std.
-    is_bare = not any((folder / name).exists() for name in (DESCRIPTION_FILE, "env.npz"))
-    normalizer = copy.deepcopy(agent.normalizer)
-    if is_bare:
-        normalizer.restore({**normalizer.state(), "norm_obs": False})
-    else:
-        _check_description(agent, folder)
+def load_actor(folder: Path) -> Snapshot | None:
+    """A snapshot with the actor alone, or None if only the user's own code knows its layers."""
+    description, actor = read_description(folder), read_h5(folder / "actor.h5")
+    if not actor.has_architecture:
+        return None
+    read_policy(folder)  # refuses files that do not belong together
+    normalizer = read_normalizer(folder, description)
+    return Snapshot(description, {"actor": actor.load()}, normalizer, read_log_std(folder))
+
+
+def load_into(own: Snapshot, folder: Path) -> Snapshot:
+    """The folder's snapshot, with its weights put into the networks of `own`."""
+    description, normalizer = replace(own.description, extras={}), copy.deepcopy(own.normalizer)
+    if any((folder / name).exists() for name in (DESCRIPTION_FILE, "env.npz")):
+        description = read_description(folder)
+        _check_description(description, own.description, folder)
         load_moments(normalizer, folder / "env.npz")
-    networks = {
-        name: (network, read_h5(folder / f"{name}.h5"))
-        for name, network in agent.saved_networks().items()
+    else:  # folders from Keras 2 have only the two networks and the log-std
+        normalizer.restore({**normalizer.state(), "norm_obs": False})
+    stored = {
+        name: read_h5(folder / f"{name}.h5")
+        for name in own.networks
         if name in ("actor", "critic") or (folder / f"{name}.h5").exists()
     }
     if (folder / "policy.h5").exists():
         read_h5(folder / "policy.h5")  # damage or code shows now, not when it is shipped
-    log_std = _fitting_log_std(agent, folder)
-    before = agent.get_weights()
-    try:
-        for network, stored in networks.values():
-            _copy_weights(stored, network)
-    except UsageError:
-        agent.set_weights(before)
-        raise
-    agent.log_std_stateless.assign(log_std)
-    if normalizer.norm_obs != agent.normalizer.norm_obs:
-        log.warning(
-            f"Observations are {'' if normalizer.norm_obs else 'not '}normalised from here on, "
-            f"since the model in {folder} was trained that way."
-        )
-    agent.normalizer.restore(normalizer.state())
-
-
-def _check_description(agent: "Agent", folder: Path) -> None:
-    description = read_description(folder)
-    description.check_spaces(agent.observations.space, agent.actions.space, folder)
-    if description.actions.scale_actions != agent.actions.scale_actions:
+    log_std = read_log_std(folder)
+    if len(log_std) not in (1, len(own.log_std)):
         raise UsageError(
-            f"{folder} was trained with scale_actions={description.actions.scale_actions}. "
-            "Set that in this config too."
+            f"{folder / 'logstd.npy'} holds {len(log_std)} values, and this agent has "
+            f"{len(own.log_std)}. Use the environment and the shared_log_std of its training."
         )
+    for name, model in stored.items():
+        _copy_weights(model, own.networks[name])
+    networks = {name: own.networks[name] for name in stored}
+    return Snapshot(description, networks, normalizer, np.broadcast_to(log_std, own.log_std.shape))
 
 
-def _fitting_log_std(agent: "Agent", folder: Path) -> np.ndarray:
-    log_std, shape = read_log_std(folder), tuple(agent.log_std_stateless.shape)
-    if len(log_std) != 1 and log_std.shape != shape:
-        raise UsageError(
-            f"{folder / 'logstd.npy'} holds {len(log_std)} values, and this agent has {shape[0]}. "
-            "Use the environment and the shared_log_std that it was trained with."
-        )
-    return np.broadcast_to(log_std, shape)
+def _check_description(saved: Description, own: Description, folder: Path) -> None:
+    saved.check_spaces(own.observations.space, own.actions.space, folder)
+    before, now = saved.to_json(), own.to_json()
+    for name in ("scale_actions", "heads"):
+        if before[name] != now[name]:
+            raise UsageError(f"{folder} was trained with {name}={before[name]}. Set that here too.")
 
 
 def _copy_weights(stored: H5Model, network: keras.Model) -> None:

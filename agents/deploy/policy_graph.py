@@ -10,8 +10,7 @@ import numpy as np
 import tensorflow as tf
 from gymnasium import spaces
 
-from agents.deploy.policy_model import score_columns
-from agents.envs.actions import ActionLayout
+from agents.acting.actions import ActionLayout
 from agents.envs.normalizer import Scaling
 from agents.envs.observations import Leaf, ObservationLayout
 from agents.envs.spaces import choices
@@ -53,7 +52,8 @@ def policy_graph(
             flat = [_flat(given[leaf.name], leaf) for leaf in observations.readings]
             raw.insert(0, tf.reshape(tf.concat(flat, 1), (-1, *observations.readings_shape)))
         parts = [_scaled(x, *part) for x, part in zip(raw, scaling.parts, strict=True)]
-        return _applied(tf.cast(forward(actor, parts), tf.float32), actions)
+        scores = tf.cast(forward(actor, parts), tf.float32)
+        return _applied(actions.outputs_in_graph(scores), actions)
 
     specs = [
         tf.TensorSpec(
@@ -88,9 +88,9 @@ def _scaled(x: tf.Tensor, center: np.ndarray, scale: np.ndarray, limit: np.ndarr
     return tf.clip_by_value(x, -float(limit), float(limit)) if np.isfinite(limit) else x
 
 
-def _applied(scores: tf.Tensor, layout: ActionLayout) -> tf.Tensor:
-    if not len(layout.continuous_scores):
-        return scores
-    scale, shift, low, high = score_columns(layout).astype(np.float32)
-    x = tf.minimum(tf.maximum(scores * scale + shift, low), high)
+def _applied(outputs: tf.Tensor, layout: ActionLayout) -> tf.Tensor:
+    if not len(layout.continuous_columns):
+        return outputs
+    scale, shift, low, high = layout.output_bounds().astype(np.float32)
+    x = tf.minimum(tf.maximum(outputs * scale + shift, low), high)
     return tf.reshape(x, (-1, *layout.space.shape)) if isinstance(layout.space, spaces.Box) else x

@@ -9,19 +9,11 @@ import numpy as np
 from gymnasium import spaces
 from keras import layers
 
-from agents.envs.actions import ActionLayout
+from agents.acting.actions import ActionLayout
 from agents.envs.normalizer import Scaling
 from agents.envs.observations import Leaf, ObservationLayout
 from agents.envs.spaces import choices
 from agents.models.networks import forward
-
-
-def score_columns(layout: ActionLayout) -> np.ndarray:
-    """The scale, shift, low and high of each score, `[4, K]`. Only continuous ones change."""
-    columns = np.tile([[1.0], [0.0], [-1e30], [1e30]], layout.score_size)
-    own = np.array([layout.scale, layout.shift, layout.low, layout.high])
-    columns[:, layout.continuous_scores] = own[:, layout.continuous_actions]
-    return columns
 
 
 class PolicyModel:
@@ -52,7 +44,7 @@ class PolicyModel:
         ]
         if observations.readings:
             parts.insert(0, self._readings(inputs, observations, float(scaling.parts[0].limit)))
-        output = self._actions(forward(actor, parts), actions)
+        output = self._applied(actions.outputs_as_layers(forward(actor, parts)), actions)
         is_nested = isinstance(observations.space, spaces.Dict | spaces.Tuple)
         if isinstance(observations.space, spaces.Tuple):
             self.model = keras.Model(list(inputs.values()), output, name="policy")
@@ -113,11 +105,11 @@ class PolicyModel:
             side.set_weights([sign * owner, 1 - sign * options])
         return self._layer(layers.Minimum, dtype=self._precision)(sides)
 
-    def _actions(self, scores: Any, layout: ActionLayout) -> Any:
-        if not len(layout.continuous_scores):
-            return scores
-        scale, shift, low, high = score_columns(layout).tolist()
-        x = self._clip(self._layer(layers.Rescaling, scale, shift)(scores), low, high)
+    def _applied(self, outputs: Any, layout: ActionLayout) -> Any:
+        if not len(layout.continuous_columns):
+            return outputs
+        scale, shift, low, high = layout.output_bounds().tolist()
+        x = self._clip(self._layer(layers.Rescaling, scale, shift)(outputs), low, high)
         if isinstance(layout.space, spaces.Box) and len(layout.space.shape) != 1:
             x = self._layer(layers.Reshape, layout.space.shape)(x)
         return x

@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from agents.envs.actions import ActionLayout
+from agents.envs.flat_actions import FlatActions
 from agents.envs.observations import ObservationLayout, Parts
 from agents.errors import AgentsError, RunError, UsageError, summary
 
@@ -35,9 +35,9 @@ def checked_step(
     return layout.encode(observation), reward, cost, bool(terminated), bool(truncated), info
 
 
-def check_reports_cost(env: gymnasium.Env[Any, Any], actions: ActionLayout, name: str) -> None:
+def check_reports_cost(env: gymnasium.Env[Any, Any], actions: FlatActions, name: str) -> None:
     """Take one step in the middle of the action space, and refuse it if it has no cost."""
-    middle = actions.to_env(actions.choose(np.zeros((1, actions.score_size), np.float32)))[0]
+    middle = actions.to_env(np.zeros((1, actions.action_size), np.float32))[0]
     try:
         checked_reset(env, 0)
         info = env.step(middle)[4]

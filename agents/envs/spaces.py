@@ -47,16 +47,16 @@ def choices(space: spaces.Discrete[Any] | spaces.MultiDiscrete[Any]) -> tuple[An
     return np.ravel(space.start).astype(np.int64), np.ravel(counts).astype(np.int64)
 
 
-def describe(space: Any, bounds: bool = True) -> dict[str, Any]:
+def describe(space: Any) -> dict[str, Any]:
     """A space as strict JSON. Infinite bounds are the strings 'inf' and '-inf'."""
     if isinstance(space, spaces.Dict):
-        pairs = [[name, describe(child, bounds)] for name, child in space.items()]
+        pairs = [[name, describe(child)] for name, child in space.items()]
         return {"type": "Dict", "spaces": pairs}
     if isinstance(space, spaces.Tuple):
-        return {"type": "Tuple", "spaces": [describe(child, bounds) for child in space.spaces]}
+        return {"type": "Tuple", "spaces": [describe(child) for child in space.spaces]}
     kind = next(kind.__name__ for kind in _LEAVES if isinstance(space, kind))
     common = {"type": kind, "shape": list(map(int, space.shape)), "dtype": space.dtype.name}
-    if kind == "Box" and bounds:
+    if kind == "Box":
         return {**common, "low": _bound(space.low), "high": _bound(space.high)}
     if kind in ("Discrete", "MultiDiscrete"):
         start, counts = choices(space)
@@ -97,3 +97,22 @@ def _bound(bound: np.ndarray) -> list[Any]:
 
 def _number(item: Any) -> Any:
     return float(item) if isinstance(item, str) else item
+
+
+def mismatch(role: str, saved: dict[str, Any], space: Space[Any]) -> str:
+    """How a space differs from a saved description in a way that a policy would feel, or ''.
+
+    Dtypes differ between versions of one environment, and a policy ignores observations' bounds.
+    """
+    ignored = {"dtype"} if role == "action" else {"dtype", "low", "high"}
+
+    def essence(item: Any) -> Any:
+        if isinstance(item, dict):
+            return {name: essence(value) for name, value in item.items() if name not in ignored}
+        if isinstance(item, list | tuple):
+            return list(map(essence, item))
+        return float(f"{item:.6g}") if isinstance(item, float) else item
+
+    if essence(saved) == essence(describe(space)):
+        return ""
+    return f"the {role} space {from_description(saved)}, but this environment has {space}"

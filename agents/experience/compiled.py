@@ -1,5 +1,6 @@
 """Rollouts of compiled environments, each one call of one XLA program."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import keras
@@ -7,11 +8,13 @@ import numpy as np
 import tensorflow as tf
 from gymnasium import spaces
 
+from agents.acting.behaviour import acting_in_graph, blank_memory
+from agents.compiler.loops import scan
+from agents.compiler.program import Program
 from agents.envs.compiled import CompiledEnv
 from agents.errors import AgentsError, RunError, UsageError, summary
 from agents.experience.host import EnvSetup
 from agents.experience.transitions import Request, Rollout, Transitions
-from agents.maths.program import Program, scan
 from agents.models.networks import forward
 from agents.seeding import Stream, derive_seed
 from agents.storage import State, in_order, numbered
@@ -23,7 +26,7 @@ class _Episodes(NamedTuple):
     state: Any
     length: Any  # the agent's own steps
     head_start: Any  # random actions before those; the environment's time limit counts them
-    noise: Any
+    memory: Any
 
 
 def can_compile(setup: EnvSetup) -> bool:
@@ -61,16 +64,15 @@ class CompiledCollector:
             raise self._unusable(error) from error
 
     def collect(self, request: Request) -> Rollout:
-        setup, exploration = self._setup, request.exploration
+        setup = self._setup
         shape = (request.steps_per_env, setup.num_envs)
-        noise = request.draw(setup.actions, shape[0] * shape[1], setup.seed).reshape(*shape, -1)
+        noise = request.draw(shape[0] * shape[1], setup.seed).reshape(*shape, -1)
         seed = derive_seed(setup.seed, Stream.RESET, request.stream, request.step)
         try:
             self._episodes, transitions = self.program(
                 self._episodes,
                 noise,
-                np.array(np.broadcast_arrays(*request.scaling.parts[0])),
-                np.array([exploration.memory, not exploration.uniform], np.float32),
+                request.behaviour.graph_arguments(),
                 np.array([seed, request.max_episode_steps], np.int32),
             )
         except AgentsError:
@@ -89,11 +91,11 @@ class CompiledCollector:
         pass
 
     def _rollout(
-        self, episodes: _Episodes, noise: tf.Tensor, scaling: Any, shares: Any, integers: Any
+        self, episodes: _Episodes, noise: tf.Tensor, arguments: Any, integers: Any
     ) -> tuple[_Episodes, Transitions]:
         # Scalars travel in small arrays, since each argument costs as much as ten steps.
-        center, scale, limit = tf.unstack(scaling)
-        (memory, actor_share), (seed, max_length) = tf.unstack(shares), tf.unstack(integers)
+        seed, max_length = tf.unstack(integers)
+        act = acting_in_graph(self._setup.actions, partial(forward, self._actor), arguments)
         steps, count = noise.shape[:2]
         # One draw of all the resets is much quicker than a draw at every step.
         fresh = tf.nest.map_structure(
@@ -103,18 +105,13 @@ class CompiledCollector:
 
         def advance(now: _Episodes, time: tf.Tensor) -> tuple[_Episodes, Transitions]:
             observation = self._observe(now.state)
-            scaled = (tf.cast(observation, center.dtype) - center) * scale
-            scores = forward(
-                self._actor, [tf.cast(tf.clip_by_value(scaled, -limit, limit), "float32")]
-            )
-            shake = tf.gather(noise, time) + actor_share * memory * now.noise
-            action = self._choose(actor_share * scores + shake)
+            action, memory = act((observation,), now.memory, tf.gather(noise, time))
             step = self._env.step(now.state, self._applied(action), tf.stack([seed, time]))
             reward, terminated = (
                 tf.reshape(step.reward, [count]),
                 tf.reshape(step.terminated, [count]),
             )
-            after = _Episodes(step.state, now.length + 1, now.head_start, actor_share * shake)
+            after = _Episodes(step.state, now.length + 1, now.head_start, memory)
             truncated = after.length >= max_length
             if self._env.max_episode_steps:
                 truncated |= after.length + after.head_start >= self._env.max_episode_steps
@@ -136,7 +133,7 @@ class CompiledCollector:
 
     def _begin(self, count: int, seed: tf.Tensor) -> _Episodes:
         state, zeros = self._env.reset(count, seed), tf.zeros(count, tf.int32)
-        noise_shape = (count, self._setup.actions.score_size)
+        actions = self._setup.actions
         head_start, most = zeros, self._setup.random_start_actions
         if most:
             most = min(most, (self._env.max_episode_steps or most + 1) - 1)
@@ -144,13 +141,16 @@ class CompiledCollector:
 
             def wander(index: tf.Tensor, state: Any, taken: tf.Tensor) -> Any:
                 seeds = tf.random.split(tf.random.fold_in(seed, index))
-                action = self._choose(tf.random.stateless_uniform(noise_shape, seeds[0], -1, 1))
+                scores = tf.random.stateless_uniform((count, actions.width), seeds[0], -1, 1)
+                action = actions.standard.choose_in_graph(scores)
                 step = self._env.step(state, self._applied(action), seeds[1])
                 moves = (index < wanted) & ~tf.cast(step.terminated, tf.bool)
                 return index + 1, _select(moves, step.state, state), taken + tf.cast(moves, "int32")
 
             _, state, head_start = tf.while_loop(lambda i, *_: i < most, wander, (0, state, zeros))
-        return _Episodes(state, zeros, head_start, tf.zeros(noise_shape))
+        return _Episodes(
+            state, zeros, head_start, tf.zeros((count, blank_memory(actions, 0).shape[1]))
+        )
 
     def _observe(self, state: Any) -> tf.Tensor:
         """The one part of a Box's observations."""
@@ -161,11 +161,6 @@ class CompiledCollector:
         if leaf.channels_first:
             observation = tf.transpose(observation, (0, 2, 3, 1))
         return tf.cast(tf.reshape(observation, (-1, *layout.shapes[0])), layout.dtypes[0])
-
-    def _choose(self, scores: tf.Tensor) -> tf.Tensor:
-        if self._setup.actions.is_continuous:
-            return scores
-        return tf.cast(tf.argmax(scores, axis=1, output_type=tf.int32), tf.float32)[:, None]
 
     def _applied(self, action: tf.Tensor) -> tf.Tensor:
         layout: Any = self._setup.actions

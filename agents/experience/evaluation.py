@@ -1,13 +1,14 @@
 """Whole episodes of a policy, on an environment of their own."""
 
+import functools
 import logging
 import math
-from collections.abc import Callable
 from typing import Any
 
 import gymnasium
 import numpy as np
 
+from agents.acting.policy import Policy
 from agents.envs.checked import checked_reset, failure, finite_number
 from agents.experience.episodes import Totals
 from agents.seeding import Stream, derive_seed
@@ -18,22 +19,25 @@ DEFAULT_MAX_STEPS = 10_000
 
 
 def play(
-    policy: Callable[[Any], Any],
+    policy: Policy,
     env: gymnasium.Env[Any, Any],
     episodes: int,
     seed: int,
     max_steps: int | None = None,
+    rng: np.random.Generator | None = None,
 ) -> Totals:
-    """Raw totals of each episode. Without `max_steps` or a time limit, a default cap holds."""
+    """Raw totals of each episode. With `rng`, the policy acts with the noise of training."""
+    act = policy if rng is None else functools.partial(policy.sample, rng=rng)
     cap = max_steps or getattr(env.spec, "max_episode_steps", None) or DEFAULT_MAX_STEPS
     totals, capped = np.zeros((episodes, 3)), 0
     for episode, total in enumerate(totals):
         earned, length, spent, ended = 0.0, 0, 0.0, False
         try:
             observation = checked_reset(env, derive_seed(seed, Stream.EVALUATION, episode))
+            policy.reset()
             while not ended and length < cap:
                 length += 1
-                observation, reward, terminated, truncated, info = env.step(policy(observation))
+                observation, reward, terminated, truncated, info = env.step(act(observation))
                 earned += finite_number("reward", reward)
                 spent += finite_number("cost", info["cost"]) if "cost" in info else math.nan
                 ended = bool(terminated or truncated)

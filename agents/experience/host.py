@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from agents.envs.actions import ActionLayout
+from agents.acting.actions import ActionLayout
+from agents.acting.behaviour import blank_memory
 from agents.envs.checked import checked_step, failure, numbers_in
 from agents.envs.observations import ObservationLayout, Parts
 from agents.envs.source import EnvSource
 from agents.errors import UsageError
-from agents.experience.replayable import ReplayableEnv
+from agents.experience.resumable_env import ResumableEnv
 from agents.experience.transitions import Request, Rollout, Transitions
 from agents.storage import State
 
@@ -35,9 +36,9 @@ class HostCollector:
 
     def __init__(self, setup: EnvSetup, indices: Sequence[int]) -> None:
         self._setup, self._indices = setup, indices
-        self._envs: list[ReplayableEnv] = []
+        self._envs: list[ResumableEnv] = []
         self._current = setup.observations.allocate(len(indices))
-        self._noise = np.zeros((len(indices), setup.actions.score_size), np.float32)
+        self._memory = blank_memory(setup.actions, len(indices))
 
     def open(self, state: State | None) -> list[int]:
         lost = []
@@ -47,7 +48,7 @@ class HostCollector:
                 if state is None:
                     self._begin(slot)
                 elif parts := self._envs[slot].replay(state[str(index)]):
-                    self._begin(slot, parts, state[str(index)]["noise"])
+                    self._begin(slot, parts, state[str(index)]["memory"])
                 else:
                     self._begin(slot)
                     lost.append(index)
@@ -64,9 +65,9 @@ class HostCollector:
 
     def collect(self, request: Request) -> Rollout:
         setup, envs, current = self._setup, self._envs, self._current
-        layout, actions, network = setup.observations, setup.actions, request.network
-        steps, exploration = request.steps_per_env, request.exploration
-        noise = np.stack([request.draw(actions, steps, setup.seed, i) for i in self._indices], 1)
+        layout, actions, act = setup.observations, setup.actions, request.behaviour.act
+        steps = request.steps_per_env
+        noise = np.stack([request.draw(steps, setup.seed, index) for index in self._indices], 1)
         shape = (steps, len(envs))
         observation, next_observation = layout.allocate(*shape), layout.allocate(*shape)
         action = np.empty((*shape, actions.action_size), np.float32)
@@ -75,13 +76,8 @@ class HostCollector:
         for time in range(steps):
             for stored, part in zip(observation, current, strict=False):
                 stored[time] = part
-            scores = noise[time]
-            if not exploration.uniform:
-                assert network is not None
-                if exploration.memory:
-                    scores = self._noise = scores + np.float32(exploration.memory) * self._noise
-                scores = scores + network(request.scaling(current))
-            action[time] = chosen = actions.choose(scores)
+            chosen, self._memory = act(current, self._memory, noise[time])
+            action[time] = chosen
             applied = actions.to_env(chosen)
             for slot, env in enumerate(envs):
                 try:
@@ -112,7 +108,7 @@ class HostCollector:
         return {
             str(env.index): {
                 **env.state(tuple(part[slot].copy() for part in self._current)),
-                "noise": self._noise[slot].copy(),
+                "memory": self._memory[slot].copy(),
             }
             for slot, env in enumerate(self._envs)
         }
@@ -121,7 +117,7 @@ class HostCollector:
         while self._envs:
             self._envs.pop().env.close()
 
-    def _make(self, index: int) -> ReplayableEnv:
+    def _make(self, index: int) -> ResumableEnv:
         setup = self._setup
         env = setup.source.make_in_window() if setup.render and index == 0 else setup.source.make()
         if any(env.unwrapped is other.env.unwrapped for other in self._envs):
@@ -129,11 +125,11 @@ class HostCollector:
                 f"{setup.source.name} gives the same object on every call. "
                 "It must make a new environment each time."
             )
-        return ReplayableEnv(
+        return ResumableEnv(
             env, setup.observations, setup.actions, setup.seed, index, setup.random_start_actions
         )
 
-    def _begin(self, slot: int, parts: Parts = (), noise: np.ndarray | float = 0.0) -> None:
+    def _begin(self, slot: int, parts: Parts = (), memory: np.ndarray | float = 0.0) -> None:
         for now, part in zip(self._current, parts or self._envs[slot].next_episode(), strict=True):
             now[slot] = part
-        self._noise[slot] = noise
+        self._memory[slot] = memory

@@ -1,14 +1,12 @@
 """What a collector is asked for, and what it gives."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from agents.envs.actions import ActionLayout
-from agents.envs.normalizer import Scaling
-from agents.envs.observations import Parts
+from agents.acting.behaviour import Behaviour
+from agents.acting.behaviour import Exploration as Exploration
 from agents.seeding import Stream, generator
 from agents.storage import State
 
@@ -35,32 +33,18 @@ class Rollout(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Exploration:
-    """The noise on an actor's scores. Choices and switches are sampled from their logits."""
-
-    std: Any  # of the Gaussian on continuous scores: a number, or one for each dimension
-    memory: float = 0.0  # the share of the last step's noise that is kept within an episode
-    uniform: bool = False  # ignore the actor, and act uniformly at random
-
-
-@dataclass(frozen=True)
 class Request:
     """Everything that decides one rollout, apart from the environments' own state."""
 
     step: int  # of the run, when the rollout starts
     steps_per_env: int
     max_episode_steps: int
-    scaling: Scaling
-    exploration: Exploration
+    behaviour: Behaviour
     stream: Stream = Stream.EXPLORATION
-    network: Callable[[Parts], np.ndarray] | None = None  # a compiled rollout has the actor inside
 
-    def draw(self, actions: ActionLayout, count: int, seed: int, *position: int) -> np.ndarray:
-        """Fresh noise `[count, K]`, or the whole scores if exploration is uniform."""
-        rng = generator(seed, self.stream, self.step, *position)
-        if self.exploration.uniform:
-            return actions.draw_uniform(rng, count)
-        return actions.draw_noise(rng, count, self.exploration.std)
+    def draw(self, count: int, seed: int, *position: int) -> np.ndarray:
+        """The noise for `count` actions."""
+        return self.behaviour.draw(generator(seed, self.stream, self.step, *position), count)
 
     def place(self, time: int, index: int, num_envs: int) -> str:
         """For messages: which environment, and when."""

@@ -1,1 +1,1 @@
-"""Pure tensor functions, and the compiler that turns them into XLA programs."""
+"""Pure functions of tensors."""

@@ -9,7 +9,7 @@ from agents.maths.trust_region import Product, natural_step
 _DIRECTIONS = 257
 
 
-class Aim(NamedTuple):
+class Goal(NamedTuple):
     """What one update is after."""
 
     weights: Any  # (u, w): it descends −u Q + w Qc
@@ -40,7 +40,7 @@ def loss_weights(budget: float, beta: float, beta_thres: float) -> tuple[float, 
 
 
 def barrier_step(
-    gradients: tf.Tensor, product: Product, max_kl: tf.Tensor, iterations: int, aim: Aim
+    gradients: tf.Tensor, product: Product, max_kl: tf.Tensor, iterations: int, goal: Goal
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """The trust-region step for the gradients `[2, P]` of Q and Qc, and the (u, w) that it follows.
 
@@ -53,19 +53,21 @@ def barrier_step(
     curvature = tf.matmul(steps, tf.stack([product(x) for x in tf.unstack(steps)]), False, True)
 
     share = tf.linspace(0.0, 1.0, _DIRECTIONS)
-    given = tf.math.divide_no_nan(aim.weights * gains, tf.reduce_sum(aim.weights * gains))
-    mixes = tf.where(aim.beta > 0, tf.stack([1 - share, share], axis=1), given)
+    given = tf.math.divide_no_nan(goal.weights * gains, tf.reduce_sum(goal.weights * gains))
+    mixes = tf.where(goal.beta > 0, tf.stack([1 - share, share], axis=1), given)
     kl = tf.reduce_sum(mixes @ curvature * mixes, axis=1, keepdims=True) / 2
     # Where the two steps cancel, what is left is rounding error, and is not stretched to the edge.
     mixes *= tf.sqrt(tf.math.divide_no_nan(max_kl, tf.maximum(kl, 1e-4 * max_kl)))
 
     gain, rise = tf.unstack(mixes @ tf.matmul(steps, gradients, False, True), axis=1)
-    is_inside = rise < aim.budget
-    objective = tf.where(is_inside, gain + aim.beta * tf.math.log(aim.budget - rise), -float("inf"))
+    is_inside = rise < goal.budget
+    objective = tf.where(
+        is_inside, gain + goal.beta * tf.math.log(goal.budget - rise), -float("inf")
+    )
     best = tf.argmax(objective, output_type=tf.int32)
     # Not mixes[...]: XLA would want that index when it compiles, and so compile on every call.
     mix = tf.gather(mixes, tf.where(tf.reduce_any(is_inside), best, _DIRECTIONS - 1))
     weights = tf.math.divide_no_nan(mix, gains)
     weights = tf.math.divide_no_nan(weights, tf.where(weights[0] > 0, weights[0], weights[1]))
     step = tf.linalg.matvec(steps, mix, transpose_a=True)
-    return step, tf.where(aim.beta > 0, weights, aim.weights)
+    return step, tf.where(goal.beta > 0, weights, goal.weights)

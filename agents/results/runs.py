@@ -11,7 +11,7 @@ import numpy as np
 
 from agents.config.record import restore_value
 from agents.errors import UsageError
-from agents.results.progress_file import read_progress
+from agents.training.progress_file import read_progress
 from agents.training.run_folder import ABOUT_THE_RUN, CONFIG_FILE, PROGRESS_FILE, read_config
 
 log = logging.getLogger("agents")

@@ -12,9 +12,9 @@ _VALUES_AT_ONCE = 2_000_000
 
 def iqm(scores: ArrayLike, axis: int = -1) -> Any:
     """The mean without the lowest and the highest quarter, each rounded down to whole seeds."""
-    ordered = np.moveaxis(np.sort(scores, axis), axis, -1)
-    count = ordered.shape[-1]
-    return ordered[..., count // 4 : count - count // 4].mean(-1)
+    from scipy.stats import trim_mean  # a second's import, which `--help` does not need
+
+    return trim_mean(scores, 0.25, axis)
 
 
 def interval(
@@ -24,7 +24,7 @@ def interval(
     ordered = np.sort(scores)
     if ordered.shape[-1] < FEWEST_FOR_INTERVAL:
         return None, None
-    from scipy.stats import bootstrap  # a second's import, which `--help` does not need
+    from scipy.stats import bootstrap
 
     low, high = bootstrap(
         (ordered,),

@@ -2,7 +2,7 @@
 
 import math
 
-from agents.experience.cost_ledger import CostEstimate
+from agents.safety.cost_ledger import CostEstimate
 from agents.storage import State
 
 PATIENCE = 2  # iterations over the limit: one step that went over, and one recovery that failed

@@ -2,19 +2,12 @@
 
 import logging
 from pathlib import Path
-from typing import Any
 
-import keras
-import numpy as np
-
-from agents.errors import UsageError, diverged
+from agents.errors import UsageError
 from agents.storage import (
     FORMAT_VERSION,
     State,
-    Stateful,
     check_version,
-    in_order,
-    numbered,
     read_state,
     replacing,
     write_state,
@@ -24,40 +17,6 @@ from agents.training.run_folder import CHECKPOINTS, saved_checkpoints
 log = logging.getLogger("agents")
 
 KEPT = 2
-
-
-def capture(agent: Any) -> State:
-    """The state of each public attribute that is a model, optimiser, variable or `Stateful`."""
-    state = {}
-    for name, part in _parts(agent).items():
-        if isinstance(part, Stateful):
-            state[name] = part.state()
-        else:
-            values = [variable.numpy() for variable in _variables(part)]
-            if not all(np.isfinite(value).all() for value in values):
-                raise diverged(f"A weight of {name}", agent.step)
-            state[name] = numbered(values)
-    return state
-
-
-def restore(agent: Any, state: State) -> None:
-    """The inverse of `capture`."""
-    for name, part in _parts(agent).items():
-        try:
-            if isinstance(part, Stateful):
-                part.restore(state[name])
-                continue
-            for variable, value in zip(
-                _variables(part), in_order(state.get(name, {})), strict=True
-            ):
-                if tuple(variable.shape) != value.shape:
-                    raise ValueError(f"it has shape {value.shape}, not {tuple(variable.shape)}")
-                variable.assign(value)
-        except (KeyError, ValueError) as error:
-            raise UsageError(
-                f"The checkpoint's {name} does not fit this config ({error}). Resume with the "
-                "environment, networks and sizes that the run began with."
-            ) from None
 
 
 def save_checkpoint(run: Path, step: int, state: State) -> None:
@@ -91,19 +50,12 @@ def read_latest(run: Path) -> State:
         if "format_version" not in state:
             raise UsageError(f"{path} is not a checkpoint. {fix}")
         check_version(int(state["format_version"]), path)
-        return state
+        return _from_version_1(state) if state["format_version"] == 1 else state
 
 
-def _parts(agent: Any) -> dict[str, Any]:
-    kinds = (keras.Layer, keras.Optimizer, keras.Variable, Stateful)
-    return {
-        name: part
-        for name, part in vars(agent).items()
-        if not name.startswith("_") and isinstance(part, kinds)
-    }
-
-
-def _variables(part: Any) -> list[Any]:
-    if isinstance(part, keras.Variable):
-        return [part]
-    return part.weights if isinstance(part, keras.Layer) else part.variables
+def _from_version_1(state: State) -> State:
+    state["rollouts"] = state.pop("supply", {})
+    for env in state["rollouts"].get("collector", {}).values():
+        if isinstance(env, dict) and "noise" in env:
+            env["memory"] = env.pop("noise")
+    return state

@@ -1,28 +1,24 @@
 """What a run prints."""
 
-import shlex
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from keras.callbacks import Callback
 from tqdm import tqdm
 
-from agents.training.callback import AgentCallback
 from agents.training.progress import Logs
 
-if TYPE_CHECKING:
-    from agents.agent import Agent
 
-
-class ProgressBar(AgentCallback):
+class ProgressBar(Callback):
     """Says where the run trains, and then shows return and speed."""
 
     _bar: Any = None
 
     def on_train_begin(self, logs: Logs) -> None:
-        agent = self.agent
+        agent = self.model
         print(
             f"{type(agent).__name__} on {agent.source.name}, seed {agent.config.seed}, "
-            f"device {agent.device.strip('/')}. {agent.supply.description}",
+            f"device {agent.device.strip('/')}. {agent.rollouts.description}",
             file=sys.stderr,
         )
         self._bar = tqdm(
@@ -43,22 +39,3 @@ class ProgressBar(AgentCallback):
     def close(self) -> None:
         if self._bar is not None:
             self._bar.close()
-
-
-def closing_lines(agent: "Agent") -> list[str]:
-    """The score, and where to find the results."""
-    recent = agent.supply.episodes.recent
-    score, _, cost = recent.means()
-    lines = [f"No episode has ended in {agent.step:,} steps. clip_eplength cuts long ones."]
-    if score is not None:
-        lines = [
-            f"Score: {score:.1f}{'' if cost is None else f', at a cost of {cost:.1f}'} "
-            f"(the mean return of the last {len(recent.returns)} training episodes, "
-            f"after {agent.step:,} steps)"
-        ]
-    lines += agent.closing_remarks()
-    if agent.run_dir and agent.config.save_models:
-        lines.append(f"Model: {agent.run_dir / 'models' / 'last'}")
-    if agent.run_dir:
-        lines.append(f"Curves: tensorboard --logdir {shlex.quote(str(agent.run_dir))}")
-    return lines

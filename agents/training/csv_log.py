@@ -4,14 +4,15 @@ import csv
 import io
 from pathlib import Path
 
+from keras.callbacks import Callback
+
 from agents.errors import UsageError
 from agents.storage import replacing
-from agents.training.callback import AgentCallback
 from agents.training.progress import Logs
 from agents.training.run_folder import PROGRESS_FILE
 
 
-class ProgressCsv(AgentCallback):
+class ProgressCsv(Callback):
     """Appends a row an iteration, after dropping any that lie past the step it starts from."""
 
     def __init__(self, folder: Path, step: int) -> None:
@@ -23,7 +24,7 @@ class ProgressCsv(AgentCallback):
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         if not logs.keys() <= set(self._columns):
-            self._rewrite(self.agent.step, list(logs))
+            self._rewrite(self.model.step, list(logs))
         assert self._file is not None
         csv.writer(self._file).writerow([logs.get(column) for column in self._columns])
         self._file.flush()

@@ -1,27 +1,25 @@
 """Periodic evaluation during training."""
 
-from typing import TYPE_CHECKING
+from keras.callbacks import Callback
 
+from agents.config import AgentConfig
+from agents.envs.source import EnvSource
 from agents.experience.evaluation import play
 from agents.seeding import Stream, derive_seed
-from agents.training.callback import AgentCallback
 from agents.training.progress import Logs
-
-if TYPE_CHECKING:
-    from agents.agent import Agent
 
 _COLUMNS = ("eval_return", "eval_length", "eval_cost")
 
 
-class Evaluation(AgentCallback):
+class Evaluation(Callback):
     """Adds the `eval_*` columns. Every evaluation plays the same episodes, so they compare."""
 
-    def __init__(self, agent: "Agent") -> None:
+    def __init__(self, config: AgentConfig, source: EnvSource) -> None:
         super().__init__()
-        self._env = agent.source.make() if agent.config.eval_interval else None
+        self._env = source.make() if config.eval_interval else None
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
-        agent, config = self.agent, self.agent.config
+        agent, config = self.model, self.model.config
         if self._env is None:
             return
         logs |= dict.fromkeys(_COLUMNS)

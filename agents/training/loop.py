@@ -3,49 +3,62 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
-import keras
 import numpy as np
 
+from agents.acting.behaviour import Exploration
+from agents.config import AgentConfig
 from agents.errors import diverged
-from agents.training.progress import Logs
+from agents.experience.episodes import Episodes
+from agents.experience.rollouts import Rollouts
+from agents.experience.transitions import Transitions
+from agents.training.progress import Logs, Progress
 
-if TYPE_CHECKING:
-    from agents.agent import Agent
+
+class Algorithm(NamedTuple):
+    """What the loop calls. `Agent` describes each."""
+
+    exploration: Callable[[dict[str, Any]], Exploration]
+    update: Callable[[Transitions, dict[str, Any]], dict[str, Any]]
+    merge_moments: Callable[[Transitions], None]
+    check_weights: Callable[[], None]
 
 
 def train(
-    agent: "Agent", callbacks: Sequence[keras.callbacks.Callback], interrupted: Callable[[], bool]
+    config: AgentConfig,
+    progress: Progress,
+    rollouts: Rollouts,
+    algorithm: Algorithm,
+    callbacks: Sequence[Any],
+    is_stopped: Callable[[], bool],
 ) -> None:
-    """Collect and update until `total_steps`, `stop_training` or `interrupted()`."""
-    config, progress, supply = agent.config, agent.progress, agent.supply
+    """Collect and update until `total_steps` or `is_stopped()`."""
 
+    # Keras' CallbackList would sort the columns, and turn counts such as `step` into floats.
     def notify(event: str, *arguments: Any) -> None:
         for callback in callbacks:
             getattr(callback, event)(*arguments)
 
     size = config.steps_per_env * config.num_envs
     epochs = progress.iteration + math.ceil((config.total_steps - progress.step) / size)
-    notify("set_model", agent)
     notify("set_params", {"epochs": epochs, "steps": 1, "verbose": 0})
-    agent.stop_training = False
     logs: Logs = {}
     notify("on_train_begin", logs)
     clock = time.perf_counter()
-    while progress.step < config.total_steps and not (agent.stop_training or interrupted()):
+    while progress.step < config.total_steps and not is_stopped():
         notify("on_epoch_begin", progress.iteration, {})
         settings = config.settings_at(progress.step)
-        if progress.step == 0 and agent.normalizer.needs_priming:
-            supply.prime(agent.exploration(settings), settings)
-        transitions = supply.collect(progress.step, agent.exploration(settings), settings)
-        logs = _first_columns(agent, size)
+        if progress.step == 0:
+            rollouts.prime(algorithm.exploration(settings), settings)
+        transitions = rollouts.collect(progress.step, algorithm.exploration(settings), settings)
+        logs = _first_columns(progress, rollouts.episodes, size)
 
         # The weights are still those that earned these episodes.
         notify("on_train_batch_begin", 0, logs)
-        figures = agent.update(transitions, settings)
+        figures = algorithm.update(transitions, settings)
         logs |= _scalars(figures, progress.step + size)
-        agent.merge_moments(transitions)
+        algorithm.merge_moments(transitions)
         notify("on_train_batch_end", 0, logs)
 
         seconds = time.perf_counter() - clock
@@ -56,16 +69,15 @@ def train(
         progress.histograms = {tag: x for tag, x in figures.items() if np.ndim(x)}
         logs |= {"steps_per_second": size / seconds, "wall_seconds": progress.wall_seconds}
         notify("on_epoch_end", progress.iteration - 1, logs)
-    agent.checked_weights()
+    algorithm.check_weights()
     notify("on_train_end", logs)
 
 
-def _first_columns(agent: "Agent", size: int) -> Logs:
-    episodes = agent.supply.episodes
+def _first_columns(progress: Progress, episodes: Episodes, size: int) -> Logs:
     means = zip(("return", "length", "cost"), episodes.finished.means(), strict=True)
     return {
-        "step": agent.step + size,
-        "iteration": agent.progress.iteration + 1,
+        "step": progress.step + size,
+        "iteration": progress.iteration + 1,
         "episodes": episodes.count,
         **{f"episode_{name}": mean for name, mean in means},
         "steps_per_second": None,

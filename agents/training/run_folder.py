@@ -4,7 +4,7 @@ import json
 import platform
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from importlib import metadata
 from pathlib import Path
@@ -12,14 +12,54 @@ from typing import Any
 
 import filelock
 
-import agents
 from agents.errors import UsageError
 from agents.storage import FORMAT_VERSION, read_versioned_json, replacing
+from agents.version import __version__
 
 CONFIG_FILE, PROGRESS_FILE, CHECKPOINTS = "config.json", "progress.csv", "checkpoint"
 # The entries of config.json that are not config keys.
 ABOUT_THE_RUN = ("format_version", "algorithm", "source", "versions")
 _PACKAGES = {"tensorflow", "keras", "tensorflow_probability", "gymnasium", "numpy", "mujoco"}
+
+
+class RunFolder:
+    """One agent's. It is made when `path` is first read, so an agent that only acts leaves none."""
+
+    def __init__(self, algorithm: str, path: Path | None, make: Callable[[], Path | None]) -> None:
+        self._algorithm, self._path, self._make = algorithm, path, make
+        self._left_at: list[Path] | None = None  # its checkpoints, when this agent last wrote
+        self.source: dict[str, Any] | None = None  # see `source_record`
+
+    @property
+    def path(self) -> Path | None:
+        self._path = self._path or self._make()
+        return self._path
+
+    @property
+    def can_resume(self) -> bool:
+        return bool(self._left_at)
+
+    def take_over(self, source: Any) -> None:
+        """Go on with the run that is in the folder."""
+        assert self._path is not None
+        self._left_at, self.source = saved_checkpoints(self._path), source
+
+    @contextmanager
+    def writing(self, keys: dict[str, Any]) -> Iterator[Path | None]:
+        """The folder, locked and with its config.json, or None if the run writes nothing."""
+        if (folder := self.path) is None:
+            yield None
+            return
+        with locked(folder):
+            if self._left_at is None:
+                check_unused(folder)
+            elif saved_checkpoints(folder) != self._left_at:
+                raise UsageError(f"Another process has gone on with {folder}. Resume it afresh.")
+            write_config(folder, self._algorithm, self.source, keys)
+            try:
+                yield folder
+            finally:
+                self._left_at = saved_checkpoints(folder)
 
 
 def new_run_folder(log_dir: str, agent_name: str, environment: str) -> Path:
@@ -65,7 +105,7 @@ def locked(folder: Path) -> Iterator[None]:
 
 def write_config(folder: Path, algorithm: str, source: Any, keys: dict[str, Any]) -> None:
     """`source` tells of the preset or file that the config came from, if any."""
-    versions = {"keras-agents": agents.__version__, "python": platform.python_version()}
+    versions = {"keras-agents": __version__, "python": platform.python_version()}
     for package in sorted(_PACKAGES):
         with suppress(metadata.PackageNotFoundError):
             versions[package] = metadata.version(package)

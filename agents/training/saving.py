@@ -4,15 +4,16 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from keras.callbacks import Callback
+
 from agents.storage import replace_folder
-from agents.training.callback import AgentCallback
-from agents.training.checkpoints import capture, save_checkpoint
+from agents.training.checkpoints import save_checkpoint
 from agents.training.progress import Logs
 
 _TIME_SHARE, _SHORTEST_PAUSE = 0.01, 1.0
 
 
-class Saver(AgentCallback):
+class Saver(Callback):
     """Writes `models/last` and `models/best` with each checkpoint, so that the three agree."""
 
     def __init__(self, folder: Path, before_checkpoint: Callable[[], None]) -> None:
@@ -22,19 +23,17 @@ class Saver(AgentCallback):
         self._due = 0.0
 
     def on_train_begin(self, logs: Logs) -> None:
-        if self.agent.config.save_models:
-            self.agent.model_writer()  # says now what h5 cannot hold
-        if self.agent.step == 0:
+        if self.model.step == 0:
             self._checkpoint()
 
     def on_train_batch_begin(self, batch: int, logs: Logs) -> None:
         self._consider(logs["episode_return"], logs["episode_cost"], evaluated=False)
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
-        config, progress = self.agent.config, self.agent.progress
+        config, progress = self.model.config, self.model.progress
         self._consider(logs.get("eval_return"), logs.get("eval_cost"), evaluated=True)
         if config.save_models and progress.passed(config.model_save_interval):
-            self.agent.save_model(self._folder)
+            self.model.save_model(self._folder)
         interval = config.checkpoint_interval
         is_due = progress.passed(interval) if interval else time.perf_counter() >= self._due
         if is_due and progress.step < config.total_steps:
@@ -42,30 +41,30 @@ class Saver(AgentCallback):
 
     def on_train_end(self, logs: Logs) -> None:
         self._checkpoint()
-        if self.agent.config.save_models:
-            self.agent.save_model(self._folder)
+        if self.model.config.save_models:
+            self.model.save_model(self._folder)
 
     def _consider(
         self, mean_return: float | None, mean_cost: float | None, evaluated: bool
     ) -> None:
         """Any evaluation outranks the noisier scores of training."""
-        agent, notes = self.agent, self.agent.progress.notes
+        agent, notes = self.model, self.model.progress.notes
         if mean_return is None or not agent.config.save_models:
             return
         score = agent.score(mean_return, mean_cost)
         if score is not None and ("best" not in notes or [evaluated, score] > notes["best"]):
             notes["best"] = [evaluated, score]
-            self._unwritten_best = agent.model_writer().files(agent.step)
+            self._unwritten_best = agent.model_files()
 
     def _checkpoint(self) -> None:
-        agent, models, start = self.agent, self._folder / "models", time.perf_counter()
+        agent, models, start = self.model, self._folder / "models", time.perf_counter()
         self._before_checkpoint()
-        state = capture(agent)
+        state = agent.capture_state()
         if self._unwritten_best:
             replace_folder(models / "best", self._unwritten_best)
             self._unwritten_best = None
         save_checkpoint(self._folder, agent.step, state)
         if agent.config.save_models:
-            replace_folder(models / "last", agent.model_writer().files(agent.step))
+            replace_folder(models / "last", agent.model_files())
         now = time.perf_counter()
         self._due = now + max((now - start) / _TIME_SHARE, _SHORTEST_PAUSE)

@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
+from keras.callbacks import Callback
 from tensorboard.plugins.hparams import summary_v2 as hparams
 
 from agents.config.record import as_text, record
 from agents.experience.episodes import MAX_TRACED_COLUMNS
 from agents.models.networks import forward
-from agents.training.callback import AgentCallback
-from agents.training.camera import Camera
 from agents.training.event_writer import EventWriter
 from agents.training.progress import Logs, Progress
+from agents.training.recorder import VideoRecorder
 from agents.training.summaries import Scalars, animation, histograms
 
 # TensorBoard itself draws at most 1000 points of a scalar, and about 50 histograms.
@@ -31,12 +31,14 @@ _TAGS = {
 _NOT_SHOWN = ("step", "iteration", "wall_seconds")
 
 
-class TensorBoardLog(AgentCallback):
+class TensorBoardLog(Callback):
     """Tags that end in `_per_episode` count episodes on their axis, and the others steps."""
 
-    def __init__(self, folder: Path, progress: Progress, camera: Camera | None = None) -> None:
+    def __init__(
+        self, folder: Path, progress: Progress, recorder: VideoRecorder | None = None
+    ) -> None:
         super().__init__()
-        self._folder, self._notes, self._camera = folder, progress.notes, camera
+        self._folder, self._notes, self._recorder = folder, progress.notes, recorder
         self._drop_events_after_mark()
         self._writer = EventWriter(folder)
         self._by_step, self._by_episode = Scalars(), Scalars()
@@ -47,14 +49,14 @@ class TensorBoardLog(AgentCallback):
         if not self._notes.get("event_files"):
             with self._writer.file.as_default():
                 self._describe_config()
-                if self.agent.config.tb_log_graph:
+                if self.model.config.tb_log_graph:
                     self._draw_networks()
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
-        progress, total = self.agent.progress, self.agent.config.total_steps
+        progress, total = self.model.progress, self.model.config.total_steps
         # Thinning must not lose the figures that only some iterations have.
         self._pending.update((name, value) for name, value in logs.items() if value is not None)
-        for info in self.agent.supply.final_infos:
+        for info in self.model.rollouts.final_infos:
             for name, value in info.items():
                 self._infos[name].append(value)
         is_last = progress.step >= total
@@ -66,8 +68,10 @@ class TensorBoardLog(AgentCallback):
             self._write_scalars()
             if is_last or epoch == 0 or progress.passed(total / _HISTOGRAMS_A_RUN):
                 self._write_histograms()
-        if self._camera and (is_last or progress.passed(self.agent.config.video_interval)):
-            self._writer.write(animation("evaluation/video", self._camera.gif()), progress.step)
+        if self._recorder and (is_last or progress.passed(self.model.config.video_interval)):
+            cap = self.model.config.settings_at(progress.step).get("clip_eplength")
+            gif = self._recorder.gif(self.model.policy(), cap)
+            self._writer.write(animation("evaluation/video", gif), progress.step)
             self._writer.flush()
 
     def mark(self) -> None:
@@ -96,8 +100,8 @@ class TensorBoardLog(AgentCallback):
             if name not in _NOT_SHOWN and isinstance(value, numbers.Real)
         }
         scalars |= {f"env_info/{name}": sum(of) / len(of) for name, of in self._infos.items()}
-        self._writer.write(self._by_step(scalars), self.agent.step)
-        episodes = self.agent.supply.episodes
+        self._writer.write(self._by_step(scalars), self.model.step)
+        episodes = self.model.rollouts.episodes
         if "episode_return" in self._pending:
             score = {"env_metrics/episode_score_per_episode": episodes.recent.returns[-1]}
             self._writer.write(self._by_episode(score), episodes.count)
@@ -105,7 +109,7 @@ class TensorBoardLog(AgentCallback):
         self._infos.clear()
 
     def _write_histograms(self) -> None:
-        agent, episodes = self.agent, self.agent.supply.episodes
+        agent, episodes = self.model, self.model.rollouts.episodes
         if agent.progress.histograms:
             self._writer.write(histograms(agent.progress.histograms), agent.step)
         if self._notes.get("traced_episode") == episodes.count or not (trace := episodes.latest()):
@@ -123,7 +127,7 @@ class TensorBoardLog(AgentCallback):
         self._writer.write(histograms(samples) + Scalars()(spreads), episodes.count)
 
     def _describe_config(self) -> None:
-        values = {"algorithm": self.agent.algorithm, **record(self.agent.config)}
+        values = {"algorithm": self.model.algorithm, **record(self.model.config)}
         # An indented block, so that Markdown leaves the user's text as it is.
         lines = (f"{name} = {as_text(value)}" for name, value in values.items())
         text = "\n".join(f"    {part}" for line in lines for part in line.splitlines())
@@ -137,10 +141,10 @@ class TensorBoardLog(AgentCallback):
         def networks() -> list[Any]:
             parts = [
                 tf.zeros((1, *shape), name="observation")
-                for shape in self.agent.observations.shapes
+                for shape in self.model.observations.shapes
             ]
             outputs = []
-            for name, network in self.agent.saved_networks().items():
+            for name, network in self.model.saved_networks().items():
                 # A critic of actions has one more input.
                 extra = getattr(network, "inputs", [])[len(parts) :]
                 with tf.name_scope(name):

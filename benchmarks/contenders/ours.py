@@ -45,7 +45,7 @@ def main(work: dict[str, Any]) -> None:
     with tempfile.TemporaryDirectory() as logs:
         cfg = {name: restore_value(value) for name, value in work["keys"].items()}
         agent = kind(cfg | {"log_dir": logs})
-        clock(agent.supply, "collect", "collecting")
+        clock(agent.rollouts, "collect", "collecting")
         clock(agent, "update", "update")
         clock(agent, "merge_moments", "update")
         clock(Saver, "on_train_batch_begin", "saving")

@@ -44,7 +44,7 @@ def test_rollouts_follow_the_actor_and_keep_their_order_across_calls():
     assert (batch.truncated == (after[..., 0] == 3)).all() and batch.truncated.any()
     assert (batch.terminated == (after[..., 1] > 3)).all() and batch.terminated.any()
     assert np.abs(batch.action).max() > 1 and np.isnan(batch.cost).all()
-    assert agent.supply.collector.program.trace_count == 1
+    assert agent.rollouts.collector.program.trace_count == 1
 
 
 def test_ou_noise_starts_again_with_each_episode_and_clip_eplength_truncates(eager):

@@ -66,7 +66,7 @@ def test_random_start_actions_are_not_in_the_batch():
 def test_reward_transform_changes_what_is_learned_and_not_what_is_logged():
     agent = small(environment=Counting, reward_transform=lambda r: -r, rollout=3, **RAW)
     assert rollout(agent)[0].reward.ravel().tolist() == [-1, -2, -3]
-    assert agent.supply.episodes.finished.returns.tolist() == [6]
+    assert agent.rollouts.episodes.finished.returns.tolist() == [6]
 
 
 class Reusing(Drift):

@@ -23,7 +23,7 @@ def test_workers_give_what_one_process_does_and_have_no_tensorflow():
     alone, spread = small(**keys), small(**keys, workers=2)
     for _ in range(2):  # the second goes on from the first one's state
         assert_same(rollout(spread)[0], rollout(alone)[0])
-    infos = spread.supply.final_infos
+    infos = spread.rollouts.final_infos
     assert len({info["pid"] for info in infos} - {os.getpid()}) == 2
     assert not any(info["tensorflow"] for info in infos)
 

@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 from scipy import optimize
 
-from agents.maths.barrier import Aim, barrier_step, budget, loss_weights
+from agents.maths.barrier import Goal, barrier_step, budget, loss_weights
 
 MAX_KL = 0.02
 
@@ -43,8 +43,8 @@ def problem(seed):
 
 def solve(gradients, fisher, epsilon, beta, weights=(0, 0)):
     gradients, fisher, weights = (tf.constant(x, tf.float32) for x in (gradients, fisher, weights))
-    aim = Aim(weights, epsilon, beta)
-    found = barrier_step(gradients, lambda x: tf.linalg.matvec(fisher, x), MAX_KL, 10, aim)
+    goal = Goal(weights, epsilon, beta)
+    found = barrier_step(gradients, lambda x: tf.linalg.matvec(fisher, x), MAX_KL, 10, goal)
     return [x.numpy() for x in found]
 
 

@@ -3,8 +3,8 @@ import pytest
 import tensorflow as tf
 from gymnasium import spaces
 
-from agents.envs.actions import ActionLayout
-from agents.maths.distributions import ActionDistribution
+from agents.acting.actions import ActionLayout
+from agents.acting.distribution import ActionDistribution
 from agents.maths.trust_region import (
     conjugate_gradient,
     factored_fisher_product,

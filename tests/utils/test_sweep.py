@@ -21,7 +21,7 @@ FOLDER = "a ?%41 sweep"
 @pytest.fixture
 def trainer(in_tmp, monkeypatch):
     (in_tmp / "poor.py").write_text('cfg = {"environment": "CartPole-v1", "total_steps": 400}')
-    monkeypatch.setattr("agents.cli.pool.run_here", trainer := Trainer())
+    monkeypatch.setattr("agents.jobs.pool.run_here", trainer := Trainer())
     monkeypatch.setitem(sys.modules, "utils", sys.modules["utils"])
     trainer.behave = lambda keys, write, stop: write(keys["gamma"])
     return trainer

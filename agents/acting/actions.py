@@ -1,0 +1,92 @@
+"""An action space with a head on each of its spans."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import Space
+
+from agents.acting.heads import STANDARD_HEADS, Head
+from agents.envs.flat_actions import FlatActions
+
+
+class ActionLayout(FlatActions):
+    """Scores `[B, score_size]` and noise `[B, width]` ↦ actions `[B, action_size]`.
+
+    Each of `own_heads` takes the place of the standard head of its kind.
+    """
+
+    def __init__(
+        self, space: Space[Any], scale_actions: bool = True, own_heads: Sequence[type[Head]] = ()
+    ) -> None:
+        super().__init__(space, scale_actions)
+        kinds = {head.kind: head for head in (*STANDARD_HEADS, *own_heads)}
+        self.heads: list[Head] = []
+        self.score_size = 0
+        for span in self.spans:
+            self.heads.append(kinds[span.kind](span, self.score_size))
+            self.score_size = self.heads[-1].scores.stop
+        self.own_heads = tuple(own_heads)
+        self.standard = ActionLayout(space, scale_actions) if own_heads else self
+        self.log_std_size = sum(head.size for head in self.heads if head.has_log_std)
+
+    def draw_noise(self, rng: np.random.Generator, count: int, std: Any) -> np.ndarray:
+        """Noise that turns `choose` into sampling."""
+        noise, columns = np.empty((count, self.width), np.float32), self.continuous_columns
+        if boxes := [head for head in self.heads if head.kind == "continuous"]:
+            noise[:, columns] = boxes[0].draw(rng, (count, len(columns)), std)
+        for head in self.heads:
+            if head.kind != "continuous":
+                noise[:, head.columns] = head.draw(rng, (count, head.size), std)
+        return noise
+
+    def draw_uniform(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """Scores from which the `standard` heads choose uniformly, in [−1, 1] if continuous."""
+        return rng.uniform(-1, 1, (count, self.width)).astype(np.float32)
+
+    def choose(self, scores: np.ndarray, noise: np.ndarray | None = None) -> np.ndarray:
+        if len(self.heads) == 1:  # slicing and joining would take as long as a small network
+            return self.heads[0].choose(scores, noise)
+        return np.concatenate([head.choose(*own) for head, *own in self._split(scores, noise)], 1)
+
+    def choose_in_graph(self, scores: Any, noise: Any = None) -> Any:
+        import tensorflow as tf
+
+        return tf.concat([h.choose_in_graph(*own) for h, *own in self._split(scores, noise)], 1)
+
+    def outputs_in_graph(self, scores: Any) -> Any:
+        """What exports give, `[B, width]`: continuous actions before scaling, and logits."""
+        import tensorflow as tf
+
+        outputs = [
+            head.choose_in_graph(own, None) if head.kind == "continuous" else own
+            for head, own, _ in self._split(scores, None)
+        ]
+        return tf.concat(outputs, 1)
+
+    def outputs_as_layers(self, scores: Any) -> Any:
+        """The same from built-in Keras layers, for policy.h5."""
+        from keras import layers
+
+        if self.standard is self:  # each gives its scores as they are
+            return scores
+        outputs = []
+        for head in self.heads:
+            selection = np.eye(self.score_size, dtype=np.float32)[:, head.scores]
+            select = layers.Dense(selection.shape[1], use_bias=False, trainable=False)
+            outputs.append(head.as_layers(select(scores)))  # no built-in layer slices
+            select.set_weights([selection])
+        return layers.Concatenate()(outputs) if len(outputs) > 1 else outputs[0]
+
+    def output_bounds(self) -> np.ndarray:
+        """The scale, shift, low and high of each output, `[4, width]`. Logits stay as they are."""
+        bounds = np.tile([[1.0], [0.0], [-1e30], [1e30]], self.width)
+        own = np.array([self.scale, self.shift, self.low, self.high])
+        bounds[:, self.continuous_columns] = own[:, self.continuous_actions]
+        return bounds
+
+    def _split(self, scores: Any, noise: Any) -> list[tuple[Any, Any, Any]]:
+        return [
+            (head, scores[:, head.scores], None if noise is None else noise[:, head.columns])
+            for head in self.heads
+        ]

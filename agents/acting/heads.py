@@ -1,0 +1,133 @@
+"""Action heads: how an actor's outputs, its *scores*, and some noise become an action.
+
+A head's forms stand side by side here, and nothing else knows one head from another. Arrays are
+`[B, columns]`. A noise of None asks for the deterministic action.
+"""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+
+from agents.envs.flat_actions import Kind, Span
+
+# By class name. A saved model names its heads, and never imports one.
+KNOWN_HEADS: dict[str, type["Head"]] = {}
+
+
+class Head(ABC):
+    """Acts on one span of the action space. Continuous actions are meant to lie in [−1, 1]."""
+
+    kind: ClassVar[Kind]
+    scores_per_column: ClassVar[int] = 1
+    has_log_std: ClassVar[bool] = False  # the agent learns a spread that ignores the state
+
+    def __init_subclass__(cls) -> None:
+        KNOWN_HEADS[cls.__name__] = cls
+
+    def __init__(self, span: Span, first_score: int) -> None:
+        self.columns, self.actions = span.columns, span.actions
+        self.size = span.columns.stop - span.columns.start
+        self.scores = slice(first_score, first_score + self.size * self.scores_per_column)
+
+    @abstractmethod
+    def draw(self, rng: np.random.Generator, shape: tuple[int, int], std: Any) -> np.ndarray:
+        """Noise that makes `choose` sample from `distribution`."""
+
+    @abstractmethod
+    def choose(self, scores: np.ndarray, noise: np.ndarray | None) -> np.ndarray:
+        """The action, in NumPy."""
+
+    @abstractmethod
+    def choose_in_graph(self, scores: Any, noise: Any) -> Any:
+        """The same in TensorFlow, as float32."""
+
+    @abstractmethod
+    def as_layers(self, scores: Any) -> Any:
+        """The deterministic action from built-in Keras layers, or the logits of a discrete one."""
+
+    @abstractmethod
+    def distribution(self, scores: Any, log_std: Any) -> Any:
+        """A TensorFlow Probability distribution, with one batch column for each of the action's."""
+
+
+class Gaussian(Head):
+    """The scores are the mean. With noise of a set scale, it is a deterministic actor's head."""
+
+    kind, has_log_std = "continuous", True
+
+    def draw(self, rng: np.random.Generator, shape: tuple[int, int], std: Any) -> np.ndarray:
+        return rng.standard_normal(shape, np.float32) * std
+
+    def choose(self, scores: np.ndarray, noise: np.ndarray | None) -> np.ndarray:
+        return _plus(scores, noise)
+
+    def choose_in_graph(self, scores: Any, noise: Any) -> Any:
+        return _plus(scores, noise)
+
+    def as_layers(self, scores: Any) -> Any:
+        return scores
+
+    def distribution(self, scores: Any, log_std: Any) -> Any:
+        import tensorflow as tf
+
+        return _tfd().Normal(scores, tf.exp(log_std))
+
+
+class Categorical(Head):
+    """The scores are logits. The largest after Gumbel noise is a sample from their softmax."""
+
+    kind = "choice"
+
+    def draw(self, rng: np.random.Generator, shape: tuple[int, int], std: Any) -> np.ndarray:
+        return rng.gumbel(size=shape)
+
+    def choose(self, scores: np.ndarray, noise: np.ndarray | None) -> np.ndarray:
+        return _plus(scores, noise).argmax(axis=1, keepdims=True).astype(np.float32)
+
+    def choose_in_graph(self, scores: Any, noise: Any) -> Any:
+        import tensorflow as tf
+
+        return tf.cast(tf.argmax(_plus(scores, noise), 1, tf.int32), tf.float32)[:, None]
+
+    def as_layers(self, scores: Any) -> Any:
+        return scores
+
+    def distribution(self, scores: Any, log_std: Any) -> Any:
+        return _tfd().Categorical(logits=scores[:, None, :])
+
+
+class Bernoulli(Head):
+    """The scores are logits. One that is positive after logistic noise turns its switch on."""
+
+    kind = "binary"
+
+    def draw(self, rng: np.random.Generator, shape: tuple[int, int], std: Any) -> np.ndarray:
+        return rng.logistic(size=shape)
+
+    def choose(self, scores: np.ndarray, noise: np.ndarray | None) -> np.ndarray:
+        return (_plus(scores, noise) > 0).astype(np.float32)
+
+    def choose_in_graph(self, scores: Any, noise: Any) -> Any:
+        import tensorflow as tf
+
+        return tf.cast(_plus(scores, noise) > 0, tf.float32)
+
+    def as_layers(self, scores: Any) -> Any:
+        return scores
+
+    def distribution(self, scores: Any, log_std: Any) -> Any:
+        return _tfd().Bernoulli(logits=scores)
+
+
+STANDARD_HEADS: tuple[type[Head], ...] = (Gaussian, Categorical, Bernoulli)
+
+
+def _plus(scores: Any, noise: Any) -> Any:
+    return scores if noise is None else scores + noise
+
+
+def _tfd() -> Any:
+    import tensorflow_probability as tfp
+
+    return tfp.distributions

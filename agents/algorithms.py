@@ -1,0 +1,26 @@
+"""The algorithms by name. Each is imported when it is asked for, and TensorFlow with it."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from agents.errors import UsageError
+
+if TYPE_CHECKING:
+    from agents.agent import Agent
+
+# module: class
+ALGORITHMS = {
+    "ppo": "PPOAgent",
+    "trpo": "TRPOAgent",
+    "ddpg": "DDPGAgent",
+    "td3": "TD3Agent",
+    "lbpo": "LBPOAgent",
+    "ppo_lagrangian": "PPOLagrangianAgent",
+}
+
+
+def agent_class(algorithm: str) -> "type[Agent]":
+    """The class of an algorithm, by its module's name, such as 'ppo'."""
+    if algorithm not in ALGORITHMS:
+        raise UsageError(f"Unknown algorithm {algorithm!r}. Choose from: {', '.join(ALGORITHMS)}.")
+    return getattr(import_module(f"agents.{algorithm}"), ALGORITHMS[algorithm])

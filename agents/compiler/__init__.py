@@ -1,0 +1,1 @@
+"""Functions of tensors as XLA programs, and the loops inside them."""

@@ -1,0 +1,91 @@
+"""model.json: all that is known of a saved policy, apart from its weights and moments."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from agents.acting.actions import ActionLayout
+from agents.acting.heads import KNOWN_HEADS
+from agents.envs.observations import ObservationLayout
+from agents.envs.spaces import describe, from_description, mismatch
+from agents.errors import UsageError
+from agents.models.numpy_network import Recipe
+from agents.storage import FORMAT_VERSION, read_versioned_json
+
+DESCRIPTION_FILE = "model.json"
+COPY_AGAIN = "Copy the whole model folder again, or use another of the run's models."
+
+
+@dataclass(frozen=True)
+class Description:
+    algorithm: str
+    environment: str
+    step: int
+    max_episode_steps: int | None  # `clip_eplength` at that step
+    observations: ObservationLayout
+    actions: ActionLayout
+    recipe: Recipe | None  # of the actor's NumPy form
+    noise_memory: float  # as in `Exploration`
+    extras: dict[str, float]  # what else the algorithm has learned, such as a multiplier
+
+    def to_json(self) -> dict[str, Any]:
+        fields = {name: x for name, x in vars(self).items() if name not in _LAYOUTS}
+        return {
+            "format_version": FORMAT_VERSION,
+            **fields,
+            "observation_space": describe(self.observations.space),
+            "action_space": describe(self.actions.space),
+            "scale_actions": self.actions.scale_actions,
+            "heads": [head.__name__ for head in self.actions.own_heads],
+        }
+
+    def check_spaces(self, observation_space: Any, action_space: Any, folder: Path) -> None:
+        for role, saved, given in (
+            ("observation", self.observations.space, observation_space),
+            ("action", self.actions.space, action_space),
+        ):
+            if fault := mismatch(role, describe(saved), given):
+                raise UsageError(
+                    f"{folder} was saved for {fault}. "
+                    f"Use the model with its own environment, {self.environment}."
+                )
+
+
+_LAYOUTS = ("observations", "actions")
+_NOT_IN_VERSION_1: dict[str, Any] = {"heads": [], "noise_memory": 0.0, "extras": {}}
+
+
+def read_description(folder: Path) -> Description:
+    file = folder / DESCRIPTION_FILE
+    document = _NOT_IN_VERSION_1 | read_versioned_json(file, COPY_AGAIN)
+    try:
+        heads = [KNOWN_HEADS.get(name) or _unknown(name, folder) for name in document["heads"]]
+        return Description(
+            algorithm=str(document["algorithm"]),
+            environment=str(document["environment"]),
+            step=int(document["step"]),
+            max_episode_steps=document["max_episode_steps"],
+            observations=ObservationLayout(from_description(document["observation_space"])),
+            actions=ActionLayout(
+                from_description(document["action_space"]), document["scale_actions"], heads
+            ),
+            recipe=document["recipe"],
+            noise_memory=float(document["noise_memory"]),
+            extras={name: float(value) for name, value in document["extras"].items()},
+        )
+    except UsageError:
+        raise
+    except (KeyError, TypeError, ValueError, AttributeError, AssertionError) as error:
+        raise UsageError(f"{file} is damaged ({error!r}). {COPY_AGAIN}") from None
+
+
+def read_algorithm(folder: Path) -> str:
+    """It is needed to load a config, which may in turn define the heads."""
+    return str(read_versioned_json(folder / DESCRIPTION_FILE, COPY_AGAIN).get("algorithm"))
+
+
+def _unknown(head: str, folder: Path) -> Any:
+    raise UsageError(
+        f"{folder} acts with the head {head!r}, which is not ours. Import the module that defines "
+        "it first, or pass a file that does as --cfg."
+    )

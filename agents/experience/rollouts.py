@@ -1,0 +1,165 @@
+"""An agent's rollouts: the collector that suits it, and the episodes that they add up to."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from agents.acting.behaviour import Behaviour, Exploration
+from agents.config.base import AgentConfig
+from agents.envs.checked import NO_COST, failure, finite_number
+from agents.envs.compiled import CompiledEnv
+from agents.envs.normalizer import Normalizer
+from agents.errors import RunError, diverged
+from agents.experience.compiled import CompiledCollector, can_compile
+from agents.experience.episodes import Episodes
+from agents.experience.host import EnvSetup, HostCollector
+from agents.experience.transitions import Collector, Request, Transitions
+from agents.experience.workers import WorkerCollector
+from agents.models.host_actor import HostActor
+from agents.seeding import Stream
+from agents.storage import State
+
+log = logging.getLogger("agents")
+
+_NO_CAP = 2**31 - 1
+
+
+class Rollouts:
+    """Collects while `running()`, and keeps its place in between."""
+
+    def __init__(
+        self,
+        config: AgentConfig,
+        setup: EnvSetup,
+        compiled: CompiledEnv | None,
+        host_actor: HostActor,
+        normalizer: Normalizer,
+        device: str,
+        needs_cost: bool,
+    ) -> None:
+        self._config, self._host_actor, self._actions = config, host_actor, setup.actions
+        self._normalizer, self._needs_cost = normalizer, needs_cost
+        self.episodes = Episodes(config.num_envs, bool(setup.observations.readings))
+        self.final_infos: list[dict[str, float]] = []
+        self._open_returns = np.zeros(config.num_envs)
+        self._blank = normalizer.scaling(setup.observations.allocate(config.num_envs))
+        self._paused: State | None = None
+        self.collector: Collector = HostCollector(setup, range(config.num_envs))
+        if config.workers and host_actor.recipe is None:
+            log.warning(f"No workers are started: the actor acts {host_actor.description}.")
+        elif config.workers:
+            self.collector = WorkerCollector(setup, config.workers)
+        elif compiled and can_compile(setup) and not config.render:
+            self.collector = CompiledCollector(
+                setup, compiled, host_actor.model, device, config.jit_compile
+            )
+        self._is_compiled = isinstance(self.collector, CompiledCollector)
+
+    @property
+    def description(self) -> str:
+        acting = "" if self._is_compiled else f", and the actor acts {self._host_actor.description}"
+        return f"Rollouts run {self.collector.description}{acting}."
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Make the environments, bring them to where they were, and close them afterwards."""
+        paused, self._paused = self._paused, None
+        everything = list(range(self._config.num_envs))
+        # Compiled and host environments keep different states.
+        fits = paused is not None and ("restarts" in paused) == self._is_compiled
+        try:
+            lost = self.collector.open(paused if fits else None)
+            lost = lost if fits else everything
+            if lost and paused is not None:
+                log.warning(
+                    f"This resume is not exact: {len(lost)} of {len(everything)} environments "
+                    "could not repeat the episode in progress, and start a new one. For an exact "
+                    "resume, draw all randomness from self.np_random; python -m agents.check "
+                    "tests this."
+                )
+            self.episodes.drop(lost)
+            self._open_returns[lost] = 0
+            yield
+            self._paused = self.collector.state()
+        finally:
+            self.collector.close()
+
+    def prime(self, exploration: Exploration, settings: dict[str, float]) -> None:
+        """Fill the moments that are still empty, from a rollout that nothing else sees."""
+        normalizer = self._normalizer
+        if not normalizer.needs_priming:
+            return
+        request = self._request(0, exploration, settings, Stream.PRIMING)
+        transitions = self._as_learned(self._checked(request), request)
+        if not normalizer.readings.count:
+            normalizer.update_observations(transitions.observation)
+        if not normalizer.returns.count:
+            normalizer.update_returns(transitions.reward, transitions.ended, self._open_returns)
+        self.collector.restart()
+
+    def collect(
+        self, step: int, exploration: Exploration, settings: dict[str, float]
+    ) -> Transitions:
+        """The next rollout, not normalised, with `reward_transform` and `bootstrap_truncated`."""
+        request = self._request(step, exploration, settings, Stream.EXPLORATION)
+        transitions = self._checked(request)
+        self.episodes.add(transitions)
+        return self._as_learned(transitions, request)
+
+    def merge_returns(self, transitions: Transitions) -> None:
+        self._open_returns = self._normalizer.update_returns(
+            transitions.reward, transitions.ended, self._open_returns
+        )
+
+    def state(self) -> State:
+        return {
+            "collector": self._paused or self.collector.state(),
+            "episodes": self.episodes.state(),
+            "open_returns": self._open_returns,
+        }
+
+    def restore(self, state: State) -> None:
+        if state["open_returns"].shape != self._open_returns.shape:
+            raise ValueError(f"it has num_envs={len(state['open_returns'])}")
+        self._paused, self._open_returns = state["collector"], state["open_returns"]
+        self.episodes.restore(state["episodes"])
+
+    def _request(
+        self, step: int, exploration: Exploration, settings: dict[str, float], stream: Stream
+    ) -> Request:
+        network = None if self._is_compiled else self._host_actor.network()
+        # A weight that is not finite shows in any output, and must not reach an environment.
+        scores = network(self._blank) if network else 0.0
+        if not (np.isfinite(scores).all() and np.isfinite(exploration.std).all()):
+            raise diverged("A weight of the actor", step)
+        return Request(
+            step=step,
+            steps_per_env=self._config.steps_per_env,
+            max_episode_steps=int(min(settings.get("clip_eplength", _NO_CAP), _NO_CAP)),
+            behaviour=Behaviour(self._actions, self._normalizer.scaling, exploration, network),
+            stream=stream,
+        )
+
+    def _checked(self, request: Request) -> Transitions:
+        transitions, self.final_infos = self.collector.collect(request)
+        if self._needs_cost and np.isnan(transitions.cost).any():
+            time, index = np.argwhere(np.isnan(transitions.cost))[0].tolist()
+            place = request.place(time, index, self._config.num_envs)
+            raise RunError(f"{place}: It reported no cost. {NO_COST}")
+        return transitions
+
+    def _as_learned(self, transitions: Transitions, request: Request) -> Transitions:
+        if transform := self._config.reward_transform:
+            rewards = np.empty(transitions.reward.shape)
+            for (time, index), reward in np.ndenumerate(transitions.reward):
+                try:
+                    rewards[time, index] = finite_number("result", transform(float(reward)))
+                except Exception as error:
+                    place = request.place(time, index, self._config.num_envs)
+                    raise failure(f"{place}, in reward_transform({reward})", error) from error
+            transitions = transitions._replace(reward=rewards)
+        if not self._config.bootstrap_truncated:
+            transitions = transitions._replace(terminated=transitions.ended)
+        return transitions

@@ -1,0 +1,51 @@
+"""What a group of seeds and a sweep share: a config that is checked just once."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from agents.config import AgentConfig
+from agents.config.record import differs
+from agents.envs.source import EnvSource
+from agents.errors import UsageError
+from agents.jobs.job import Job
+
+if TYPE_CHECKING:
+    from agents.agent import Agent
+
+
+def checked(job: Job) -> "tuple[type[Agent], dict[str, Any], AgentConfig]":
+    """`job.load()` and the whole config, so that a mistake is one error and not one a run."""
+    if "seed" in job.overrides:
+        raise UsageError("The seeds come from --seeds. Leave out --seed and --set seed=...")
+    kind, cfg = job.load()
+    config = kind.Config.from_dict(cfg | job.overrides)
+    EnvSource(config.environment).make().close()
+    return kind, cfg, config
+
+
+@contextmanager
+def saying_once() -> Iterator[None]:
+    """Every run of a config has the same warnings."""
+    said = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        was_said = record.getMessage() in said
+        said.add(record.getMessage())
+        return not was_said
+
+    logging.getLogger("agents").addFilter(is_new)
+    try:
+        yield
+    finally:
+        logging.getLogger("agents").removeFilter(is_new)
+
+
+def changed_keys(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
+    """Of two dicts of recorded values."""
+    return sorted(
+        name
+        for name in {*before, *after}
+        if name not in before or name not in after or differs(before[name], after[name])
+    )

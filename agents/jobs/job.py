@@ -1,0 +1,87 @@
+"""One training run, described so that this process, another one or another machine can do it."""
+
+import gc
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from agents.algorithms import agent_class
+from agents.config.sources import load_config
+from agents.startup import import_tensorflow, without_collection
+from agents.training.resuming import source_record
+from agents.training.run_folder import read_config
+
+if TYPE_CHECKING:
+    from agents.agent import Agent
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    algorithm: "str | type[Agent]"
+    source: str | None  # what --cfg names, with an absolute path
+    overrides: dict[str, Any]
+    folder: Path | None = None
+    resume: bool = False
+    source_copy: str | None = None  # on another machine, where the file of `source` is
+
+    @property
+    def name(self) -> str:
+        return self.algorithm if isinstance(self.algorithm, str) else self.algorithm.algorithm
+
+    def load(self) -> "tuple[type[Agent], dict[str, Any]]":
+        """The agent's class, and the dict that `source` names."""
+        with without_collection():
+            if ".py" in (self.source or ""):
+                import_tensorflow()  # the user's file may import it, noisily
+            cfg = load_config(self.source_copy or self.source, self.name) if self.source else {}
+            kind = self.algorithm
+            kind = agent_class(kind) if isinstance(kind, str) else kind
+            gc.freeze()  # the imports' objects live to the end, so no collection need visit them
+        return kind, cfg
+
+    def train(self, quiet: bool) -> None:
+        """Train in this process, and print the result."""
+        kind, cfg = self.load()
+        if self.resume:
+            assert self.folder is not None
+            agent = kind.resume(self.folder, _edits(cfg, self.folder) | self.overrides, quiet=quiet)
+        else:
+            agent = kind(cfg | self.overrides, run_dir=self.folder, quiet=quiet)
+        if self.source:
+            agent.run.source = source_record(self.source, cfg)
+        if agent.step >= agent.config.total_steps:
+            print("This run is complete. --set total_steps=... extends it.")
+        else:
+            agent.learn()
+        print("\n".join(closing_lines(agent)))
+
+
+def _edits(cfg: dict[str, Any], run: Path) -> dict[str, Any]:
+    """A config that is given again brings its code and its edits, and undoes no earlier --set."""
+    began_with = (read_config(run).get("source") or {}).get("keys", {})
+    now = source_record("", cfg)["keys"]
+    return {
+        name: value
+        for name, value in cfg.items()
+        if callable(value) or name not in began_with or began_with[name] != now[name]
+    }
+
+
+def closing_lines(agent: "Agent") -> list[str]:
+    """The score, and where to find the results."""
+    recent = agent.rollouts.episodes.recent
+    score, _, cost = recent.means()
+    lines = [f"No episode has ended in {agent.step:,} steps. clip_eplength cuts long ones."]
+    if score is not None:
+        lines = [
+            f"Score: {score:.1f}{'' if cost is None else f', at a cost of {cost:.1f}'} "
+            f"(the mean return of the last {len(recent.returns)} training episodes, "
+            f"after {agent.step:,} steps)"
+        ]
+    lines += agent.closing_remarks()
+    if agent.run_dir and agent.config.save_models:
+        lines.append(f"Model: {agent.run_dir / 'models' / 'last'}")
+    if agent.run_dir:
+        lines.append(f"Curves: tensorboard --logdir {shlex.quote(str(agent.run_dir))}")
+    return lines

@@ -1,0 +1,148 @@
+"""Many jobs, a few at a time. A job that is killed goes on from its checkpoint."""
+
+import logging
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from concurrent import futures
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import psutil
+
+from agents.config import AgentConfig
+from agents.jobs.cluster import on_ray
+from agents.jobs.job import Job
+from agents.jobs.process import OUTPUT_FILE, WARNING, run_here
+from agents.stopping import StopRequest
+from agents.training.run_folder import CHECKPOINTS, CONFIG_FILE, PROGRESS_FILE, saved_checkpoints
+
+log = logging.getLogger("agents")
+
+_ATTEMPTS = 3
+
+
+@dataclass(frozen=True)
+class Failure:
+    message: str
+    exit_status: int = 1
+
+
+class Pool:
+    """`run(job, stop)` gives an exit status, which is negative if the job was killed.
+
+    Ctrl-C and SIGTERM come out of `submit` and `wait`, and so interrupt nothing else.
+    """
+
+    def __init__(self, run: Callable[[Job, threading.Event], int], slots: int) -> None:
+        self.slots, self._run, self.stop_request = slots, run, StopRequest()
+        self._threads = futures.ThreadPoolExecutor(slots)
+        self._stops: dict[futures.Future[Failure | None], threading.Event] = {}
+
+    @property
+    def has_room(self) -> bool:
+        return sum(not future.done() for future in self._stops) < self.slots
+
+    def submit(self, job: Job, total_steps: int) -> futures.Future[Failure | None]:
+        """Bring the job's folder to `total_steps`, from wherever it is now."""
+        self.stop_request.raise_if_made()
+        stop = threading.Event()
+        future = self._threads.submit(self._complete, job, total_steps, stop)
+        self._stops[future] = stop
+        return future
+
+    def stop(self, future: futures.Future[Failure | None]) -> None:
+        if not future.cancel() and future in self._stops:
+            self._stops[future].set()
+
+    def wait(self) -> None:
+        """Until a job ends, or for half a second."""
+        done, _ = futures.wait(self._stops, 0.5, futures.FIRST_COMPLETED)
+        for future in done:
+            del self._stops[future]
+        self.stop_request.raise_if_made()
+
+    def close(self) -> None:
+        # Backwards, so that no waiting job takes the place of a stopped one.
+        for future in reversed(self._stops):
+            self.stop(future)
+        self._threads.shutdown()
+
+    def _complete(self, job: Job, total_steps: int, stop: threading.Event) -> Failure | None:
+        folder = job.folder
+        assert folder is not None
+        for attempt in range(1, _ATTEMPTS + 1):
+            if _saved_step(folder) >= total_steps:
+                return None
+            before = len(_output(folder))
+            status = self._run(replace(job, resume=_has_begun(folder)), stop)
+            if stop.is_set():
+                return Failure("It was stopped.")
+            lines = _output(folder)[before:].decode(errors="replace").splitlines()
+            for line in lines:
+                if line.startswith(WARNING):
+                    log.warning(line.removeprefix(WARNING))
+            if status >= 0:
+                return Failure(_last_error(lines, status), status) if status else None
+            if attempt < _ATTEMPTS:
+                step = max(_saved_step(folder), 0)
+                log.warning(f"The run in {folder} was killed, and goes on from step {step:,}.")
+        return Failure(
+            f"It was killed {_ATTEMPTS} times ({signal.strsignal(-status)}). "
+            "It may crash, or run out of memory; --jobs 1 needs less."
+        )
+
+
+@contextmanager
+def open_pool(config: AgentConfig, jobs: int | None, ray: str | None) -> Iterator[Pool]:
+    """A pool with room for `jobs` runs of this config, or for as many as the cores allow."""
+    cores_each = max(config.workers, 1)  # the learner and its workers take turns
+    with ExitStack() as stack:
+        if ray is None:
+            pool = Pool(run_here, jobs or max(_cores() // cores_each, 1))
+        else:
+            code = stack.enter_context(on_ray(ray))
+            from agents.jobs.ray_jobs import RayJobs
+
+            runner = RayJobs(code, cores_each, config.device.startswith("gpu"))
+            pool = Pool(runner.run, jobs or runner.slots)
+        stack.enter_context(pool.stop_request.listening())
+        stack.callback(pool.close)
+        yield pool
+    pool.stop_request.raise_if_made()
+
+
+def _cores() -> int:
+    process = psutil.Process()
+    has_affinity = hasattr(process, "cpu_affinity")  # macOS has none
+    return len(process.cpu_affinity()) if has_affinity else psutil.cpu_count() or 1
+
+
+def _saved_step(folder: Path) -> int:
+    return max((int(path.stem) for path in saved_checkpoints(folder)), default=-1)
+
+
+def _has_begun(folder: Path) -> bool:
+    """Clears what a run left if it died before its first checkpoint, when it had no results."""
+    progress = folder / PROGRESS_FILE
+    if _saved_step(folder) >= 0 or (progress.exists() and progress.stat().st_size):
+        return True
+    partial = (folder / CHECKPOINTS).glob(".*.partial")
+    for path in [folder / CONFIG_FILE, progress, *folder.glob("events.out.*"), *partial]:
+        path.unlink(missing_ok=True)
+    if (folder / CHECKPOINTS).exists():
+        (folder / CHECKPOINTS).rmdir()
+    return False
+
+
+def _output(folder: Path) -> bytes:
+    return (folder / OUTPUT_FILE).read_bytes() if (folder / OUTPUT_FILE).exists() else b""
+
+
+def _last_error(lines: list[str], status: int) -> str:
+    """Our own message without its advice to resume one run, or else a traceback's last line."""
+    _, found, error = "\n".join(["", *lines]).rpartition("\nError: ")
+    if found:
+        return error.partition("\nThe last good state")[0]
+    return f"It ended with exit status {status}. {''.join(lines[-1:])}".strip()

@@ -1,0 +1,171 @@
+"""`--seeds`: a run for each seed, in one folder that can be resumed as a whole."""
+
+import json
+import logging
+import shlex
+import statistics
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from agents.envs.source import EnvSource
+from agents.errors import UsageError
+from agents.jobs.experiment import changed_keys, checked, saying_once
+from agents.jobs.job import Job
+from agents.jobs.pool import Failure, Pool, open_pool
+from agents.jobs.process import OUTPUT_FILE
+from agents.jobs.progress_bar import latest, progress_bar
+from agents.results import compare, read_runs
+from agents.results.report import figure, report
+from agents.storage import FORMAT_VERSION, read_versioned_json, replacing
+from agents.training import run_folder
+from agents.training.resuming import source_record
+
+log = logging.getLogger("agents")
+
+GROUP_FILE = "seeds.json"
+
+
+def is_group(folder: Path | None) -> bool:
+    return folder is not None and (folder / GROUP_FILE).exists()
+
+
+def check_no_group(folder: Path) -> None:
+    if is_group(folder) and any(folder.glob(f"seed-*/{run_folder.CONFIG_FILE}")):
+        raise UsageError(
+            f"{folder} already holds a group of seeds. "
+            f"Choose another folder, or go on with --resume {folder}"
+        )
+
+
+@saying_once()
+def train_group(job: Job, seeds: list[int], jobs: int | None, ray: str | None, quiet: bool) -> int:
+    """`job.folder` is the group's. Gives the exit status."""
+    began_with = None
+    if job.resume:
+        job, seeds, began_with = _recalled(job, seeds)
+    kind, cfg, config = checked(job)
+    source = source_record(job.source, cfg) if job.source else None
+    if began_with and source and (edited := changed_keys(began_with["keys"], source["keys"])):
+        raise UsageError(
+            f"{' and '.join(edited)} changed in {job.source} since these seeds began. "
+            "Undo that, or pass --cfg again to go on with the change."
+        )
+    environment = EnvSource(config.environment).name
+    if job.folder is None and config.log_dir is None:
+        raise UsageError("--seeds needs a folder for its runs. Pass --run-dir, or set log_dir.")
+    with open_pool(config, jobs, ray) as pool:
+        folder = job.folder or run_folder.new_run_folder(
+            str(config.log_dir), kind.__name__.lower(), environment
+        )
+        for seed in seeds * (not job.resume):
+            run_folder.check_unused(seed_folder(folder, seed))
+        again = f"{kind.command()} --resume {shlex.quote(str(folder))}"
+        again += f" --ray {shlex.quote(ray)}" if ray else ""
+        with run_folder.locked(folder):
+            _remember(folder, job, source, seeds)
+            if not quiet:
+                print(
+                    f"{kind.__name__} on {environment}, {len(seeds)} seed{'s' * (len(seeds) > 1)}, "
+                    f"{min(pool.slots, len(seeds))} at a time{' on Ray' * bool(ray)}, in {folder}",
+                    file=sys.stderr,
+                )
+            try:
+                failures = train_seeds(
+                    pool, replace(job, folder=folder), seeds, config.total_steps, quiet
+                )
+            except (KeyboardInterrupt, SystemExit):
+                log.warning(f"Stopping after this iteration. Go on with:\n  {again}")
+                pool.close()
+                raise
+    print(summary(folder, [seed for seed in seeds if seed not in failures]))
+    if not failures:
+        print(f"Curves: agents-compare {shlex.quote(str(folder))} --plot curves.png")
+        return 0
+    log.error(
+        f"Error: {len(failures)} of {len(seeds)} seeds failed, and the summary leaves them out: "
+        f"{', '.join(map(str, sorted(failures)))}. Go on with:\n  {again}"
+    )
+    is_usage = len(failures) == len(seeds) and {f.exit_status for f in failures.values()} == {2}
+    return 2 if is_usage else 1
+
+
+def seed_folder(folder: Path, seed: int) -> Path:
+    return folder / f"seed-{seed}"
+
+
+def seed_job(job: Job, seed: int) -> Job:
+    """One seed of a job whose folder is the group's."""
+    assert job.folder is not None
+    overrides = job.overrides | {"seed": seed}
+    return replace(job, overrides=overrides, folder=seed_folder(job.folder, seed))
+
+
+def train_seeds(
+    pool: Pool, job: Job, seeds: Sequence[int], total_steps: int, quiet: bool
+) -> dict[int, Failure]:
+    """Train them all under one progress bar. Gives those that failed, which it has reported."""
+    assert job.folder is not None
+    folders = {seed: seed_folder(job.folder, seed) for seed in seeds}
+    steps = {seed: min(latest(folders[seed])[0], total_steps) for seed in seeds}
+    going = {seed: pool.submit(seed_job(job, seed), total_steps) for seed in seeds}
+    returns, failures = dict[int, float](), dict[int, Failure]()
+    with progress_bar(total_steps * len(seeds), sum(steps.values()), "steps", quiet) as bar:
+        while going:
+            pool.wait()
+            for seed, future in list(going.items()):
+                is_done = future.done()
+                if is_done or future.running():
+                    step, score = latest(folders[seed])
+                    steps[seed] = min(step, total_steps)
+                    returns |= {} if score is None else {seed: score}
+                if is_done and (failure := going.pop(seed).result()):
+                    same = [other for other in failures if failures[other] == failure]
+                    cause = f"So did seed {same[0]}, in the same way." if same else failure.message
+                    log.error(f"Seed {seed} failed: {cause}\nSee {folders[seed] / OUTPUT_FILE}")
+                    failures[seed] = failure
+            mean = f", return {statistics.fmean(returns.values()):.1f}" if returns else ""
+            bar.set_postfix_str(f"{len(seeds) - len(going)} of {len(seeds)} ended{mean}", False)
+            bar.update(sum(steps.values()) - bar.n)
+    return failures
+
+
+def summary(folder: Path, seeds: Sequence[int], column: str = "episode_return") -> str:
+    """What agents-compare says of these seeds, and the score of each."""
+    runs = read_runs(*(seed_folder(folder, seed) for seed in seeds))
+    scores = {run.seed: score for run in runs if (score := run.final(column)) is not None}
+    if not scores:
+        return "No episode has ended. clip_eplength cuts long ones." if runs else "No seed ended."
+    size = max(map(abs, scores.values()))
+    each = ", ".join(f"{seed}: {figure(score, size)}" for seed, score in scores.items())
+    return f"{report(compare(runs, column))}\n\nBy seed: {each}"
+
+
+def _remember(folder: Path, job: Job, source: Any, seeds: list[int]) -> None:
+    group = {"format_version": FORMAT_VERSION, "algorithm": job.name, "seeds": seeds}
+    group |= {"source": source, "overrides": job.overrides}
+    with replacing(folder / GROUP_FILE) as file:
+        file.write(json.dumps(group, indent=2).encode() + b"\n")
+
+
+def _recalled(job: Job, seeds: list[int]) -> tuple[Job, list[int], Any]:
+    """The group's job and seeds with the new ones on top, and its source unless given again."""
+    assert job.folder is not None
+    path = job.folder / GROUP_FILE
+    fix = "Give the folder that --seeds wrote, or resume one run without --seeds."
+    group = read_versioned_json(path, fix)
+    try:
+        algorithm, source = group["algorithm"], None if job.source else group["source"]
+        seeds = sorted({*seeds, *map(int, group["seeds"])})
+        name = source["name"] if source else job.source
+        job = replace(job, source=name, overrides=group["overrides"] | job.overrides)
+    except (KeyError, TypeError, ValueError) as error:
+        raise UsageError(f"{path} is damaged ({error!r}). {fix}") from None
+    if algorithm != job.name:
+        raise UsageError(
+            f"{job.folder} holds runs of {algorithm}, not of {job.name}. "
+            f"Resume them with: python -m agents.{algorithm} --resume {job.folder}"
+        )
+    return job, seeds, source

@@ -1,0 +1,37 @@
+"""How far episode cost has been from its forecasts, and the margin that follows from that."""
+
+import numpy as np
+
+from agents.safety.cost_ledger import CostEstimate
+from agents.storage import State
+
+_KEPT, _FEWEST = 20, 3
+# Without this bound, the large errors of one unsafe spell would stop learning long after it.
+_MOST_OF_LIMIT = 0.8
+
+
+class CostForecast:
+    """A step that is chosen for its low predicted cost tends to cost more than predicted."""
+
+    def __init__(self) -> None:
+        self._expected, self._errors = np.zeros(0), np.zeros(0)
+
+    def expect(self, cost: float | None) -> None:
+        """The forecast of the next rollout's J, if there is one."""
+        self._expected = np.array([] if cost is None else [max(cost, 0.0)])
+
+    def observe(self, cost: float) -> None:
+        self._errors = np.append(self._errors, cost - self._expected)[-_KEPT:]
+
+    def margin(self, cost: CostEstimate, deviations: float, limit: float) -> float:
+        """What to add to J: the recent errors' mean and so many of their standard deviations."""
+        bias, spread = 0.0, cost.error
+        if len(self._errors) >= _FEWEST:
+            bias, spread = max(self._errors.mean(), 0.0), self._errors.std(ddof=1)
+        return float(min(bias + deviations * spread, _MOST_OF_LIMIT * limit))
+
+    def state(self) -> State:
+        return {"expected": self._expected, "errors": self._errors}
+
+    def restore(self, state: State) -> None:
+        self._expected, self._errors = state["expected"], state["errors"]

@@ -1,0 +1,83 @@
+"""What stands around the loop in one call of `learn`: our callbacks, the folder and signals."""
+
+import errno
+import logging
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from typing import Any
+
+import tensorflow as tf
+
+from agents.config import AgentConfig
+from agents.config.record import record
+from agents.envs.source import EnvSource
+from agents.errors import RunError
+from agents.experience.rollouts import Rollouts
+from agents.stopping import StopRequest
+from agents.training.console import ProgressBar
+from agents.training.csv_log import ProgressCsv
+from agents.training.evaluating import Evaluation
+from agents.training.progress import Progress
+from agents.training.recorder import VideoRecorder
+from agents.training.run_folder import RunFolder
+from agents.training.saving import Saver
+from agents.training.tensorboard_log import TensorBoardLog
+
+log = logging.getLogger("agents")
+
+_STOPPING = "Stopping after this iteration. Ctrl-C now leaves the last checkpoint as it is."
+
+
+@contextmanager
+def session(
+    config: AgentConfig,
+    progress: Progress,
+    rollouts: Rollouts,
+    run: RunFolder,
+    own: Sequence[Any],
+    quiet: bool,
+    command: str,
+) -> Iterator[tuple[list[Any], StopRequest]]:
+    """All callbacks, with the user's `own` among them, and the request that a signal makes."""
+    source, stop = EnvSource(config.environment), StopRequest(_STOPPING)
+
+    def go_on(lead: str) -> str:
+        return f"{lead}\n  {command} --resume {shlex.quote(str(run.path))}"
+
+    try:
+        with _naming_a_full_disk(), ExitStack() as stack:
+
+            def opened(thing: Any) -> Any:
+                return stack.enter_context(closing(thing))
+
+            recorder = opened(VideoRecorder(source, config.seed)) if config.video_interval else None
+            stack.enter_context(rollouts.running())
+            stack.enter_context(stop.listening())
+            # Earlier callbacks add to the logs that later ones read.
+            callbacks = [opened(Evaluation(config, source)), *own]
+            if folder := stack.enter_context(run.writing(record(config))):
+                callbacks += [opened(ProgressCsv(folder, progress.step))]
+                board = opened(TensorBoardLog(folder, progress, recorder))
+                callbacks += [board, Saver(folder, before_checkpoint=board.mark)]
+            yield callbacks + ([] if quiet else [opened(ProgressBar())]), stop
+    except RunError as error:
+        if run.can_resume:
+            error.add_note(go_on("The last good state is saved. Go on from it with:"))
+        raise
+    if stop.is_made():
+        stopped = f"Stopped at step {progress.step}."
+        log.warning(go_on(f"{stopped} Go on with:") if run.can_resume else stopped)
+        stop.raise_if_made()
+
+
+@contextmanager
+def _naming_a_full_disk() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, tf.errors.OpError) as error:
+        if getattr(error, "errno", 0) not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) and (
+            not any(text in str(error) for text in ("No space left", "File too large"))
+        ):
+            raise
+        raise RunError(f"The disk is full ({error}). Free some space.") from None

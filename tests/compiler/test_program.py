@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from agents.compiler.loops import only_if, repeat, scan
+from agents.compiler.program import Program
+from agents.errors import UsageError
+from tests.small import assert_same
+
+
+def test_nests_of_any_dtype_and_size_come_back_as_they_went():
+    rng = np.random.default_rng(0)
+    nest = {
+        "small": (rng.random((2, 3)), rng.random(4), np.float32(2)),
+        "large": rng.random(20_000, np.float32),
+        "flags": [np.array([True, False]), np.array(True), np.zeros((0, 2), bool)],
+    }
+    assert_same(Program(lambda nest: nest, "/CPU:0")(nest), nest)
+
+
+def test_a_new_number_causes_no_new_trace():
+    double = Program(lambda x: 2 * x, "/CPU:0")
+    assert [double(1.0), double(np.float64(4)), double.trace_count] == [2, 8, 1]
+
+
+def test_an_operation_that_xla_lacks_names_the_way_out():
+    def through_python(x):
+        return tf.ensure_shape(tf.numpy_function(np.negative, [x], tf.float32), [])
+
+    with pytest.raises(UsageError, match="jit_compile=False"):
+        Program(through_python, "/CPU:0")(1.0)
+    assert Program(through_python, "/CPU:0", jit_compile=False)(1.0) == -1
+
+
+@pytest.mark.parametrize("is_eager", [False, True])
+def test_loops_and_branches_run_their_step_just_as_often_as_asked(request, is_eager):
+    if is_eager:
+        request.getfixturevalue("eager")
+    calls = tf.Variable(0.0)
+
+    def step(index):
+        calls.assign_add(1.0)
+        return {"index": tf.cast(index, tf.float32), "stop": tf.cast(index == 2, tf.float32)}
+
+    def everything(condition):
+        skipped = only_if(condition, lambda: step(tf.constant(7)))
+        end, rows = scan(lambda total, index: (total + index, total), tf.constant(0), 4)
+        return repeat(9, step, "stop")["index"], skipped["index"], end, rows
+
+    assert_same(Program(everything, "/CPU:0")(False), (1, 0, 6, np.array([0, 0, 1, 3])))
+    assert calls == 3
