@@ -10,6 +10,7 @@ from agents.algorithms import ALGORITHMS
 from agents.algorithms import agent_class as agent_class
 from agents.envs.tasks import register_tasks
 from agents.moved import keep_old_paths
+from agents.startup import grow_gpu_memory
 from agents.version import __version__ as __version__
 
 if TYPE_CHECKING:
@@ -41,4 +42,5 @@ def __getattr__(name: str) -> Any:
 
 
 register_tasks()
+grow_gpu_memory()
 keep_old_paths()

@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import math
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -19,7 +20,6 @@ from agents.acting.heads import Head
 from agents.acting.policy import Policy
 from agents.compiler.program import Program
 from agents.config.base import AgentConfig, canonical
-from agents.config.record import record
 from agents.deploy.description import Description
 from agents.deploy.destination import checked_destination
 from agents.deploy.exporter import export
@@ -30,23 +30,26 @@ from agents.deploy.writer import ModelWriter
 from agents.envs.checked import check_reports_cost
 from agents.envs.normalizer import Normalizer
 from agents.envs.observations import ObservationLayout
+from agents.envs.reseeding import takes_plain_resets
 from agents.envs.source import EnvSource
 from agents.errors import UsageError, diverged
-from agents.experience.host import EnvSetup
+from agents.experience.memory import check_fits_memory
 from agents.experience.rollouts import Rollouts
-from agents.experience.transitions import Transitions
+from agents.experience.transitions import EnvSetup, Transitions
 from agents.models.host_actor import HostActor
+from agents.models.keras_settings import check_keras_settings
 from agents.models.networks import NetworkFactory, has_convolutions, seeded
 from agents.seeding import Stream, derive_seed, generator
 from agents.storage import State, replace_folder
 from agents.training import run_folder
-from agents.training.checkpoints import read_latest
 from agents.training.devices import select_device
+from agents.training.keras_callbacks import History, adapted
 from agents.training.loop import Algorithm, train
 from agents.training.progress import Progress
-from agents.training.resuming import report_changes, resumed_config
+from agents.training.resuming import resumed_config, resumed_state, spaces_state
 from agents.training.session import session
 from agents.training.state import RunState
+from agents.training.trust import trust_environment
 
 log = logging.getLogger("agents")
 
@@ -69,6 +72,9 @@ class Agent(keras.Model):
         tuple[type[Head], ...]
     ] = ()  # each replaces the standard one of its kind
 
+    late_columns: ClassVar[tuple[str, ...]] = ()  # figures that the first iterations lack
+
+    optimizer: Any = None  # Keras' callbacks look for one
     actor: keras.Model
     critic: keras.Model
     log_std_stateless: keras.Variable
@@ -85,20 +91,29 @@ class Agent(keras.Model):
         super().__init__()
         cfg = canonical(cfg) | ({} if seed is None else {"seed": seed})
         config = self.config = self.Config.from_dict(cfg)
+        self._given = frozenset(cfg)
         folder = None if run_dir is None else Path(run_dir).expanduser().absolute()
         if folder and not _resuming:
             run_folder.check_unused(folder)
         self.run = run_folder.RunFolder(self.algorithm, folder, self._new_run_folder)
         self.progress, self.quiet, self.stop_training = Progress(), quiet, False
+        self.history: History | None = None
         self.device = select_device(config.device)
         self.source = EnvSource(config.environment)
         with self.source.make() as env:
-            self.observations = ObservationLayout(env.observation_space)
+            self.observations = ObservationLayout(env.observation_space, config.joins_frames)
+            check_fits_memory(config, self.observations)
+            check_keras_settings(
+                reads_images=bool(self.observations.images) and config.has_own_layers
+            )
             self.actions = ActionLayout(env.action_space, config.scale_actions, self.action_heads)
             self.check_actions(self.actions)
             if self.needs_cost:
                 check_reports_cost(env, self.actions, self.source.name)
             compiled = self.source.compiled_form(env)
+            may_skip = config.reseed_interval > 1 and compiled is None
+            skips_seeds = may_skip and takes_plain_resets(env, self.observations)
+        trust_environment(self.source.name)
         self.normalizer = Normalizer(
             self.observations,
             config.normalize_observations,
@@ -114,7 +129,8 @@ class Agent(keras.Model):
         self._saved = {*vars(self).keys() - before, "progress", "normalizer", "rollouts"}
         self.built = True
         shapes = self.observations.shapes
-        self.host_actor = HostActor(self.actor, shapes, self.device, config.jit_compile)
+        with tf.device(self.device):
+            self.host_actor = HostActor(self.actor, shapes, self.device, config.jit_compile)
         self._setup = EnvSetup(
             self.source,
             self.observations,
@@ -123,6 +139,8 @@ class Agent(keras.Model):
             config.num_envs,
             config.random_start_actions,
             config.render,
+            config.reseed_interval if skips_seeds else 1,
+            self.needs_cost,
         )
         self.rollouts = Rollouts(
             config,
@@ -131,7 +149,6 @@ class Agent(keras.Model):
             self.host_actor,
             self.normalizer,
             self.device,
-            self.needs_cost,
         )
         self._writer: ModelWriter | None = None
         self._unsaved = vars(self).keys() - self._saved
@@ -166,6 +183,11 @@ class Agent(keras.Model):
         """Set the first weights of a run that is not resumed."""
         if self.config.model_load_path_prefix:
             self.load_model(self.config.model_load_path_prefix)
+            state = self.normalizer.state()
+            clip = state["clip_obs"] if math.isfinite(state["clip_obs"]) else None
+            state["clip_obs"] = self.given_or_loaded("clip_observations", clip) or math.inf
+            state["epsilon"] = self.given_or_loaded("num_stab_envnorm", state["epsilon"])
+            self.normalizer.restore(state)
 
     def saved_networks(self) -> dict[str, keras.Model]:
         """The networks of a model folder, by the stem of their file."""
@@ -204,6 +226,14 @@ class Agent(keras.Model):
         convolves = self.device.startswith("/CPU") and has_convolutions(self)
         return Program(function, self.device, self.config.jit_compile and not convolves)
 
+    def given_or_loaded(self, name: str, loaded: Any) -> Any:
+        """In a warm start, a key that the user gave wins. Else the config takes the model's."""
+        if name not in self._given:
+            self.config = dataclasses.replace(self.config, **{name: loaded})
+        elif (given := getattr(self.config, name)) != loaded:
+            log.warning(f"{name}={given} replaces the loaded model's. Leave it out to keep that.")
+        return getattr(self.config, name)
+
     def update_rng(self) -> np.random.Generator:
         """This iteration's random numbers. Each call starts the same sequence."""
         return generator(self.config.seed, Stream.UPDATE, self.step)
@@ -239,8 +269,12 @@ class Agent(keras.Model):
         algorithm = Algorithm(
             self.exploration, self.update, self.merge_moments, self._check_weights
         )
-        history, self.stop_training = keras.callbacks.History(), False
-        with session(*parts, self.run, callbacks or (), self.quiet, self.command()) as (ours, stop):
+        history, self.stop_training = History(), False
+        own = [
+            adapted(each, self.config, self.late_columns, self.optimizer)
+            for each in callbacks or ()
+        ]
+        with session(*parts, self.run, own, self.quiet, self.command()) as (ours, stop):
             for callback in (everyone := [*ours, history]):
                 callback.set_model(self)
             train(*parts, algorithm, everyone, lambda: self.stop_training or stop.is_made())
@@ -281,7 +315,8 @@ class Agent(keras.Model):
         """Take the weights and moments of a model folder, or of a run folder's last model."""
         folder, before = find_model(path), self.get_weights()
         try:
-            loaded = load_into(self.snapshot(), folder)
+            with tf.device(self.device):
+                loaded = load_into(self.snapshot(), folder)
         except UsageError:
             self.set_weights(before)
             raise
@@ -327,7 +362,8 @@ class Agent(keras.Model):
 
     def capture_state(self) -> State:
         """What a checkpoint holds."""
-        return self._run_state.capture(self._state_attributes(), self.step)
+        state = self._run_state.capture(self._state_attributes(), self.step)
+        return state | spaces_state(self._spaces())
 
     def restore_state(self, state: State) -> None:
         for name, value in self._run_state.restore(self._state_attributes(), state).items():
@@ -379,11 +415,15 @@ class Agent(keras.Model):
         }
 
     def _take_over(self, folder: Path) -> None:
-        document = run_folder.read_config(folder)
         with run_folder.locked(folder):
-            report_changes(document, record(self.config))
-            self.restore_state(read_latest(folder))
-            self.run.take_over(document.get("source"))
+            if state := resumed_state(folder, self.config, self._spaces()):
+                self.restore_state(state)
+            else:
+                self.warm_start()
+            self.run.take_over()
+
+    def _spaces(self) -> dict[str, Any]:
+        return {"observation": self.observations.space, "action": self.actions.space}
 
     def _new_run_folder(self) -> Path | None:
         log_dir, name = self.config.log_dir, type(self).__name__.lower()

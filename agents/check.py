@@ -17,8 +17,8 @@ from agents.envs.checked import NO_COST
 from agents.envs.observations import ObservationLayout
 from agents.envs.source import EnvSource
 from agents.errors import run_command, summary
-from agents.experience.host import EnvSetup
 from agents.experience.random_play import RandomPlay, play_at_random
+from agents.experience.transitions import EnvSetup
 
 _SECONDS = 10
 _SLOW_STEP = 2e-4  # from here on, stepping outweighs what workers cost
@@ -46,7 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _report(source: EnvSource, steps: int) -> None:
     with source.make() as env:
-        observations = ObservationLayout(env.observation_space)
+        observations = ObservationLayout(env.observation_space, join_frames=True)
         actions = ActionLayout(env.action_space)
         is_compiled = source.compiled_form(env) is not None
         _say("Observations", str(observations.space))
@@ -123,7 +123,7 @@ def _episodes(found: RandomPlay) -> str:
 def _cost(found: RandomPlay) -> str:
     missing = np.isnan(found.cost)
     if missing.all():
-        return f"None is reported; only the safe agents need one. {NO_COST}"
+        return f"None is reported as one number; only the safe agents need one. {NO_COST}"
     if missing.any():
         return f"Missing on {missing.mean():.0%} of steps. {NO_COST}"
     episodes = max(found.ended.sum(), 1)

@@ -51,6 +51,11 @@ class DDPGAgent(OffPolicyAgent):
     Config = DDPGConfig
     config: DDPGConfig
     critic_copies = 1
+    late_columns = (
+        *(f"critic_losses/{name}_loss" for name in ("total", "value", "reg")),
+        *(f"actor_losses/{name}_loss" for name in ("total", "reg")),
+        *("mean_q", "mean_target", "optimizer/actor_lr", "optimizer/critic_lr"),
+    )
 
     @classmethod
     def check_actions(cls, actions: ActionLayout) -> None:

@@ -11,15 +11,17 @@ from typing import Any
 import gymnasium
 
 from agents.cli.flags import at_least
+from agents.config.keys import MOST
 from agents.config.sources import load_config
 from agents.deploy.description import read_algorithm, read_description
 from agents.deploy.folder import find_model
-from agents.envs.source import EnvSource, recorded_environment
+from agents.envs.source import EnvSource
 from agents.envs.video import MAX_FPS, Filmed, pace, video_file
 from agents.errors import run_command
 from agents.experience.evaluation import DEFAULT_MAX_STEPS, play
 from agents.saved_policy import load_policy
 from agents.seeding import Stream, generator
+from agents.training.trust import trusted_environment
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -32,7 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     add("--env", metavar="ID|module:callable", help="default: the one that it was trained on")
     add("--cfg", metavar="FILE.py[:name]", help="the training config, if the run needs its code")
-    add("--episodes", type=at_least(1), default=10, metavar="N", help="default: 10")
+    add("--episodes", type=at_least(1, MOST), default=10, metavar="N", help="default: 10")
     add("--seed", type=at_least(0), default=0, metavar="N", help="default: 0")
     add("--stochastic", action="store_true", help="act with the noise of training")
     add(
@@ -63,7 +65,9 @@ def _score(arguments: argparse.Namespace) -> dict[str, Any]:
     cfg = load_config(arguments.cfg, read_algorithm(folder)) if arguments.cfg else {}
     description = read_description(folder)
     environment = (
-        arguments.env or cfg.get("environment") or recorded_environment(description.environment)
+        arguments.env
+        or cfg.get("environment")
+        or trusted_environment(description.environment, folder)
     )
     policy = load_policy(folder, {**cfg, "environment": environment} if cfg else None)
     rng = generator(arguments.seed, Stream.EXPLORATION) if arguments.stochastic else None

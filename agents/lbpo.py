@@ -22,7 +22,7 @@ from agents.acting.behaviour import Exploration
 from agents.agent import Figures, Settings
 from agents.compiler.loops import repeat
 from agents.config import OnPolicyConfig, Scheduled, choice, flag, key, number, whole, with_default
-from agents.config.keys import positive
+from agents.config.keys import MOST, positive
 from agents.constrained import ConstrainedAgent
 from agents.deploy.description import read_description
 from agents.deploy.folder import find_model
@@ -54,12 +54,21 @@ REWARD, COST = 0, 1  # the columns of everything that both critics give
 
 @dataclass(frozen=True, kw_only=True)
 class LBPOConfig(OnPolicyConfig):
+    unused = (
+        "adam_actor_alpha",
+        "clip_policy_gradient_norm",
+        "actor_regloss_factor",
+        "num_stab_advnorm",
+    )
+
     rollout: int = with_default(OnPolicyConfig, "rollout", 4000)
     batchsize: int = with_default(OnPolicyConfig, "batchsize", 256)
     gae_lambda: float = with_default(OnPolicyConfig, "gae_lambda", 0.9)
     adam_critic_alpha: Scheduled = with_default(OnPolicyConfig, "adam_critic_alpha", 1e-3)
     cost_limit: Scheduled = key(25.0, number(0), "The limit d on episode cost.", scheduled=True)
-    safe_start: Any = key(None, policy_source, "The first policy. None has outputs near zero.")
+    safe_start: Any = key(
+        None, policy_source, "The first policy. None has outputs near zero.", fixed=True
+    )
     mode: str = key("barrier", choice("barrier", "backtrack"), "LBPO, or the paper's baseline.")
     beta: float = key(0.001, positive, "The barrier's strength. More keeps further from the limit.")
     beta_thres: float = key(0.0, number(0), "The cost term is dropped while β / ε is at most this.")
@@ -76,16 +85,25 @@ class LBPOConfig(OnPolicyConfig):
         True, flag, "Minimise the barrier over the trust region. False follows its slope at π_B."
     )
     max_kl: Scheduled = key(0.03, number(0), "The size of the trust region.", scheduled=True)
-    cg_iters: int = key(10, whole(1), "Steps of conjugate gradient.")
+    cg_iters: int = key(10, whole(1, MOST), "Steps of conjugate gradient.")
     cg_damping: float = key(0.1, number(0), "Added to the Fisher matrix's diagonal.")
     noise_sigma: Scheduled = key(0.3, positive, "The σ of the exploration noise.", scheduled=True)
-    critic_steps: int = key(80, whole(1), "The critics' gradient steps on each rollout.")
+    critic_steps: int = key(80, whole(1, MOST), "The critics' gradient steps on each rollout.")
     fall_back: bool = key(
         True, flag, "Go back to a policy that was measured as safe when a recovery fails."
     )
     correct_slopes: bool = key(
         True, flag, "Correct the critics' slopes by how their errors follow the noise."
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.safe_start and self.model_load_path_prefix:
+            log.warning("safe_start has no effect beside model_load_path_prefix.")
+
+    def memory_needs(self, row_bytes: int) -> dict[str, int]:
+        rows = self.critic_steps * min(self.batchsize, self.rollout)
+        return super().memory_needs(row_bytes) | {"critic_steps": 8 * rows}
 
 
 class Anchor(NamedTuple):
@@ -94,7 +112,7 @@ class Anchor(NamedTuple):
     observation: Any
     action: Any  # [B, A], without noise
     noise: Any  # [B, A], as it was drawn
-    value: Any  # [B, 2], of the action with its noise
+    value: Any  # [B, 2]: Q of the action, and Qc of the action with its noise
     error: Any  # [B, 2], the part of the return that the critics have not learned
 
 
@@ -165,13 +183,9 @@ class LBPOAgent(ConstrainedAgent):
         safer = None
         if cost:
             self.forecast.observe(cost.mean)
-        if (
-            cost
-            and len(self.rollouts.episodes.finished.costs)
-            and config.fall_back
-            and config.mode == "barrier"
-        ):
-            safer = self.fallback.observe(self._policy_state(), cost, limit)
+            is_measured = len(self.rollouts.episodes.finished.costs) > 0
+            if is_measured and config.fall_back and config.mode == "barrier":
+                safer = self.fallback.observe(self._policy_state(), cost, limit)
         goal, epsilon = self._goal(cost, limit)
         settings = settings | {
             "noise_sigma": self._sigma(settings),
@@ -207,7 +221,7 @@ class LBPOAgent(ConstrainedAgent):
         self.normalizer.restore(self.normalizer.state() | {"obs": state["moments"]})
 
     def _goal(self, cost: CostEstimate | None, limit: float) -> tuple[Goal, float | None]:
-        """In the cost critic's unit, and ε in the environment's."""
+        """The goal in the cost critic's unit, and ε in the environment's."""
         config = self.config
         if cost is None:  # nothing is known to be safe, so only the critics learn
             return Goal(np.zeros(2, np.float32), 0.0, 0.0), None
@@ -229,16 +243,15 @@ class LBPOAgent(ConstrainedAgent):
     ) -> tuple[Anchor, Figures]:
         """Fit the critics to this batch, and then step the policy. `rows` is `[steps, size]`."""
         observation, sampled = merge_time((batch.observation, batch.action))
-        action = forward(self.actor, observation)
-        noise = sampled - action
         self.critic_optimizer.learning_rate.assign(settings["adam_critic_alpha"])
-        samples = (observation, sampled, self._returns(batch, noise))
+        samples = (observation, sampled, self._returns(batch))
         figures = repeat(rows.shape[0], lambda i: self._fit_critics(*gather(samples, rows[i])))
 
-        value = self._values(observation, sampled)
-        error = self._returns(batch, noise) - value
+        action = forward(self.actor, observation)
+        value = self._values(observation, action, sampled)
+        error = self._returns(batch) - self._values(observation, sampled)
         error = (error - tf.reduce_mean(error, axis=0)) * float(self.config.correct_slopes)
-        anchor = Anchor(observation, action, noise, value, error)
+        anchor = Anchor(observation, action, sampled - action, value, error)
         self._step_noise(anchor, goal, settings)
         figures |= self._step_policy(anchor, goal, settings)
         return anchor, figures | {
@@ -246,17 +259,12 @@ class LBPOAgent(ConstrainedAgent):
             "mean_cost_prediction": tf.reduce_mean(value[:, COST]) * settings["cost_unit"],
         }
 
-    def _returns(self, batch: Transitions, noise: tf.Tensor) -> tf.Tensor:
-        """The λ-returns of reward and of cost under the noisy policy, `[T * N, 2]`."""
+    def _returns(self, batch: Transitions) -> tf.Tensor:
+        """The λ-returns of reward and of cost, `[T * N, 2]`."""
         config, steps = self.config, batch.reward.shape[0]
-        observation, action, after = merge_time(
-            (batch.observation, batch.action, batch.next_observation)
-        )
-        # The next action's value is averaged over a noise from another row and its opposite.
-        next_action, other = forward(self.actor, after), noise[::-1]
-        ahead = [self._values(after, next_action + sign * other) for sign in (1.0, -1.0)]
         value, next_value = (
-            tf.reshape(x, (steps, -1)) for x in (self._values(observation, action), sum(ahead) / 2)
+            tf.reshape(self._values(parts, forward(self.actor, parts)), (steps, -1))
+            for parts in merge_time((batch.observation, batch.next_observation))
         )
         signal = tf.reshape(tf.stack([batch.reward, batch.cost], axis=-1), (steps, -1))
         terminated, truncated = (tf.repeat(x, 2, 1) for x in (batch.terminated, batch.truncated))
@@ -327,8 +335,9 @@ class LBPOAgent(ConstrainedAgent):
         """Mean (ΔQ, ΔQc) and KL from π_B, of the actor when it reads π_B's states as `seen`."""
         action, sigma = forward(self.actor, seen), settings["noise_sigma"]
         shift, growth = action - anchor.action, self.log_std_stateless[0] - tf.math.log(sigma)
+        # J is the noisy policy's. Beside a threshold, Qc's slope at the mean says nothing of it.
         noisy = action + anchor.noise * tf.exp(growth)
-        change = self._values(anchor.observation, noisy) - anchor.value
+        change = self._values(anchor.observation, action, noisy) - anchor.value
         # What the critics miss counts by how much likelier its action has become.
         z = anchor.noise / sigma
         log_ratio = tf.reduce_sum(z * shift / sigma + (z * z - 1) * growth, axis=1, keepdims=True)
@@ -360,11 +369,14 @@ class LBPOAgent(ConstrainedAgent):
     def merge_moments(self, transitions: Transitions) -> None:
         self.rollouts.merge_returns(transitions)  # `update` has merged the observations
 
-    def _values(self, observation: Any, action: tf.Tensor) -> tf.Tensor:
-        """(Q, Qc) as `[B, 2]`, of the action as the environment feels it."""
-        action = tf.clip_by_value(action, *self.actions.limits)
-        critics = (self.critic, self.cost_critic)
-        return tf.concat([forward(critic, [*observation, action]) for critic in critics], axis=1)
+    def _values(self, observation: Any, action: tf.Tensor, for_cost: Any = None) -> tf.Tensor:
+        """(Q, Qc) as `[B, 2]`, of the action as the environment feels it, or of one for each."""
+        pairs = [
+            (self.critic, action),
+            (self.cost_critic, action if for_cost is None else for_cost),
+        ]
+        felt = [(critic, tf.clip_by_value(x, *self.actions.limits)) for critic, x in pairs]
+        return tf.concat([forward(critic, [*observation, x]) for critic, x in felt], axis=1)
 
     def _critic_variables(self) -> list[Any]:
         return [*self.critic.trainable_variables, *self.cost_critic.trainable_variables]

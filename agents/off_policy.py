@@ -12,6 +12,7 @@ import tensorflow as tf
 from agents.agent import Agent, Figures, Settings
 from agents.compiler.loops import scan
 from agents.config import AgentConfig, Scheduled, flag, key, number, whole, with_default
+from agents.config.keys import MOST
 from agents.experience.replay import Replay, Sample
 from agents.experience.transitions import Transitions
 from agents.models.networks import NetworkFactory
@@ -40,10 +41,12 @@ class OffPolicyConfig(AgentConfig):
     tau: float = key(0.005, number(0, 1, above=True), "The rate at which the targets follow.")
     buffer_size: int = key(1_000_000, whole(1), "Transitions in replay.")
     warmup_steps: int = key(1000, whole(), "Uniform random steps before learning, in whole blocks.")
-    transitions_per_step: int = key(1, whole(1), "Transitions collected in one learning step.")
-    gradient_updates_per_step: int = key(1, whole(1), "Updates in one learning step.")
+    transitions_per_step: int = key(
+        1, whole(1, MOST), "Transitions collected in one learning step."
+    )
+    gradient_updates_per_step: int = key(1, whole(1, MOST), "Updates in one learning step.")
     block_steps: int = key(
-        50, whole(1), "Learning steps an iteration: first all acting, then all updates."
+        50, whole(1, MOST), "Learning steps an iteration: first all acting, then all updates."
     )
     prioritized_replay: bool = key(False, flag, "Replay transitions with large errors more often.")
 
@@ -56,6 +59,14 @@ class OffPolicyConfig(AgentConfig):
     @property
     def steps_per_env(self) -> int:
         return self.block * self.transitions_per_step // self.num_envs
+
+    def memory_needs(self, row_bytes: int) -> dict[str, int]:
+        updates = self.block * self.gradient_updates_per_step
+        return {
+            "block_steps or transitions_per_step": self.steps_per_env * self.num_envs * row_bytes,
+            "batchsize": self.batchsize * (row_bytes + 4 * sum(self.hidden_sizes)),
+            "gradient_updates_per_step": 32 * updates,
+        }
 
 
 class OffPolicyAgent(Agent):
@@ -94,7 +105,7 @@ class OffPolicyAgent(Agent):
 
         updates = config.block * config.gradient_updates_per_step
         most = _BYTES_A_CALL * replay.capacity / replay.nbytes / config.batchsize
-        at_once = max(n for n in range(1, updates + 1) if updates % n == 0 and n <= max(most, 1))
+        at_once = max(n for n in range(1, min(updates, max(int(most), 1)) + 1) if updates % n == 0)
         correction = 0.4 + 0.6 * min(self.step / config.total_steps, 1)
         calls = []
         for _ in range(updates // at_once):

@@ -21,11 +21,18 @@ from agents.models.networks import forward
 class OnPolicyAgent(Agent):
     config: OnPolicyConfig
 
-    def add_log_std(self, initial: float, shared: bool) -> keras.Variable:
+    def add_log_std(self, initial: float | None, shared: bool) -> keras.Variable:
         """The log-std of continuous actions, which does not depend on the state."""
         count = self.actions.log_std_size
         shape = (min(count, 1) if shared else count,)
-        return self.add_weight(shape, keras.initializers.Constant(initial), name="log_std")
+        return self.add_weight(shape, keras.initializers.Constant(initial or 0.0), name="log_std")
+
+    def warm_start(self) -> None:
+        super().warm_start()
+        if self.config.model_load_path_prefix and "log_std_init" in self.config.rules():
+            first = self.given_or_loaded("log_std_init", None)
+            if first is not None:
+                self.log_std_stateless.assign(np.full(self.log_std_stateless.shape, first))
 
     def exploration(self, settings: Settings) -> Exploration:
         # Reading a variable costs a few percent of a small iteration, even an empty one.

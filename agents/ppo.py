@@ -15,6 +15,7 @@ import tensorflow as tf
 from agents.agent import Figures, Settings
 from agents.compiler.loops import repeat
 from agents.config import OnPolicyConfig, Scheduled, choice, flag, key, number, whole
+from agents.config.keys import MOST
 from agents.experience.transitions import Transitions
 from agents.maths.losses import clipped_policy_loss, mean, standardize, value_loss
 from agents.maths.minibatches import gather, merge_time, minibatch_rows
@@ -25,7 +26,7 @@ from agents.on_policy import OnPolicyAgent, estimate_figures
 
 @dataclass(frozen=True, kw_only=True)
 class PPOConfig(OnPolicyConfig):
-    epochs: int = key(3, whole(1), "Passes over each rollout.")
+    epochs: int = key(3, whole(1, MOST), "Passes over each rollout.")
     ppo_clip: Scheduled = key(0.2, number(0), "The ε that clips the ratio.", scheduled=True)
     vest_clip: Scheduled | None = key(
         0.2, number(0), "The c that clips the change in value.", scheduled=True, optional=True
@@ -40,12 +41,18 @@ class PPOConfig(OnPolicyConfig):
     permutate: bool = key(True, flag, "A new order of transitions in each epoch.")
     shuffle: bool = key(False, flag, "An independent draw for each minibatch.")
     value_target: str = key("lambda", choice("lambda", "monte_carlo"), "What the critic fits.")
-    log_std_init: float = key(0.0, number(-20, 20), "The first log-std of continuous actions.")
+    log_std_init: float | None = key(
+        0.0,
+        number(-20, 20),
+        "The first log-std of continuous actions. None keeps a loaded model's.",
+        optional=True,
+        fixed=True,
+    )
     shared_log_std: bool = key(False, flag, "One log-std for all action dimensions.")
     target_kl: float | None = key(
         None,
         number(0, above=True),
-        "End the update at a minibatch whose KL is over 1.5 times this.",
+        "End the update before a minibatch whose KL is over 1.5 times this.",
     )
     recompute_advantages: bool = key(False, flag, "Estimate advantages afresh in each epoch.")
 
@@ -155,10 +162,18 @@ class PPOAgent(OnPolicyAgent):
         # A shared encoder learns from both losses, and only the actor's optimiser steps it.
         of_actor, of_critic = self.policy_variables(), critic_head.trainable_variables
         for_actor, for_critic = tape.gradient(loss, (of_actor, of_critic))
-        descend(self.actor_optimizer, for_actor, of_actor, config.clip_policy_gradient_norm)
-        descend(self.critic_optimizer, for_critic, of_critic, config.clip_critic_gradient_norm)
+
+        def step() -> tuple[()]:
+            descend(self.actor_optimizer, for_actor, of_actor, config.clip_policy_gradient_norm)
+            descend(self.critic_optimizer, for_critic, of_critic, config.clip_critic_gradient_norm)
+            return ()
 
         kl = mean(ratio - 1 - log_ratio, weight)
+        is_too_far = kl > 1.5 * (config.target_kl or float("inf"))
+        if config.target_kl:
+            tf.cond(is_too_far, tuple, step)
+        else:
+            step()
         is_clipped = tf.abs(ratio - 1) > settings["ppo_clip"]
         return {
             "actor_losses/total_loss": actor_loss,
@@ -171,7 +186,7 @@ class PPOAgent(OnPolicyAgent):
             "kl": kl,
             "clip_fraction": mean(tf.cast(is_clipped, tf.float32), weight),
             "entropy": entropy,
-            "stopped_early": tf.cast(kl > 1.5 * (config.target_kl or float("inf")), tf.float32),
+            "stopped_early": tf.cast(is_too_far, tf.float32),
         }
 
     def _head(self, network: Any) -> Any:

@@ -29,7 +29,7 @@ from agents.safety.cost_ledger import CostLedger
 @dataclass(frozen=True, kw_only=True)
 class PPOLagrangianConfig(PPOConfig):
     cost_limit: Scheduled = key(25.0, number(0), "The limit on mean episode cost.", scheduled=True)
-    multiplier_init: float = key(0.001, number(0), "The first Lagrange multiplier μ.")
+    multiplier_init: float = key(0.001, number(0), "The first Lagrange multiplier μ.", fixed=True)
     multiplier_alpha: Scheduled = key(
         0.035, number(0), "The multiplier's learning rate.", scheduled=True
     )
@@ -49,6 +49,13 @@ class PPOLagrangianAgent(ConstrainedAgent, PPOAgent):
         self.multiplier = self.add_weight((), first, name="multiplier")
         self.multiplier_optimizer = adam([self.multiplier], 1e-8)
         self.ledger = CostLedger()
+
+    def warm_start(self) -> None:
+        super().warm_start()
+        if self.config.model_load_path_prefix:
+            self.multiplier.assign(
+                self.given_or_loaded("multiplier_init", self.extras()["multiplier"])
+            )
 
     def extras(self) -> dict[str, float]:
         return {"multiplier": float(self.multiplier.numpy())}

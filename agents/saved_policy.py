@@ -32,7 +32,7 @@ def rebuilt_agent(folder: Path, cfg: Mapping[str, Any] | None) -> "Agent":
             "Pass the training config too: cfg in Python, or --cfg FILE.py on the command line."
         )
     # The machine that runs a policy may lack the GPU that trained it.
-    cfg = {**cfg, "log_dir": None, "workers": 0, "device": "cpu"}
-    agent = agent_class(read_description(folder).algorithm)(cfg, _resuming=True)
+    cfg, saved = {**cfg, "log_dir": None, "workers": 0, "device": "cpu"}, read_description(folder)
+    agent = agent_class(saved.algorithm)(cfg, _resuming=True)
     agent.load_model(folder)
     return agent

@@ -19,17 +19,25 @@ _CHATTER = re.compile(
 
 def import_tensorflow() -> None:
     """Set TF_CPP_MIN_LOG_LEVEL=0 to see everything, such as why a GPU is not found."""
+    if "keras" not in sys.modules:  # it would fail to import a backend that is not installed
+        _check_backend(os.environ.setdefault("KERAS_BACKEND", "tensorflow") or "tensorflow")
     if "tensorflow" not in sys.modules:
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
-        os.environ.setdefault("KERAS_BACKEND", "tensorflow")
         with without_chatter(), without_collection():
             import tensorflow  # noqa: F401
     import keras
 
-    if keras.backend.backend() != "tensorflow":
-        raise UsageError(
-            f"Keras is set to the {keras.backend.backend()} backend. Set KERAS_BACKEND=tensorflow."
-        )
+    _check_backend(keras.backend.backend())
+
+
+def grow_gpu_memory() -> None:
+    """TensorFlow takes a GPU's whole memory at its first tensor, which a config file may make."""
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+
+
+def _check_backend(name: str) -> None:
+    if name != "tensorflow":
+        raise UsageError(f"Keras is set to the {name} backend. Set KERAS_BACKEND=tensorflow.")
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import time
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ from typing import IO, Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from agents.errors import UsageError
+from agents.errors import RunError, UsageError
 
 FORMAT_VERSION = 2
 
@@ -87,7 +88,7 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        move(partial, path)
     finally:
         partial.unlink(missing_ok=True)
 
@@ -102,11 +103,26 @@ def replace_folder(folder: Path, files: Mapping[str, bytes]) -> None:
             (partial / name).write_bytes(content)
         if folder.exists():
             shutil.rmtree(previous, ignore_errors=True)
-            folder.rename(previous)
-        partial.rename(folder)
+            move(folder, previous)
+        move(partial, folder)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
     shutil.rmtree(previous, ignore_errors=True)
+
+
+def move(source: Path, target: Path) -> None:
+    """Rename. Windows refuses while another program, such as a virus scanner, has a file open."""
+    for pause in (0.05, 0.2, 1, 3, None):
+        try:
+            source.replace(target)
+            return
+        except PermissionError as error:
+            if pause is None:
+                raise RunError(
+                    f"{target} cannot be replaced ({error.strerror}). Close any program that has "
+                    "it open."
+                ) from None
+            time.sleep(pause)
 
 
 def displaced(folder: Path) -> Path:

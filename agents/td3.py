@@ -15,6 +15,7 @@ import tensorflow as tf
 from agents.agent import Figures
 from agents.compiler.loops import only_if
 from agents.config import key, number, whole
+from agents.config.keys import MOST
 from agents.ddpg import DDPGAgent, DDPGConfig
 
 
@@ -22,7 +23,9 @@ from agents.ddpg import DDPGAgent, DDPGConfig
 class TD3Config(DDPGConfig):
     target_noise: float = key(0.2, number(0), "The scale of the noise on the target action.")
     target_noise_clip: float = key(0.5, number(0), "The bound on that noise.")
-    policy_delay: int = key(2, whole(1), "Critic updates for each one of the actor and targets.")
+    policy_delay: int = key(
+        2, whole(1, MOST), "Critic updates for each one of the actor and targets."
+    )
 
 
 class TD3Agent(DDPGAgent):

@@ -15,6 +15,7 @@ import tensorflow as tf
 from agents.agent import Figures, Settings
 from agents.compiler.loops import repeat
 from agents.config import OnPolicyConfig, Scheduled, flag, key, number, whole, with_default
+from agents.config.keys import MOST
 from agents.experience.transitions import Transitions
 from agents.maths.losses import standardize, value_loss
 from agents.maths.minibatches import gather, merge_time, minibatch_rows
@@ -37,17 +38,25 @@ MOMENTS_KL = 0.01  # times max_kl, for a change of moments that the actor cannot
 
 @dataclass(frozen=True, kw_only=True)
 class TRPOConfig(OnPolicyConfig):
+    unused = ("adam_actor_alpha", "adam_actor_epsilon", "clip_policy_gradient_norm")
+
     rollout: int = with_default(OnPolicyConfig, "rollout", 2048)
     max_kl: Scheduled = key(0.01, number(0), "The size of the trust region.", scheduled=True)
-    cg_iters: int = key(10, whole(1), "Steps of conjugate gradient.")
+    cg_iters: int = key(10, whole(1, MOST), "Steps of conjugate gradient.")
     cg_damping: float = key(0.01, number(0), "Added to the Fisher matrix's diagonal.")
-    backtrack_steps: int = key(10, whole(), "How often the line search may halve the step.")
+    backtrack_steps: int = key(10, whole(0, MOST), "How often the line search may halve the step.")
     entropy_factor: Scheduled = key(
         0.0, number(0), "The bonus for entropy, per action dimension.", scheduled=True
     )
-    critic_epochs: int = key(3, whole(1), "The critic's passes over each rollout.")
+    critic_epochs: int = key(3, whole(1, MOST), "The critic's passes over each rollout.")
     normalize_advantages: bool = key(True, flag, "Standardise advantages over the rollout.")
-    log_std_init: float = key(0.0, number(-20, 20), "The first log-std of continuous actions.")
+    log_std_init: float | None = key(
+        0.0,
+        number(-20, 20),
+        "The first log-std of continuous actions. None keeps a loaded model's.",
+        optional=True,
+        fixed=True,
+    )
     shared_log_std: bool = key(False, flag, "One log-std for all action dimensions.")
 
 

@@ -1,6 +1,7 @@
 import gc
 import os
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,8 @@ from agents.startup import import_tensorflow
 
 # Processes that tests start find `tests.probes` from any working directory.
 os.environ["PYTHONPATH"] = str(Path(__file__).resolve().parents[1])
+_state = tempfile.TemporaryDirectory()  # for the list of trusted code
+os.environ["XDG_STATE_HOME"] = _state.name
 import_tensorflow()
 gc.freeze()  # each collection would walk all of TensorFlow's objects
 

@@ -32,6 +32,23 @@ class Counting(gymnasium.Env):
         return observation, float(self.time), *ends, {"time": self.time}
 
 
+class Cartridge(Counting):
+    """As an Atari game: a seed reloads it, and its own randomness runs on between seeds."""
+
+    loads = 0
+
+    def reset(self, *, seed=None, options=None):
+        if seed is not None:
+            Cartridge.loads += 1
+            self.hidden = seed % 1000
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        self.hidden = (self.hidden * 21 + 1 + int(action[0] > 0)) % 1000
+        observation, _, *rest = super().step(action)
+        return observation, self.hidden / 1000, *rest
+
+
 class Drift(gymnasium.Env):
     """Random in every way, through its own generator alone. It reports a cost."""
 
@@ -121,6 +138,20 @@ class Mimic(gymnasium.Env):
 
     def step(self, action):
         return self.shown, float(action == self.sign), True, False, {}
+
+
+class Spot(Mimic):
+    """The same, with the sign shown as the row of a bright line."""
+
+    def __init__(self):
+        super().__init__()
+        self.observation_space = spaces.Box(0, 255, (6, 6, 1), np.uint8)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.shown = np.zeros((6, 6, 1), np.uint8)
+        self.shown[1 + 3 * self.sign] = 255
+        return self.shown, {}
 
 
 def is_member(value, space):

@@ -7,7 +7,7 @@ from gymnasium import spaces
 
 from agents import load_policy
 from agents.evaluate import main as evaluate
-from tests.probes import AnySpaces, Mimic, is_member, random_space
+from tests.probes import AnySpaces, Mimic, Spot, is_member, random_space
 from tests.small import assert_same, flat, rollout, small
 
 
@@ -75,11 +75,15 @@ def test_the_networks_see_untidy_readings_as_they_see_tidy_ones(eager, tmp_path,
 @pytest.mark.parametrize("algorithm", ["ppo", "trpo"])
 def test_a_cnn_learns_in_a_graph_without_xla_and_repeats_to_the_bit(algorithm):
     def learned():
-        shown = spaces.Box(0, 255, (6, 6, 1), np.uint8)
-        agent = small(algorithm, environment=lambda: AnySpaces(shown, spaces.Box(-1, 1, (2,))))
-        before = flat(agent.actor.weights)
-        agent.learn(total_steps=64)
-        assert not agent.improve._jit_compile and (flat(agent.actor.weights) != before).any()
+        keys = {"rollout": 64, "total_steps": 1280, "hidden_sizes": ()}
+        agent = small(
+            algorithm, environment=Spot, **keys | ({"epochs": 4} if algorithm == "ppo" else {})
+        )
+        first = agent.actor.weights[0].numpy()
+        returns = agent.learn().history["episode_return"]
+        assert returns[0] < 0.7 and returns[-1] > 0.9
+        assert first.ndim == 4 and (agent.actor.weights[0].numpy() != first).any()
+        assert not agent.improve._jit_compile
         return agent.get_weights()
 
     assert_same(learned(), learned())

@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 from gymnasium import spaces
 
-from agents import ddpg
+from agents import load_policy, off_policy
 from agents.errors import UsageError
 from agents.experience.replay import Sample
 from tests.probes import AnySpaces, Counting
@@ -116,10 +116,27 @@ def test_the_ratio_of_updates_to_steps_is_as_configured(eager, envs, block, tran
 
 
 def test_large_minibatches_are_split_over_calls(eager, monkeypatch):
-    monkeypatch.setattr(ddpg, "_BYTES_A_CALL", 1)
-    split = small("ddpg", block_steps=4, warmup_steps=0)
-    split.learn()
-    assert split.critic_optimizer.iterations == 4
+    def sizes(agent):
+        found, improve = [], agent.improve
+        agent.improve = lambda *given: found.append(given[0].reward.shape) or improve(*given)
+        agent.learn()
+        assert agent.critic_optimizer.iterations == 6
+        return found
+
+    keys = {"block_steps": 6, "warmup_steps": 0}
+    assert sizes(small("ddpg", **keys)) == [(6, 8)]
+    monkeypatch.setattr(off_policy, "_BYTES_A_CALL", 5 * 8 * 37)  # five minibatches of Drift's rows
+    assert sizes(small("ddpg", **keys)) == [(3, 8)] * 2
+
+
+@pytest.mark.parametrize(("noise", "correlation"), [("ou", 0.85), ("gaussian", 0)])
+def test_a_saved_policy_samples_with_the_noise_of_its_training(tmp_path, noise, correlation):
+    agent = small("ddpg", environment=Counting, noise=noise, noise_sigma=0.05)
+    policy, rng = load_policy(agent.save_model(tmp_path)), np.random.default_rng(0)
+    actions = np.ravel([policy.sample([0, 0], rng) for _ in range(4000)])
+    assert np.corrcoef(actions[1:], actions[:-1])[0, 1] == pytest.approx(correlation, abs=0.04)
+    starts = [policy.reset() or policy.sample([0, 0], rng) for _ in range(1000)]
+    assert np.std(starts) == pytest.approx(0.05, rel=0.1)
 
 
 def test_evaluation_does_not_disturb_training(eager):
@@ -152,10 +169,13 @@ class PaidLater(Counting):
         return observation, reward, *rest
 
 
-def test_it_learns_through_the_target_with_prioritised_replay():
+@pytest.mark.parametrize("algorithm", ["ddpg", "td3"])
+def test_it_learns_through_the_target_with_prioritised_replay(algorithm):
     keys = {"environment": lambda: PaidLater(length=2), "hidden_sizes": (32, 32), "tau": 0.05}
     keys |= {"block_steps": 50, "transitions_per_step": 1, "batchsize": 64, "warmup_steps": 400}
-    agent = small("ddpg", **keys, adam_actor_alpha=3e-4, prioritized_replay=True, total_steps=3000)
+    agent = small(
+        algorithm, **keys, adam_actor_alpha=3e-4, prioritized_replay=True, total_steps=3000
+    )
     agent.learn()
     assert agent.act([0, 0])[0] == pytest.approx(0.5, abs=0.1)
     assert len(np.unique(agent.replay.state()["priorities"]["masses"])) > 500

@@ -4,9 +4,12 @@ import shlex
 import sys
 from pathlib import Path
 
+import gymnasium
+import keras
 import pytest
 
 from agents import check
+from agents.experience.evaluation import play
 from agents.results import read_runs
 
 ROOT = Path(__file__).parents[1]
@@ -26,10 +29,24 @@ def run_examples(page):
     return runpy.run_path("examples.py")
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/training.md", "docs/resume.md"])
-def test_the_examples_run(in_tmp, page):
-    assert run_examples(page)["policy" if page != "docs/resume.md" else "agent"] is not None
-    assert list(in_tmp.glob("**/models/last/policy.h5"))
+def test_the_readmes_example_learns(in_tmp):
+    policy = run_examples("README.md")["policy"]
+    with gymnasium.make("CartPole-v1") as env:
+        assert play(policy, env, 10, 0).returns.mean() > 100  # 22 at random
+
+
+def test_the_examples_of_training_do_what_they_say(in_tmp):
+    names = run_examples("docs/training.md")
+    history = names["history"].history
+    assert history["optimizer/actor_lr"][::19] == pytest.approx([1e-3, 1e-3 * 544 / 20_000])
+    assert history["episode_return"][-1] > 2 * history["episode_return"][0]
+    assert names["folder"] == Path("somewhere/models/20480")
+    assert isinstance(names["agent"].actor.layers[1], keras.layers.LayerNormalization)
+
+
+def test_the_example_of_a_resume_goes_on_in_the_same_folder(in_tmp):
+    run_examples("docs/resume.md")
+    assert read_runs("run")[0].columns["step"].tolist() == [1024, 2048, 3072, 4096]
 
 
 def test_the_example_of_a_safe_start_stays_safe(in_tmp):

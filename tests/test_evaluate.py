@@ -78,11 +78,10 @@ def test_an_endless_episode_is_cut_with_a_warning(counter, score, in_tmp, caplog
     assert "--max-steps" in caplog.text
 
 
-def test_a_model_names_its_environment_only_within_the_working_directory(
+def test_a_model_names_only_an_environment_that_this_user_trained_on(
     counter, score, in_tmp, capsys
 ):
-    (in_tmp / "own_clock.py").write_text("from tests.films import Clock")
-    assert score(recorded_as("own_clock:Clock", counter, in_tmp / "own"))["mean_return"] == 21
+    assert score(counter)["mean_return"] == 21
     assert main([str(recorded_as("os:getcwd", counter, in_tmp / "foreign"))]) == 2
     assert "--env module:callable" in capsys.readouterr().err
 

@@ -25,7 +25,7 @@ TORQUES = spaces.Box(np.float32([-2, 10]), np.float32([0.5, 300]))
 ROBOT = spaces.Dict(
     {
         "arm": spaces.Dict({"joint angle": spaces.Box(-1, 1, (2, 2), np.float64)}),
-        "recorder": spaces.Box(0, 255, (2, 7, 6), np.uint8),
+        "camera": spaces.Box(0, 255, (2, 7, 6), np.uint8),
         "class": spaces.Discrete(3, start=-1),
         "output": spaces.Tuple([spaces.MultiDiscrete([2, 3]), spaces.MultiBinary(2)]),
     }
@@ -132,7 +132,7 @@ def test_an_export_acts_as_the_agent_and_gives_what_policy_h5_gives(saved, case,
     expected = h5(batch if len(batch) > 1 else batch["observation"])
     np.testing.assert_allclose(output, expected, rtol=1e-4, atol=1e-4)
     if case == "ppo-dict":
-        assert list(batch) == ["arm_joint_angle", "recorder", "class_", "output_0", "output_1"]
+        assert list(batch) == ["arm_joint_angle", "camera", "class_", "output_0", "output_1"]
 
 
 def test_a_narrow_range_far_from_zero_exports_to_the_last_digit(tmp_path):

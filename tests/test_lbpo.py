@@ -9,6 +9,7 @@ from agents import lbpo
 from agents.envs import CostWrapper
 from agents.errors import RunError, UsageError
 from agents.jobs.job import closing_lines
+from benchmarks.cost_shapes import Throttle
 from tests.lever import PAY, Lever, columns, reusable
 from tests.probes import Counting, Faulty
 from tests.small import flat, rollout, small, small_cfg
@@ -140,10 +141,63 @@ def test_the_critics_learn_the_applied_action_and_its_lambda_returns(eager, monk
     batch, settings = rollout(agent)
     agent.update(batch, settings)
     _, action, target = fitted[0]
-    assert np.abs(batch.action).max() > 1
-    np.testing.assert_allclose(2 + 2 * action[:, 0], batch.next_observation[0][:, 0, 1], atol=1e-6)
+    assert np.abs(batch.action).max() > 1 and (action.numpy() == batch.action[:, 0]).all()
+    felt, seen = (batch.next_observation[0][:, 0, 1:] - 2) / 2, [np.zeros((6, 2), np.float32)]
+    assert np.ptp(values := agent._values(seen, action), axis=0).all()
+    np.testing.assert_allclose(values, agent._values(seen, felt), atol=1e-7)
     np.testing.assert_allclose(target[:, 0], [1.6875, 2.75, 3] * 2)
     np.testing.assert_allclose(target[:, 1] * agent.ledger.unit, [2.625, 2.5, 2] * 2)
+
+
+def test_the_slope_correction_on_a_worked_case(eager):
+    """The critics are flat, so all that they miss is the cost 0.3 + 2 n of the noise n = ±σ."""
+    agent, sigma = small("lbpo", environment=Lever, hidden_sizes=()), 0.5
+    agent.log_std_stateless.assign([np.log(sigma)])
+    seen, noise = [np.zeros((2, 1), np.float32)], np.float32([[sigma, 0], [-sigma, 0]])
+    error = np.stack([-3 * noise[:, 0], 2 * noise[:, 0]], axis=1)  # less its mean of 0.3
+    anchor = lbpo.Anchor(seen, 0 * noise, noise, 0 * error, error)
+    agent.actor.weights[-1].assign(np.arctanh([0.1, 0.2]))
+    change, kl = agent.predict_change(seen, anchor, {"noise_sigma": sigma})
+    np.testing.assert_allclose(change, [-3 * 0.1, 2 * 0.1], rtol=1e-5)
+    assert kl == pytest.approx((0.1**2 + 0.2**2) / (2 * sigma**2))
+
+
+@pytest.mark.parametrize(("corrects", "expected"), [(True, PAY), (False, [0, 0])])
+def test_the_correction_alone_finds_the_way_up(eager, corrects, expected):
+    keys = LEVER | {"critic_steps": 1, "adam_critic_alpha": 0, "hidden_sizes": (), "rollout": 1024}
+    agent = small("lbpo", **keys, correct_slopes=corrects, mode="backtrack")
+    agent.update(*rollout(agent))
+    step = np.sqrt(2 * lbpo.AIMED_KL * 0.1) * SIGMA
+    np.testing.assert_allclose(agent.act(np.zeros(1)) / step, expected, atol=0.1)
+
+
+def test_it_stays_under_a_limit_that_a_threshold_sets():
+    cfg = {"environment": Throttle, "cost_limit": 4, "total_steps": 240_000, "num_envs": 20}
+    logs = columns(agents.LBPOAgent(cfg | {"log_dir": None}, quiet=True).learn())
+    assert np.mean(logs["episode_cost"] > 4) <= 0.1 and logs["episode_cost"][-5:].mean() < 4
+    assert logs["episode_return"][-10:].mean() > logs["episode_return"][0] + 2
+
+
+def test_a_recovery_that_fails_goes_back_to_a_safe_policy(lever):
+    agent, acts = lever(), []
+
+    def sabotage(epoch, logs):
+        if epoch in (3, 4):
+            agent.actor.weights[-1].assign([2.0, 2.0])
+        acts.append(agent.act(np.ones(1)))
+
+    callback = keras.callbacks.LambdaCallback(on_epoch_begin=sabotage)
+    logs = columns(agent.learn([callback], total_steps=6 * ROLLOUT))
+    assert logs["fallbacks"].tolist() == [0, 0, 0, 0, 1, 1]
+    assert (logs["episode_cost"] > LIMIT).tolist() == [False] * 3 + [True] * 2 + [False]
+    assert (acts[5] == acts[2]).all() and logs["kl"][5] < logs["kl"][2] / 2
+
+
+def test_a_rising_sigma_is_held_to_the_budget(lever):
+    # At the σ that is asked for, the noise alone would cost 12.8.
+    logs = learn(lever(noise_sigma=lambda step: 0.8 if step else SIGMA, budget_scale=0.3), 25)
+    assert 1.5 * SIGMA < logs["noise_sigma"][-1] < 0.4
+    assert logs["episode_cost"].max() < 1.2 * LIMIT
 
 
 def test_the_policy_waits_until_an_episode_has_ended(eager, caplog):

@@ -5,7 +5,7 @@ import tensorflow as tf
 
 from agents.config import StepLambda
 from agents.maths.minibatches import minibatch_rows
-from tests.probes import Counting
+from tests.probes import Counting, Mimic
 from tests.small import flat, rollout, small
 
 # Each term is large enough to show. So is Adam's epsilon, or Adam would hide a gradient's size.
@@ -117,10 +117,10 @@ def test_schedules_change_the_update_after_its_only_trace():
     assert agent.improve.trace_count == 1
 
 
-def test_target_kl_ends_the_update(eager):
+def test_target_kl_ends_the_update_before_the_minibatch_that_is_over():
     agent = small(**LOUD, target_kl=1e-6)
     assert agent.update(*rollout(agent))["stopped_early"] == 1
-    assert agent.actor_optimizer.iterations == 2
+    assert agent.actor_optimizer.iterations == agent.critic_optimizer.iterations == 1
 
 
 @pytest.mark.parametrize("keys", [{"rollout": 1}, {"rollout": 3, "batchsize": 2}])
@@ -129,6 +129,12 @@ def test_a_minibatch_of_one_and_rewards_without_spread_are_harmless(eager, keys)
     before = flat(agent.weights)
     agent.learn()
     assert 0 < np.abs(flat(agent.weights) - before).max() < 0.01
+
+
+def test_it_learns_a_discrete_choice():
+    keys = {"rollout": 128, "batchsize": 64, "adam_actor_alpha": 0.02, "total_steps": 3000}
+    returns = small(environment=Mimic, **keys).learn().history["episode_return"]
+    assert returns[0] < 0.65 and returns[-1] > 0.95
 
 
 def test_it_learns_the_main_job():

@@ -8,12 +8,13 @@ import socket
 import subprocess
 import sys
 import tempfile
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
 from agents.cli.train import main as train
-from agents.errors import RunError
+from agents.errors import RunError, UsageError
 from agents.jobs.cluster import on_ray, reticent_ray
 from agents.training.checkpoints import read_latest
 from agents.training.run_folder import read_config
@@ -64,6 +65,32 @@ def own_ray():
         patch.setenv("RAY_TMPDIR", folder)
         patch.setenv("RAY_AUTH_TOKEN", secrets.token_hex())
         yield
+
+
+def test_the_private_names_that_we_patch_are_there_and_uv_is_kept_out():
+    with reticent_ray() as ray:
+        constants = ray._private.ray_constants
+        assert constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV is constants.ENABLE_RAY_CLUSTER is False
+        assert constants.NUM_REDIS_GET_RETRIES > 1
+        assert callable(ray._private.services.canonicalize_bootstrap_address)
+
+
+@pytest.mark.parametrize(
+    ("device", "cards", "reserved"), [("auto", 2, 1), ("auto", 0, 0), ("cpu", 2, 0), ("gpu", 2, 1)]
+)
+def test_a_run_reserves_a_gpu_if_it_will_use_one(monkeypatch, device, cards, reserved):
+    from agents.jobs import ray_jobs
+
+    nodes = [{"Alive": True, "Resources": {"CPU": 8, "GPU": cards}}]
+    task = SimpleNamespace(options=lambda **options: asked.update(options))
+    asked = {}
+    monkeypatch.setattr(
+        ray_jobs, "ray", SimpleNamespace(nodes=lambda: nodes, remote=lambda _: task)
+    )
+    assert ray_jobs.RayJobs(None, 1, device).slots == (cards if reserved else 8)
+    assert asked["num_gpus"] == reserved
+    with pytest.raises(UsageError, match="Use --device gpu"):
+        ray_jobs.RayJobs(None, 1, "gpu:1")
 
 
 @pytest.fixture

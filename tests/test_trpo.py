@@ -1,5 +1,7 @@
+import keras
 import numpy as np
 import pytest
+from keras import layers
 from scipy import stats
 
 from agents import trpo
@@ -56,7 +58,7 @@ def test_without_a_sound_step_the_policy_stays_and_the_critic_learns(eager, monk
         "KL": ("KL_TOLERANCE", -1),
     }[fault]
     monkeypatch.setattr(trpo, name, replacement)
-    agent = small("trpo", total_steps=16, backtrack_steps=2)
+    agent = small("trpo", total_steps=16, backtrack_steps=2, normalize_observations=False)
     policy, critic = flat(agent.policy_variables()), flat(agent.critic.weights)
     history = agent.learn().history
     assert history["step_fraction"] == [0] and history["step_unusable"] == [fault != "KL"]
@@ -68,3 +70,25 @@ def test_it_learns_a_discrete_choice():
     history = small("trpo", environment=Mimic, rollout=128, total_steps=3000).learn().history
     assert history["episode_return"][0] < 0.65 and history["episode_return"][-1] > 0.95
     assert max(history["kl"]) <= 0.015
+
+
+def behind_a_norm(shape, size):
+    stack = [layers.BatchNormalization(), layers.Dense(5, "tanh"), layers.Dense(size)]
+    return keras.Sequential([keras.Input(shape), *stack])
+
+
+@pytest.mark.parametrize("actor", [None, behind_a_norm], ids=["absorbed", "held back"])
+def test_new_moments_do_not_move_the_policy(eager, actor):
+    agent = small("trpo", rollout=256, actor_model=actor)
+    agent.actor.weights[-2].assign(agent.actor.weights[-2] * (1 if actor else 100))
+    agent.normalizer.update_observations((np.float32([[0, 0, 0], [4, 4, 4]] * 100),))  # far off
+    batch, _ = rollout(agent)
+
+    def means():
+        return agent.actor(agent.normalizer.scaling((batch.observation[0][:, 0],))[0]).numpy()
+
+    before = means()
+    agent.merge_moments(batch)
+    kl = np.square(means() - before).sum(axis=1).mean() / 2
+    assert kl <= (0.01 * 0.01 if actor else 1e-8)
+    assert (agent.normalizer.readings.count == 456) == (actor is None)

@@ -13,6 +13,7 @@ from optuna.trial import FrozenTrial, TrialState
 from agents.config import AgentConfig
 from agents.config.record import record_value
 from agents.config.sources import load_config
+from agents.envs.source import EnvSource
 from agents.errors import RunError, UsageError
 from agents.jobs.experiment import changed_keys, checked, saying_once
 from agents.jobs.job import Job
@@ -24,6 +25,7 @@ from agents.results.naming import value_text
 from agents.results.report import figure, table
 from agents.storage import replacing
 from agents.training import run_folder
+from agents.training.trust import trust_environment, trusted_environment
 from utils.space import Space
 from utils.study import KEYS, Study, excess, open_study
 from utils.trial import Judging, Trial, Verdict
@@ -139,6 +141,8 @@ class Sweep:
         """Write its config and train it on fresh seeds, since luck helped it to win on the old."""
         assert self.job.folder is not None
         winner, file, plan = self._winner(), self.job.folder / BEST_FILE, self.plan
+        if isinstance(environment := winner.user_attrs[KEYS].get("environment"), str):
+            trusted_environment(environment, self.job.folder)
         text = self.space.config_file(self.job, winner.user_attrs[KEYS], winner.params)
         with replacing(file) as stream:
             stream.write(f'"""Trial {winner.number}, the best of its sweep."""\n\n{text}'.encode())
@@ -188,6 +192,7 @@ class Sweep:
         trial.set_user_attr(KEYS, recorded)
         try:
             config = self.Config.from_dict(self.cfg | keys)
+            trust_environment(EnvSource(config.environment).name)
         except UsageError as error:
             self._end(trial, Verdict(TrialState.FAIL, f"failed: {error}"), bar)
             return []

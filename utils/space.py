@@ -67,9 +67,9 @@ class Space:
                 )
                 lines.append(f"{_text(name)}: _chosen[{_text(name)}]")
                 continue
-            if isinstance(value, dict):
-                imports.add(f"from agents.config import {value['schedule']}")
-            lines.append(f"{_text(name)}: {restore_value(value)!r}")
+            if callable(value := restore_value(value)):
+                imports.add(f"from agents.config import {type(value).__name__}")
+            lines.append(f"{_text(name)}: {value!r}")
         header = "".join(f"{line}\n" for line in sorted(imports)) + "\n" * bool(imports)
         return header + setup + "cfg = {\n" + "".join(f"    {line},\n" for line in lines) + "}\n"
 

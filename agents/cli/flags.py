@@ -1,18 +1,21 @@
 """The flags that several commands share."""
 
 import argparse
+import math
 import re
 from collections.abc import Callable
 
 _MOST_SEEDS = 10_000
 
 
-def at_least(lowest: int) -> Callable[[str], int]:
+def at_least(lowest: int, most: float = math.inf) -> Callable[[str], int]:
     """An argparse type."""
 
     def whole_number(text: str) -> int:
         if int(text) < lowest:
             raise argparse.ArgumentTypeError(f"must be {lowest} or more, not {text}")
+        if int(text) > most:
+            raise argparse.ArgumentTypeError(f"must be {most:,} or less, not {text}")
         return int(text)
 
     return whole_number

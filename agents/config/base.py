@@ -6,9 +6,10 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from agents.config.keys import (
+    MOST,
     Kind,
     Rule,
     choice,
@@ -75,12 +76,16 @@ _builder = function("f(input_shape, output_dim) -> keras.Model")
 class AgentConfig:
     """The keys of every agent."""
 
+    unused: ClassVar[tuple[str, ...]] = ()  # inherited keys that the algorithm has no use for
+
     environment: Any = key(dataclasses.MISSING, _environment, "What to train on.")
     seed: int = key(0, whole(), "Fixes the weights, the environments and the exploration.")
     device: str = key("auto", _device, "Where to train. 'auto' is a GPU if there is one.")
     total_steps: int = key(1_000_000, whole(1), "Steps over all environments together.")
-    num_envs: int = key(1, whole(1), "Copies of the environment. One a worker if not given.")
-    workers: int = key(0, whole(), "Processes that step the environments; 0 is the learner's own.")
+    num_envs: int = key(1, whole(1, MOST), "Copies of the environment. One a worker if not given.")
+    workers: int = key(
+        0, whole(0, 10_000), "Processes that step the environments; 0 is the learner's own."
+    )
     gamma: float = key(0.99, number(0, 1), "The discount. `gae_gamma` is the same key.")
 
     actor_model: Callable[..., Any] | None = key(None, _builder, "Replaces the default actor.")
@@ -92,7 +97,13 @@ class AgentConfig:
     )
     hidden_sizes: tuple[int, ...] = key((64, 64), widths, "The default networks' layers.")
     activation: str = key(
-        "tanh", choice("tanh", "relu", "elu", "silu"), "The default networks' activation."
+        "tanh",
+        choice("tanh", "relu", "elu", "silu"),
+        "The default networks' activation.",
+        fixed=True,
+    )
+    join_frames: bool | None = key(
+        None, flag, "Read a stack of colour frames as one image. None does so for our own networks."
     )
     jit_compile: bool = key(True, flag, "Compile with XLA. Turn off for layers that XLA lacks.")
 
@@ -111,7 +122,9 @@ class AgentConfig:
         None, positive, "Global norm of the critic's gradient."
     )
 
-    normalize_observations: bool = key(True, flag, "Standardise readings by running moments.")
+    normalize_observations: bool = key(
+        True, flag, "Standardise readings by running moments.", fixed=True
+    )
     normalize_rewards: bool = key(True, flag, "Divide rewards by the spread of discounted returns.")
     clip_observations: float | None = key(
         10.0, positive, "Bound on normalised readings.", optional=True
@@ -120,24 +133,33 @@ class AgentConfig:
     gamma_env_normalization: float = key(0.99, number(0, 1), "The discount of those returns.")
     num_stab_envnorm: float = key(1e-8, positive, "Added to variances.")
 
-    scale_actions: bool = key(True, flag, "Map [-1, 1] to the Box's bounds.")
+    scale_actions: bool = key(True, flag, "Map [-1, 1] to the Box's bounds.", fixed=True)
     clip_eplength: Scheduled | None = key(
         None, whole(1), "A cap on episode length; it truncates.", scheduled=True
     )
     reward_transform: Callable[[float], float] | None = key(
         None, function("f(reward) -> reward"), "Changes what is learned from; logs stay raw."
     )
-    random_start_actions: int = key(0, whole(), "Up to this many random actions after a reset.")
+    random_start_actions: int = key(
+        0, whole(0, MOST), "Up to this many random actions after a reset."
+    )
+    reseed_interval: int = key(
+        16,
+        whole(1),
+        "The most episodes from one `reset(seed=...)` to the next. A resume replays them.",
+    )
     bootstrap_truncated: bool = key(True, flag, "False treats a time limit as a real end.")
 
     eval_interval: int | None = key(
         None, whole(1), "Steps between evaluations, on a separate environment without exploration."
     )
-    eval_episodes: int = key(10, whole(1), "Episodes in an evaluation.")
+    eval_episodes: int = key(10, whole(1, MOST), "Episodes in an evaluation.")
     model_save_interval: int | None = key(
         10_000, whole(1), "Steps between numbered model folders.", optional=True
     )
-    model_load_path_prefix: str | None = key(None, path, "A saved model folder to start from.")
+    model_load_path_prefix: str | None = key(
+        None, path, "A saved model folder to start from.", fixed=True
+    )
     checkpoint_interval: int | None = key(
         None, whole(1), "Steps between checkpoints. None spends about 1% of the time on them."
     )
@@ -167,6 +189,9 @@ class AgentConfig:
                 "Pass a function that makes one, such as: lambda: MyEnv()"
             )
         checked = {name: rules[name].check(name, value) for name, value in values.items()}
+        for name in cls.unused:
+            if checked.get(name, default := getattr(cls, name)) != default:
+                log.warning(f"{name} has no effect on {cls.__name__.removesuffix('Config')}.")
         checked.setdefault("num_envs", max(checked.get("workers", 0), 1))
         return cls(**checked)
 
@@ -190,6 +215,14 @@ class AgentConfig:
     @property
     def has_own_layers(self) -> bool:
         return bool(self.actor_model or self.critic_model or self.encoder_model)
+
+    @property
+    def joins_frames(self) -> bool:
+        return not self.has_own_layers if self.join_frames is None else self.join_frames
+
+    def memory_needs(self, row_bytes: int) -> dict[str, int]:
+        """The least bytes that an iteration takes, by the keys that decide them."""
+        return {"num_envs": self.steps_per_env * self.num_envs * row_bytes}
 
     def settings_at(self, step: int) -> dict[str, float]:
         """The value of each key that may be a schedule, leaving out those that are None."""
@@ -230,6 +263,11 @@ class OnPolicyConfig(AgentConfig):
     @property
     def steps_per_env(self) -> int:
         return -(-self.rollout // self.num_envs)
+
+    def memory_needs(self, row_bytes: int) -> dict[str, int]:
+        needs = {"rollout": self.rollout * (row_bytes + 4 * max(self.hidden_sizes, default=0))}
+        passes = {name: getattr(self, name, 0) for name in ("epochs", "critic_epochs")}
+        return needs | {name: 8 * count * self.rollout for name, count in passes.items()}
 
 
 def canonical(cfg: Mapping[str, Any]) -> dict[str, Any]:

@@ -12,6 +12,9 @@ import numpy as np
 
 from agents.errors import UsageError, summary
 
+# The most of anything that is counted out, such as epochs, episodes or environments.
+MOST = 1_000_000
+
 
 @dataclass(frozen=True)
 class Kind:
@@ -37,11 +40,11 @@ def number(low: float = -math.inf, high: float = math.inf, *, above: bool = Fals
     )
 
 
-def whole(low: int = 0) -> Kind:
+def whole(low: int = 0, high: float = math.inf) -> Kind:
     """An integer, which may be written as 1e5."""
     return Kind(
-        f"a whole number >= {low}",
-        lambda value: _is_number(value) and value == int(value) and value >= low,
+        f"a whole number >= {low}" + f" and <= {high:,}" * (high < math.inf),
+        lambda value: _is_number(value) and value == int(value) and low <= value <= high,
         int,
     )
 
@@ -79,6 +82,7 @@ class Rule:
     help: str
     optional: bool
     scheduled: bool
+    fixed: bool = False
 
     @property
     def text(self) -> str:
@@ -117,10 +121,16 @@ class Rule:
 
 
 def key(
-    default: Any, kind: Kind, help: str, *, optional: bool = False, scheduled: bool = False
+    default: Any,
+    kind: Kind,
+    help: str,
+    *,
+    optional: bool = False,
+    scheduled: bool = False,
+    fixed: bool = False,
 ) -> Any:
-    """Declare a config key. A default of None makes it optional."""
-    rule = Rule(kind, help, optional or default is None, scheduled)
+    """Declare a config key. A default of None makes it optional; a resume keeps a fixed one."""
+    rule = Rule(kind, help, optional or default is None, scheduled, fixed)
     return dataclasses.field(default=default, metadata={"rule": rule})
 
 

@@ -52,6 +52,11 @@ def load_config(source: str, algorithm: str = "") -> dict[str, Any]:
     )
 
 
+def file_of(source: str) -> Path | None:
+    """None for a preset."""
+    return _split(source)[0]
+
+
 def absolute_source(source: str) -> str:
     """The same source, as it can be found from any working directory."""
     file, name = _split(source)

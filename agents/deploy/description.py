@@ -36,6 +36,7 @@ class Description:
             "observation_space": describe(self.observations.space),
             "action_space": describe(self.actions.space),
             "scale_actions": self.actions.scale_actions,
+            "join_frames": self.observations.joins_frames,
             "heads": [head.__name__ for head in self.actions.own_heads],
         }
 
@@ -52,7 +53,12 @@ class Description:
 
 
 _LAYOUTS = ("observations", "actions")
-_NOT_IN_VERSION_1: dict[str, Any] = {"heads": [], "noise_memory": 0.0, "extras": {}}
+_NOT_IN_VERSION_1: dict[str, Any] = {
+    "heads": [],
+    "join_frames": False,
+    "noise_memory": 0.0,
+    "extras": {},
+}
 
 
 def read_description(folder: Path) -> Description:
@@ -65,7 +71,9 @@ def read_description(folder: Path) -> Description:
             environment=str(document["environment"]),
             step=int(document["step"]),
             max_episode_steps=document["max_episode_steps"],
-            observations=ObservationLayout(from_description(document["observation_space"])),
+            observations=ObservationLayout(
+                from_description(document["observation_space"]), document["join_frames"]
+            ),
             actions=ActionLayout(
                 from_description(document["action_space"]), document["scale_actions"], heads
             ),

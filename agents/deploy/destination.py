@@ -8,6 +8,7 @@ from pathlib import Path
 
 from agents.deploy.folder import PathLike
 from agents.errors import UsageError, missing_extra
+from agents.storage import move
 
 # format: the optional modules that it needs
 NEEDS = {"onnx": ["tf2onnx", "onnxruntime"], "litert": ["ai_edge_litert"], "savedmodel": []}
@@ -50,9 +51,9 @@ def deliver(export: Path, description: str, out: Path) -> None:
             shutil.move(export, new)
             text.write_text(description)
             if out.is_dir():
-                out.rename(old)
-            new.replace(out)
-            text.replace(description_path(out))
+                move(out, old)
+            move(new, out)
+            move(text, description_path(out))
     except OSError as error:
         raise _unwritable(out, error) from None
 

@@ -1,6 +1,7 @@
 """Reading a model folder. TensorFlow is imported only for an actor that NumPy cannot run."""
 
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,9 @@ from agents.startup import import_tensorflow
 from agents.storage import displaced
 
 PathLike = str | os.PathLike[str]
+
+# A model of format 1 can have a recipe that ignores these settings.
+_MISREAD = re.compile(r'"dilation_rate": (?!\[1, 1\])|"data_format": "channels_first"')
 
 
 def find_model(path: PathLike) -> Path:
@@ -74,11 +78,14 @@ def read_policy(folder: Path) -> Policy | None:
 
 
 def _network(actor: H5Model, description: Description) -> Network:
-    if description.recipe is not None:
+    if description.recipe is not None and not _MISREAD.search(str(actor.architecture)):
         return NumpyNetwork(description.recipe, actor.weights)
     import_tensorflow()
+    import tensorflow as tf
+
     from agents.compiler.program import Program
     from agents.models.networks import forward
 
-    model = actor.load()
+    with tf.device("/CPU:0"):
+        model = actor.load()
     return Program(lambda inputs: forward(model, inputs), "/CPU:0", jit_compile=False)

@@ -28,7 +28,8 @@ def load_actor(folder: Path) -> Snapshot | None:
         return None
     read_policy(folder)  # refuses files that do not belong together
     normalizer = read_normalizer(folder, description)
-    return Snapshot(description, {"actor": actor.load()}, normalizer, read_log_std(folder))
+    with tf.device("/CPU:0"):
+        return Snapshot(description, {"actor": actor.load()}, normalizer, read_log_std(folder))
 
 
 def load_into(own: Snapshot, folder: Path) -> Snapshot:
@@ -62,7 +63,7 @@ def load_into(own: Snapshot, folder: Path) -> Snapshot:
 def _check_description(saved: Description, own: Description, folder: Path) -> None:
     saved.check_spaces(own.observations.space, own.actions.space, folder)
     before, now = saved.to_json(), own.to_json()
-    for name in ("scale_actions", "heads"):
+    for name in ("scale_actions", "heads", "join_frames"):
         if before[name] != now[name]:
             raise UsageError(f"{folder} was trained with {name}={before[name]}. Set that here too.")
 

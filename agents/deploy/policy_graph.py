@@ -47,7 +47,7 @@ def policy_graph(
 
     def policy(*inputs: tf.Tensor) -> tf.Tensor:
         given = {leaf.name: x for leaf, x in zip(observations.leaves, inputs, strict=True)}
-        raw = [_image(given[leaf.name], leaf) for leaf in observations.images]
+        raw = [leaf.image_in_graph(given[leaf.name]) for leaf in observations.images]
         if observations.readings:
             flat = [_flat(given[leaf.name], leaf) for leaf in observations.readings]
             raw.insert(0, tf.reshape(tf.concat(flat, 1), (-1, *observations.readings_shape)))
@@ -62,12 +62,6 @@ def policy_graph(
         for leaf in observations.leaves
     ]
     return Graph(policy, specs, actor)
-
-
-def _image(x: tf.Tensor, leaf: Leaf) -> tf.Tensor:
-    if leaf.channels_first:
-        return tf.transpose(x, (0, 2, 3, 1))
-    return tf.reshape(x, (-1, *leaf.image_shape))
 
 
 def _flat(x: tf.Tensor, leaf: Leaf) -> tf.Tensor:

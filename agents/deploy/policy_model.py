@@ -65,9 +65,9 @@ class PolicyModel:
         return kind(*arguments, name=f"{kind.__name__.lower()}.{next(self._numbers)}", **options)
 
     def _image(self, x: Any, leaf: Leaf, scale: float) -> Any:
-        if leaf.channels_first:
-            x = self._layer(layers.Permute, (2, 3, 1))(x)
-        elif len(leaf.space.shape) == 2:
+        if leaf.axes[0]:
+            x = self._layer(layers.Permute, [axis + 1 for axis in leaf.axes])(x)
+        if len(leaf.space.shape) != 3:
             x = self._layer(layers.Reshape, leaf.image_shape)(x)
         return self._layer(layers.Rescaling, scale)(x)
 

@@ -17,7 +17,7 @@ NO_COST = (
 )
 
 
-def checked_reset(env: gymnasium.Env[Any, Any], seed: int) -> Any:
+def checked_reset(env: gymnasium.Env[Any, Any], seed: int | None) -> Any:
     """The first observation of an episode."""
     result = env.reset(seed=seed)
     if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
@@ -26,13 +26,23 @@ def checked_reset(env: gymnasium.Env[Any, Any], seed: int) -> Any:
 
 
 def checked_step(
-    env: gymnasium.Env[Any, Any], layout: ObservationLayout, action: Any
+    env: gymnasium.Env[Any, Any], layout: ObservationLayout, action: Any, needs_cost: bool = False
 ) -> tuple[Parts, float, float, bool, bool, dict[str, Any]]:
     """(parts, reward, cost, terminated, truncated, info). A cost that is not reported is NaN."""
     observation, reward, terminated, truncated, info = env.step(action)
-    cost = finite_number("cost", info["cost"]) if "cost" in info else math.nan
+    cost = cost_in(info, needs_cost)
     reward = finite_number("reward", reward)
     return layout.encode(observation), reward, cost, bool(terminated), bool(truncated), info
+
+
+def cost_in(info: dict[str, Any], is_needed: bool = False) -> float:
+    """NaN if there is none. Unless one is needed, so is anything else that goes by that name."""
+    try:
+        return finite_number("cost", info["cost"]) if "cost" in info else math.nan
+    except UsageError:
+        if is_needed:
+            raise
+        return math.nan
 
 
 def check_reports_cost(env: gymnasium.Env[Any, Any], actions: FlatActions, name: str) -> None:

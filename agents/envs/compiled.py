@@ -23,7 +23,7 @@ class CompiledEnv(ABC):
     """
 
     observation_space: spaces.Box
-    action_space: spaces.Box | spaces.Discrete[Any]
+    action_space: "spaces.Box | spaces.Discrete[Any]"
     max_episode_steps: int | None = None
 
     @abstractmethod

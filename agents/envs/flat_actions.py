@@ -38,6 +38,8 @@ class FlatActions:
         self._leaves: list[tuple[Any, slice]] = []
         bounds = []
         for _, leaf in leaves(space, "action"):
+            if isinstance(leaf, spaces.Box) and leaf.dtype == bool:
+                raise UsageError(f"Actions in {leaf} are switches. Use MultiBinary({leaf.shape}).")
             first = self.action_size
             self._add_spans(leaf)
             self._leaves.append((leaf, slice(first, self.action_size)))

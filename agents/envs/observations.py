@@ -36,13 +36,16 @@ class Leaf:
         return isinstance(self.space, spaces.Discrete | spaces.MultiDiscrete)
 
     @property
-    def channels_first(self) -> bool:
-        return self.is_image and _channels_first(self.space.shape)
+    def axes(self) -> tuple[int, ...]:
+        """An image's axes as height, width, and then those that become its channels."""
+        shape = self.space.shape
+        height = (len(shape) == 4) + _channels_first(shape[-3:])
+        return (height, height + 1, *range(height), *range(height + 2, len(shape)))
 
     @property
     def image_shape(self) -> tuple[int, ...]:
-        shape = self.space.shape
-        return (*shape[1:], shape[0]) if self.channels_first else (*shape, 1)[:3]
+        height, width, *channels = (self.space.shape[axis] for axis in self.axes)
+        return (height, width, math.prod(channels))
 
     @property
     def width(self) -> int:
@@ -68,10 +71,19 @@ class Leaf:
             raise self._wrong(f"is not numeric: {observation!r}")
         return value
 
+    def image_in_graph(self, batch: Any) -> Any:
+        import tensorflow as tf
+
+        batch = tf.transpose(batch, (0, *(axis + 1 for axis in self.axes)))
+        return tf.reshape(batch, (-1, *self.image_shape))
+
     def encode(self, observation: Any) -> np.ndarray:
         value = self.read(observation)
         if self.is_image:
-            return np.moveaxis(value, 0, -1) if self.channels_first else np.atleast_3d(value)
+            dtype = self.space.dtype
+            if dtype.kind != "f" and value.dtype != dtype and (value.astype(dtype) != value).any():
+                raise self._wrong(f"has values that {dtype} cannot hold")
+            return value.transpose(self.axes).reshape(self.image_shape)
         if not self.is_choice:
             return value.ravel()
         start, counts = choices(self.space)
@@ -90,16 +102,18 @@ class Leaf:
 class ObservationLayout:
     """How an observation space maps to parts."""
 
-    def __init__(self, space: Space[Any]) -> None:
+    def __init__(self, space: Space[Any], join_frames: bool = False) -> None:
+        """With `join_frames`, a stack of colour frames is one image with all their channels."""
         self.space = space
         found = list(leaves(space, "observation"))
         names = _input_names([path for path, _ in found])
         self.leaves = [
-            Leaf(path, leaf, name, _is_image(leaf))
+            Leaf(path, leaf, name, _is_image(leaf, join_frames))
             for (path, leaf), name in zip(found, names, strict=True)
         ]
         self.readings = [leaf for leaf in self.leaves if not leaf.is_image]
         self.images = [leaf for leaf in self.leaves if leaf.is_image]
+        self.joins_frames = any(len(leaf.space.shape) == 4 for leaf in self.images)
         width = sum(leaf.width for leaf in self.readings)
         if width > MAX_READINGS or not (width or self.images):
             raise UsageError(
@@ -116,7 +130,9 @@ class ObservationLayout:
         self.dtypes = [leaf.space.dtype for leaf in self.images]
         if self.readings:
             self.shapes.insert(0, self.readings_shape)
-            self.dtypes.insert(0, stored)
+            # Environments put fractions into Boxes of integers too.
+            has_box = any(isinstance(leaf.space, spaces.Box) for leaf in self.readings)
+            self.dtypes.insert(0, self.precision if has_box else stored)
         is_measured = [isinstance(leaf.space, spaces.Box) for leaf in self.readings]
         # Which readings are measurements, and so are normalised.
         self.measured = np.repeat(
@@ -148,15 +164,16 @@ def _channels_first(shape: tuple[int, ...]) -> bool:
     return len(shape) == 3 and shape[0] < min(shape[1:])
 
 
-def _is_image(space: Any) -> bool:
+def _is_image(space: Any, join_frames: bool) -> bool:
     """uint8 grids of rank 2 or 3, and other grids of rank 3 that span 0 to 1 or 0 to 255."""
-    if not isinstance(space, spaces.Box) or len(space.shape) not in (2, 3):
+    if not isinstance(space, spaces.Box) or not 2 <= len(space.shape) <= 3 + join_frames:
         return False
-    sides = space.shape[1:] if _channels_first(space.shape) else space.shape[:2]
+    frame = space.shape[-3:]
+    sides = frame[1:] if _channels_first(frame) else frame[:2]
     if min(sides) < _SMALLEST_IMAGE or space.high.max() <= 0:
         return False
     spans_pixels = space.low.min() == 0 and space.high.max() in (1, 255)
-    return bool(space.dtype == np.uint8 or (len(space.shape) == 3 and spans_pixels))
+    return bool(space.dtype == np.uint8 or (len(frame) == 3 and spans_pixels))
 
 
 def _input_names(paths: list[Path]) -> list[str]:

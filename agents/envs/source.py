@@ -7,6 +7,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import gymnasium
 from gymnasium.wrappers import HumanRendering, TimeLimit
@@ -17,6 +18,12 @@ from agents.envs.normalize_wrapper import NormalizeWrapper
 from agents.envs.rendering import HOW_TO_RENDER, check_draws, check_window_can_open
 from agents.envs.tasks import COMPILED_TWINS
 from agents.errors import UsageError, missing_extra, suggestion, summary
+
+_ONE_COPY = (
+    "If it allows one copy at a time, set num_envs=1, eval_interval=None and video_interval=None."
+)
+# This process's environments that are not closed yet, by the `id` of the innermost.
+_OPEN: "WeakValueDictionary[int, _FiveValues]" = WeakValueDictionary()
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,10 @@ class EnvSource:
                 raise missing_extra("mujoco", self.name) from None
             raise UsageError(f"{self.name} cannot be made: {error}") from None
         except Exception as error:
+            if any(env.name == self.name for env in _OPEN.values()):
+                raise UsageError(
+                    f"A second copy of {self.name} cannot be made ({summary(error)}). {_ONE_COPY}"
+                ) from error
             raise UsageError(
                 f"The environment {self.name} cannot be made ({summary(error)}). "
                 "It must be a Gymnasium id, or a callable that works with no arguments."
@@ -90,7 +101,7 @@ class EnvSource:
             _resolve(self.environment) if isinstance(self.environment, str) else self.environment
         )
         if isinstance(target, str):
-            return _make_registered(target, options)
+            return _make_registered(target, options, self.name)
         env = target if isinstance(target, CompiledEnv) else _call(target, options)
         if isinstance(env, CompiledEnv):
             from agents.envs.compiled_view import CompiledView
@@ -103,7 +114,7 @@ class EnvSource:
                 "(set num_envs for several), or an agents.envs.CompiledEnv."
             )
         # Agents normalise by themselves, so that the moments are saved inside the policy.
-        return _FiveValues(env.env if isinstance(env, NormalizeWrapper) else env)
+        return _FiveValues(env.env if isinstance(env, NormalizeWrapper) else env, self.name)
 
     def compiled_form(self, made: gymnasium.Env[Any, Any]) -> CompiledEnv | None:
         """The TensorFlow form of an environment that `make` gave, if it has one."""
@@ -114,22 +125,9 @@ class EnvSource:
         return compiled if isinstance(compiled, CompiledEnv) else None
 
 
-def recorded_environment(name: str) -> str:
-    """The name from a saved model, if it is safe to make without being asked.
-
-    A model from elsewhere must not choose what gets called, so only ids and functions of the
-    user's own modules in the working directory pass.
-    """
-    module, colon, attribute = name.rpartition(":")
-    file = Path(*module.removesuffix(".py").split("."))
-    is_plain = re.fullmatch(r"\w+(\.\w+)*", module) and re.fullmatch(r"[A-Za-z][\w/-]*", attribute)
-    is_own = is_plain and (Path(f"{file}.py").is_file() or (file / "__init__.py").is_file())
-    if not colon or (is_own and module != "__main__"):
-        return name
-    raise UsageError(
-        f"The model was trained on {name}, which is not a function of a module in this folder. "
-        "Name the environment with --env module:callable, or with --cfg FILE.py."
-    )
+def search_working_directory() -> None:
+    if str(Path.cwd()) not in sys.path:
+        sys.path.insert(0, str(Path.cwd()))
 
 
 def _received(environment: Any, spec: Any) -> EnvSource:
@@ -141,8 +139,25 @@ def _received(environment: Any, spec: Any) -> EnvSource:
 class _FiveValues(gymnasium.Wrapper[Any, Any, Any, Any]):
     """Moves the cost of a six-value step into `info`, and refuses the old four-value step."""
 
+    def __init__(self, env: gymnasium.Env[Any, Any], name: str) -> None:
+        if id(env.unwrapped) in _OPEN:
+            raise UsageError(
+                f"{name} gives the same object on every call. It must make a new environment each "
+                f"time. {_ONE_COPY}"
+            )
+        super().__init__(env)
+        self.name, _OPEN[id(env.unwrapped)] = name, self
+
+    def close(self) -> None:
+        _OPEN.pop(id(self.unwrapped), None)
+        super().close()
+
     def step(self, action: Any) -> Any:
         result: Any = self.env.step(action)
+        if len(result) in (5, 6) and not hasattr(result[-1], "items"):
+            raise UsageError(
+                f"step() gave {result[-1]!r} as its info. It must be a dict, such as {{}}."
+            )
         if len(result) == 5:
             return result
         if len(result) == 6:
@@ -159,8 +174,7 @@ def _resolve(name: str) -> Any:
     module, colon, attribute = name.rpartition(":")
     if not colon:
         return name
-    if str(Path.cwd()) not in sys.path:
-        sys.path.insert(0, str(Path.cwd()))
+    search_working_directory()
     try:
         loaded = pkgutil.resolve_name(f"{module.removesuffix('.py')}:")
     except Exception as error:
@@ -187,7 +201,7 @@ def _call(factory: Any, options: dict[str, str]) -> Any:
     return factory(**options)
 
 
-def _make_registered(name: str, options: dict[str, Any]) -> gymnasium.Env[Any, Any]:
+def _make_registered(name: str, options: dict[str, Any], given: str) -> gymnasium.Env[Any, Any]:
     if name not in gymnasium.registry:
         versions = [known for known in gymnasium.registry if re.sub(r"-v\d+$", "", known) == name]
         hint = suggestion(name, versions[-1:] or gymnasium.registry)
@@ -196,7 +210,7 @@ def _make_registered(name: str, options: dict[str, Any]) -> gymnasium.Env[Any, A
         )
     spec = gymnasium.registry[name]
     if spec.additional_wrappers or not spec.max_episode_steps:
-        return _FiveValues(gymnasium.make(name, disable_env_checker=True, **options))
+        return _FiveValues(gymnasium.make(name, disable_env_checker=True, **options), given)
     # TimeLimit unpacks five values, so it goes outside.
     env = gymnasium.make(name, max_episode_steps=-1, disable_env_checker=True, **options)
-    return TimeLimit(_FiveValues(env), spec.max_episode_steps)
+    return TimeLimit(_FiveValues(env, given), spec.max_episode_steps)

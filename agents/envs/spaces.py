@@ -41,7 +41,7 @@ def label(role: str, path: Path) -> str:
     return role + "".join(f"[{name!r}]" for name in path)
 
 
-def choices(space: spaces.Discrete[Any] | spaces.MultiDiscrete[Any]) -> tuple[Any, Any]:
+def choices(space: "spaces.Discrete[Any] | spaces.MultiDiscrete[Any]") -> tuple[Any, Any]:
     """The first value and the number of values of each of a space's choices, flat."""
     counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
     return np.ravel(space.start).astype(np.int64), np.ravel(counts).astype(np.int64)
@@ -50,7 +50,7 @@ def choices(space: spaces.Discrete[Any] | spaces.MultiDiscrete[Any]) -> tuple[An
 def describe(space: Any) -> dict[str, Any]:
     """A space as strict JSON. Infinite bounds are the strings 'inf' and '-inf'."""
     if isinstance(space, spaces.Dict):
-        pairs = [[name, describe(child)] for name, child in space.items()]
+        pairs = [[_key_as_json(name), describe(child)] for name, child in space.items()]
         return {"type": "Dict", "spaces": pairs}
     if isinstance(space, spaces.Tuple):
         return {"type": "Tuple", "spaces": [describe(child) for child in space.spaces]}
@@ -68,7 +68,9 @@ def from_description(description: dict[str, Any]) -> Space[Any]:
     """The inverse of `describe`."""
     kind = description["type"]
     if kind == "Dict":
-        return spaces.Dict([(name, from_description(of)) for name, of in description["spaces"]])
+        return spaces.Dict(
+            [(_key(name), from_description(of)) for name, of in description["spaces"]]
+        )
     if kind == "Tuple":
         return spaces.Tuple([from_description(child) for child in description["spaces"]])
     shape, dtype = tuple(description["shape"]), np.dtype(description["dtype"]).type
@@ -86,6 +88,19 @@ def from_description(description: dict[str, Any]) -> Space[Any]:
         space.dtype = np.dtype(dtype)
         return space
     return spaces.MultiDiscrete(counts, dtype=dtype, start=start)
+
+
+def _key_as_json(name: Any) -> Any:
+    if isinstance(name, tuple):
+        return list(map(_key_as_json, name))
+    plain = name.item() if isinstance(name, np.generic) else name
+    if not isinstance(plain, str | int | float | None):
+        raise UsageError(f"The Dict key {name!r} cannot be saved. Use text, numbers or tuples.")
+    return plain
+
+
+def _key(saved: Any) -> Any:
+    return tuple(map(_key, saved)) if isinstance(saved, list) else saved
 
 
 def _bound(bound: np.ndarray) -> list[Any]:

@@ -13,6 +13,7 @@ import numpy as np
 
 from agents.envs.rendering import frame_of
 from agents.errors import RunError, UsageError, missing_extra
+from agents.processes import start_shielded
 from agents.storage import replacing
 
 # Browsers slow down a gif that has more.
@@ -89,12 +90,10 @@ def video_file(
         except OSError as error:
             raise UsageError(f"{path} cannot be written ({error}). Choose another.") from None
         complaints = stack.enter_context(tempfile.TemporaryFile())
-        # In a session of its own, so that Ctrl-C lets a run finish its iteration.
-        ffmpeg = subprocess.Popen(
+        ffmpeg = start_shielded(
             [*command, f"file:{partial.name}"],
             stdin=subprocess.PIPE,
             stderr=complaints,
-            start_new_session=True,
         )
         pipe, frames = ffmpeg.stdin, 0
         assert pipe is not None

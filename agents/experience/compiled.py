@@ -13,8 +13,7 @@ from agents.compiler.loops import scan
 from agents.compiler.program import Program
 from agents.envs.compiled import CompiledEnv
 from agents.errors import AgentsError, RunError, UsageError, summary
-from agents.experience.host import EnvSetup
-from agents.experience.transitions import Request, Rollout, Transitions
+from agents.experience.transitions import EnvSetup, Request, Rollout, Transitions
 from agents.models.networks import forward
 from agents.seeding import Stream, derive_seed
 from agents.storage import State, in_order, numbered
@@ -158,8 +157,8 @@ class CompiledCollector:
         leaf, observation = layout.leaves[0], self._env.observe(state)
         if observation.shape[1:] != leaf.space.shape:
             raise ValueError(f"observe() gives {observation.shape[1:]} for the space {leaf.space}")
-        if leaf.channels_first:
-            observation = tf.transpose(observation, (0, 2, 3, 1))
+        if leaf.is_image:
+            observation = leaf.image_in_graph(observation)
         return tf.cast(tf.reshape(observation, (-1, *layout.shapes[0])), layout.dtypes[0])
 
     def _applied(self, action: tf.Tensor) -> tf.Tensor:

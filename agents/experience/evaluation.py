@@ -9,7 +9,7 @@ import gymnasium
 import numpy as np
 
 from agents.acting.policy import Policy
-from agents.envs.checked import checked_reset, failure, finite_number
+from agents.envs.checked import checked_reset, cost_in, failure, finite_number
 from agents.experience.episodes import Totals
 from agents.seeding import Stream, derive_seed
 
@@ -28,7 +28,7 @@ def play(
 ) -> Totals:
     """Raw totals of each episode. With `rng`, the policy acts with the noise of training."""
     act = policy if rng is None else functools.partial(policy.sample, rng=rng)
-    cap = max_steps or getattr(env.spec, "max_episode_steps", None) or DEFAULT_MAX_STEPS
+    cap = max_steps or _time_limit(env) or DEFAULT_MAX_STEPS
     totals, capped = np.zeros((episodes, 3)), 0
     for episode, total in enumerate(totals):
         earned, length, spent, ended = 0.0, 0, 0.0, False
@@ -39,7 +39,7 @@ def play(
                 length += 1
                 observation, reward, terminated, truncated, info = env.step(act(observation))
                 earned += finite_number("reward", reward)
-                spent += finite_number("cost", info["cost"]) if "cost" in info else math.nan
+                spent += cost_in(info)
                 ended = bool(terminated or truncated)
         except Exception as error:
             place = f"The evaluation environment failed at step {length} of episode {episode}"
@@ -52,3 +52,12 @@ def play(
             "Set another with --max-steps, or with clip_eplength in training."
         )
     return Totals(*totals.T)
+
+
+def _time_limit(env: Any) -> float | None:
+    """Infinite if a wrapper ends episodes by itself. Only a registered environment has a spec."""
+    while isinstance(env, gymnasium.Wrapper):
+        if isinstance(env, gymnasium.wrappers.TimeLimit):
+            return math.inf
+        env = env.env
+    return getattr(env.spec, "max_episode_steps", None)

@@ -1,32 +1,16 @@
 """Rollouts of Gymnasium environments in this process. Workers run this too: no TensorFlow here."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import ExitStack
 
 import numpy as np
 
-from agents.acting.actions import ActionLayout
 from agents.acting.behaviour import blank_memory
 from agents.envs.checked import checked_step, failure, numbers_in
-from agents.envs.observations import ObservationLayout, Parts
-from agents.envs.source import EnvSource
-from agents.errors import UsageError
+from agents.envs.observations import Parts
 from agents.experience.resumable_env import ResumableEnv
-from agents.experience.transitions import Request, Rollout, Transitions
+from agents.experience.transitions import EnvSetup, Request, Rollout, Transitions
 from agents.storage import State
-
-
-@dataclass(frozen=True)
-class EnvSetup:
-    """What is the same for all of a run's environments."""
-
-    source: EnvSource
-    observations: ObservationLayout
-    actions: ActionLayout
-    seed: int
-    num_envs: int
-    random_start_actions: int = 0
-    render: bool = False
 
 
 class HostCollector:
@@ -82,7 +66,7 @@ class HostCollector:
             for slot, env in enumerate(envs):
                 try:
                     parts, reward, cost, terminated, truncated, info = checked_step(
-                        env.env, layout, applied[slot]
+                        env.env, layout, applied[slot], setup.needs_cost
                     )
                     # Copied at once: many environments write their next observation over this one.
                     for stored, now, part in zip(next_observation, current, parts, strict=False):
@@ -114,20 +98,14 @@ class HostCollector:
         }
 
     def close(self) -> None:
-        while self._envs:
-            self._envs.pop().env.close()
+        with ExitStack() as stack:  # one that fails to close must not leave the others open
+            while self._envs:
+                stack.callback(self._envs.pop().env.close)
 
     def _make(self, index: int) -> ResumableEnv:
         setup = self._setup
         env = setup.source.make_in_window() if setup.render and index == 0 else setup.source.make()
-        if any(env.unwrapped is other.env.unwrapped for other in self._envs):
-            raise UsageError(
-                f"{setup.source.name} gives the same object on every call. "
-                "It must make a new environment each time."
-            )
-        return ResumableEnv(
-            env, setup.observations, setup.actions, setup.seed, index, setup.random_start_actions
-        )
+        return ResumableEnv(env, setup, index)
 
     def _begin(self, slot: int, parts: Parts = (), memory: np.ndarray | float = 0.0) -> None:
         for now, part in zip(self._current, parts or self._envs[slot].next_episode(), strict=True):

@@ -8,8 +8,8 @@ import numpy as np
 
 from agents.acting.behaviour import Behaviour, Exploration
 from agents.envs.normalizer import Normalizer
-from agents.experience.host import EnvSetup, HostCollector
-from agents.experience.transitions import Request, Transitions
+from agents.experience.host import HostCollector
+from agents.experience.transitions import EnvSetup, Request, Transitions
 
 _CHUNK = 25
 

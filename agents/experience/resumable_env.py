@@ -5,57 +5,40 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from agents.acting.actions import ActionLayout
 from agents.envs.checked import checked_reset, checked_step
-from agents.envs.observations import ObservationLayout, Parts
+from agents.envs.observations import Parts
+from agents.envs.reseeding import plain_reset
+from agents.experience.transitions import EnvSetup
 from agents.seeding import Stream, derive_seed
 from agents.storage import State, in_order, numbered
 
 MAX_REPLAY_STEPS = 100_000
+# A checkpoint holds the actions since the last seed. After this many numbers, a reset gets one.
+_MOST_UNSEEDED = 20_000
 
 
 class ResumableEnv:
-    """Seeds each episode on its own, so that the seed and the actions so far are its state."""
+    """Its state is the last seeded reset and the actions since then."""
 
-    def __init__(
-        self,
-        env: gymnasium.Env[Any, Any],
-        observations: ObservationLayout,
-        actions: ActionLayout,
-        seed: int,
-        index: int,
-        random_start_actions: int,
-    ) -> None:
-        self.env, self.index = env, index
-        self._observations, self._actions = observations, actions
-        self._seed, self._random_start_actions = seed, random_start_actions
+    def __init__(self, env: gymnasium.Env[Any, Any], setup: EnvSetup, index: int) -> None:
+        self.env, self.index, self.length = env, index, 0
+        self._setup, self._observations, self._actions = setup, setup.observations, setup.actions
         self._episode = -1
+        self._earlier: list[int] | None = None  # the lengths of the episodes since that seed
         self._taken: list[np.ndarray] = []
         self._earned: list[np.ndarray] = []
-        self.length = 0
 
     def next_episode(self) -> Parts:
         """Reset, and give the first observation that the agent sees."""
-        self._episode += 1
-        self._taken, self._earned, self.length = [], [], 0
-        seed = derive_seed(self._seed, Stream.RESET, self.index, self._episode)
-        parts = self._observations.encode(checked_reset(self.env, seed))
-        if not self._random_start_actions:
-            return parts
-        rng = np.random.default_rng([seed, 1])
-        count = int(rng.integers(self._random_start_actions + 1))
-        actions = self._actions.standard.choose(self._actions.draw_uniform(rng, count))
-        while True:
-            parts, rewards, ended = self._play(parts, actions)
-            if not ended:
-                return parts
-            # Stop short of the action that ended the episode.
-            actions = actions[: len(rewards) - 1]
-            parts = self._observations.encode(checked_reset(self.env, seed))
+        earlier = [] if self._earlier is None else [*self._earlier, self.length]
+        is_long = sum(earlier) * self._actions.action_size > _MOST_UNSEEDED
+        return self._begin(
+            [] if is_long or len(earlier) >= self._setup.reseed_interval else earlier
+        )
 
     def remember(self, actions: np.ndarray, rewards: np.ndarray) -> None:
-        """Note the end of a rollout that belongs to the episode in progress."""
-        own = slice(max(len(actions) - self.length, 0), None)
+        """Note the end of a rollout that came after the last seed."""
+        own = slice(max(len(actions) - self.length - sum(self._earlier or ()), 0), None)
         if self.length > MAX_REPLAY_STEPS:
             self._taken, self._earned = [], []
         else:
@@ -66,6 +49,7 @@ class ResumableEnv:
         no_actions = np.zeros((0, self._actions.action_size), np.float32)
         return {
             "episode": self._episode,
+            "earlier": np.array(self._earlier, np.int64),
             "length": self.length,
             "actions": np.concatenate([no_actions, *self._taken]),
             "rewards": np.concatenate([np.zeros(0), *self._earned]),
@@ -73,19 +57,44 @@ class ResumableEnv:
         }
 
     def replay(self, state: State) -> Parts | None:
-        """Repeat the saved episode. Gives its observation, or None if it went differently."""
-        self._episode = int(state["episode"]) - 1
-        parts, rewards, ended = self._play(self.next_episode(), state["actions"])
+        """Repeat the saved episodes. Gives the observation, or None if they went differently."""
+        earlier, rewards = list(map(int, state.get("earlier", ()))), []
+        self._episode = int(state["episode"]) - len(earlier) - 1
+        for count, actions in enumerate(np.split(state["actions"], np.cumsum(earlier, dtype=int))):
+            parts, earned, ended = self._play(self._begin(earlier[:count]), actions)
+            rewards += earned
         self._taken, self._earned = [state["actions"]], [state["rewards"]]
         self.length = int(state["length"])
         saved = zip(parts, in_order(state["observation"]), strict=True)
-        same = (
+        if (
             not ended
-            and len(rewards) == self.length
+            and len(earned) == self.length
             and np.array_equal(rewards, state["rewards"])
             and all(np.array_equal(now.astype(then.dtype), then) for now, then in saved)
-        )
-        return parts if same else None
+        ):
+            return parts
+        self._earlier = None
+        return None
+
+    def _begin(self, earlier: list[int]) -> Parts:
+        self._episode, self._earlier, self.length = self._episode + 1, earlier, 0
+        if not earlier:
+            self._taken, self._earned = [], []
+        reset = plain_reset if earlier else checked_reset
+        seed = derive_seed(self._setup.seed, Stream.RESET, self.index, self._episode)
+        parts = self._observations.encode(reset(self.env, seed))
+        if not self._setup.random_start_actions:
+            return parts
+        rng = np.random.default_rng([seed, 1])
+        count = int(rng.integers(self._setup.random_start_actions + 1))
+        actions = self._actions.standard.choose(self._actions.draw_uniform(rng, count))
+        while True:
+            parts, rewards, ended = self._play(parts, actions)
+            if not ended:
+                return parts
+            # Stop short of the action that ended the episode.
+            actions = actions[: len(rewards) - 1]
+            parts = self._observations.encode(reset(self.env, seed))
 
     def _play(self, parts: Parts, actions: np.ndarray) -> tuple[Parts, list[float], bool]:
         rewards = []

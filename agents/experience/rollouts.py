@@ -14,8 +14,8 @@ from agents.envs.normalizer import Normalizer
 from agents.errors import RunError, diverged
 from agents.experience.compiled import CompiledCollector, can_compile
 from agents.experience.episodes import Episodes
-from agents.experience.host import EnvSetup, HostCollector
-from agents.experience.transitions import Collector, Request, Transitions
+from agents.experience.host import HostCollector
+from agents.experience.transitions import Collector, EnvSetup, Request, Transitions
 from agents.experience.workers import WorkerCollector
 from agents.models.host_actor import HostActor
 from agents.seeding import Stream
@@ -37,10 +37,9 @@ class Rollouts:
         host_actor: HostActor,
         normalizer: Normalizer,
         device: str,
-        needs_cost: bool,
     ) -> None:
         self._config, self._host_actor, self._actions = config, host_actor, setup.actions
-        self._normalizer, self._needs_cost = normalizer, needs_cost
+        self._normalizer, self._needs_cost = normalizer, setup.needs_cost
         self.episodes = Episodes(config.num_envs, bool(setup.observations.readings))
         self.final_infos: list[dict[str, float]] = []
         self._open_returns = np.zeros(config.num_envs)

@@ -1,7 +1,6 @@
 """A worker process: it answers calls on a `HostCollector`, over its standard input and output."""
 
 import os
-import queue
 import sys
 import threading
 import time
@@ -11,8 +10,10 @@ import cloudpickle
 
 from agents.errors import AgentsError, RunError, summary, users_code
 from agents.experience.host import HostCollector
+from agents.processes import when_left
 
-_GRACE_SECONDS = 3
+# How long a worker that is told to stop may go on with a call, and take to close its environments.
+CALL_SECONDS, CLOSE_SECONDS = 3, 60
 
 
 def send(pipe: IO[bytes], message: Any) -> None:
@@ -55,25 +56,22 @@ def main() -> None:
     calls, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    sys.path[:] = sys.argv[1:]
-    inbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+    sys.path[:] = sys.argv[2:]
+    worker, closing = Worker(), threading.Event()
 
-    def listen() -> None:
-        while call := receive(calls):
-            inbox.put(call)
-        inbox.put(None)
-        # The learner is gone, perhaps killed. A long rollout must not outlive it.
-        time.sleep(_GRACE_SECONDS)
+    def give_up() -> None:  # the learner was killed, and a long rollout must not outlive it
+        if closing.wait(CALL_SECONDS):
+            time.sleep(CLOSE_SECONDS)
         os._exit(0)
 
-    threading.Thread(target=listen, daemon=True).start()
-    worker = Worker()
+    when_left(int(sys.argv[1]), give_up)
     try:
-        while call := inbox.get():
+        while call := receive(calls):
             send(answers, worker.answer(call))
     except BrokenPipeError:
         pass
     finally:
+        closing.set()
         if worker.collector:
             worker.collector.close()
 

@@ -1,6 +1,7 @@
 """Environments spread over worker processes, with one message to each an iteration."""
 
 import contextlib
+import logging
 import os
 import signal
 import subprocess
@@ -14,11 +15,14 @@ import cloudpickle
 import numpy as np
 
 from agents.errors import AgentsError, RunError, UsageError, summary
-from agents.experience.host import EnvSetup
-from agents.experience.transitions import Request, Rollout, Transitions
-from agents.experience.worker import receive, send
+from agents.experience.transitions import EnvSetup, Request, Rollout, Transitions
+from agents.experience.worker import CALL_SECONDS, CLOSE_SECONDS, receive, send
+from agents.processes import start_shielded
 from agents.storage import State
 
+log = logging.getLogger("agents")
+
+LEFT_OPEN = "A worker was killed before it had closed its environments. Some may still be open."
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
 
@@ -40,29 +44,33 @@ class LocalProcess:
 
     def __init__(self) -> None:
         paths = [entry or os.curdir for entry in map(str, sys.path)]
-        self._process: Any = subprocess.Popen(
-            [sys.executable, "-m", "agents.experience.worker", *paths],
+        self._process: Any = start_shielded(
+            [sys.executable, "-m", "agents.experience.worker", str(os.getpid()), *paths],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env={**_ONE_THREAD, **os.environ, "PYTHONPATH": os.pathsep.join(paths)},
-            start_new_session=True,  # Ctrl-C is for the learner, which saves first
         )
+        self._is_busy = False
 
     def call(self, method: str, *arguments: Any) -> Any:
-        with contextlib.suppress(BrokenPipeError):
+        self._is_busy = True
+        with contextlib.suppress(OSError):  # a broken pipe, which Windows calls EINVAL
             send(self._process.stdin, (method, arguments))
-        answer = receive(self._process.stdout)
+        answer, self._is_busy = receive(self._process.stdout), False
         if answer is None:
             status = self._process.wait()
             raise WorkerDied(signal.strsignal(-status) if status < 0 else f"exit status {status}")
         return cloudpickle.loads(answer)
 
     def close(self) -> None:
-        with contextlib.suppress(BrokenPipeError):
+        with contextlib.suppress(OSError):
             self._process.stdin.close()
         try:
-            self._process.wait(timeout=5)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._process.wait(CALL_SECONDS)
+            self._process.wait(0 if self._is_busy else CLOSE_SECONDS)
         except subprocess.TimeoutExpired:
+            log.warning(LEFT_OPEN)
             self._process.kill()
             self._process.wait()
         self._process.stdout.close()
@@ -137,8 +145,9 @@ class WorkerCollector:
 
     def close(self) -> None:
         if self._channels:
-            while self._channels:
-                self._channels.pop().close()
+            with ThreadPoolExecutor(len(self._channels)) as closers:
+                list(closers.map(lambda channel: channel.close(), self._channels))
+            self._channels = []
             self._threads.shutdown()
 
     def _all(self, method: str, *arguments: Any) -> list[Any]:

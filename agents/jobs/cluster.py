@@ -17,6 +17,8 @@ from agents.jobs.user_code import UserCode
 _ANSWER_SECONDS = 5
 _SETTINGS = {
     "RAY_USAGE_STATS_ENABLED": "0",
+    # Under `uv run`, Ray would ship the project and build its environment anew for each worker.
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     # Despite its name, this holds on Linux too. A node that starts under it listens on loopback
     # alone, and no process looks for its own address by pointing a socket at a public DNS server.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
@@ -61,6 +63,7 @@ def reticent_ray() -> Iterator[Any]:
             raise missing_extra("ray", "--ray") from None
         with (
             patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),  # read at import
+            patch("ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
             # Even with the dashboard and usage reports off, this process asks three clouds'
             # metadata services where it runs. Ray has no setting for it, and we need none of it.
             patch("ray._private.node.Node.start_api_server"),

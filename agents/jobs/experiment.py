@@ -7,9 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from agents.config import AgentConfig
 from agents.config.record import differs
+from agents.envs.observations import ObservationLayout
 from agents.envs.source import EnvSource
 from agents.errors import UsageError
+from agents.experience.memory import check_fits_memory
 from agents.jobs.job import Job
+from agents.training.trust import trust_environment
 
 if TYPE_CHECKING:
     from agents.agent import Agent
@@ -21,7 +24,10 @@ def checked(job: Job) -> "tuple[type[Agent], dict[str, Any], AgentConfig]":
         raise UsageError("The seeds come from --seeds. Leave out --seed and --set seed=...")
     kind, cfg = job.load()
     config = kind.Config.from_dict(cfg | job.overrides)
-    EnvSource(config.environment).make().close()
+    source = EnvSource(config.environment)
+    with source.make() as env:
+        check_fits_memory(config, ObservationLayout(env.observation_space, config.joins_frames))
+    trust_environment(source.name)
     return kind, cfg, config
 
 

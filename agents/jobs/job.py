@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from agents.algorithms import agent_class
+from agents.config.record import is_code
 from agents.config.sources import load_config
 from agents.startup import import_tensorflow, without_collection
 from agents.training.resuming import source_record
 from agents.training.run_folder import read_config
+from agents.training.trust import trust_config_file
 
 if TYPE_CHECKING:
     from agents.agent import Agent
@@ -35,6 +37,7 @@ class Job:
             if ".py" in (self.source or ""):
                 import_tensorflow()  # the user's file may import it, noisily
             cfg = load_config(self.source_copy or self.source, self.name) if self.source else {}
+            trust_config_file(self.source or "")
             kind = self.algorithm
             kind = agent_class(kind) if isinstance(kind, str) else kind
             gc.freeze()  # the imports' objects live to the end, so no collection need visit them
@@ -59,12 +62,16 @@ class Job:
 
 def _edits(cfg: dict[str, Any], run: Path) -> dict[str, Any]:
     """A config that is given again brings its code and its edits, and undoes no earlier --set."""
-    began_with = (read_config(run).get("source") or {}).get("keys", {})
+    recorded = read_config(run)
+    began_with = (recorded.get("source") or {}).get("keys", {})
     now = source_record("", cfg)["keys"]
     return {
         name: value
         for name, value in cfg.items()
-        if callable(value) or name not in began_with or began_with[name] != now[name]
+        if is_code(now[name])
+        or now[name] == recorded.get(name)
+        or name not in began_with
+        or began_with[name] != now[name]
     }
 
 

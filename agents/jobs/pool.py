@@ -16,7 +16,7 @@ from agents.jobs.cluster import on_ray
 from agents.jobs.job import Job
 from agents.jobs.process import OUTPUT_FILE, WARNING, run_here
 from agents.stopping import StopRequest
-from agents.training.run_folder import CHECKPOINTS, CONFIG_FILE, PROGRESS_FILE, saved_checkpoints
+from agents.training.run_folder import CONFIG_FILE, has_no_results, saved_checkpoints
 
 log = logging.getLogger("agents")
 
@@ -105,7 +105,7 @@ def open_pool(config: AgentConfig, jobs: int | None, ray: str | None) -> Iterato
             code = stack.enter_context(on_ray(ray))
             from agents.jobs.ray_jobs import RayJobs
 
-            runner = RayJobs(code, cores_each, config.device.startswith("gpu"))
+            runner = RayJobs(code, cores_each, config.device)
             pool = Pool(runner.run, jobs or runner.slots)
         stack.enter_context(pool.stop_request.listening())
         stack.callback(pool.close)
@@ -124,16 +124,7 @@ def _saved_step(folder: Path) -> int:
 
 
 def _has_begun(folder: Path) -> bool:
-    """Clears what a run left if it died before its first checkpoint, when it had no results."""
-    progress = folder / PROGRESS_FILE
-    if _saved_step(folder) >= 0 or (progress.exists() and progress.stat().st_size):
-        return True
-    partial = (folder / CHECKPOINTS).glob(".*.partial")
-    for path in [folder / CONFIG_FILE, progress, *folder.glob("events.out.*"), *partial]:
-        path.unlink(missing_ok=True)
-    if (folder / CHECKPOINTS).exists():
-        (folder / CHECKPOINTS).rmdir()
-    return False
+    return (folder / CONFIG_FILE).exists() or not has_no_results(folder)
 
 
 def _output(folder: Path) -> bytes:

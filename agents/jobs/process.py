@@ -1,7 +1,7 @@
 """A job in a fresh interpreter, which is why its result equals that of the same run alone.
 
-The job comes over standard input. When that closes, the run saves and stops, so that it never
-outlives the process that started it.
+The job comes over standard input. The run saves and stops when a file appears in its folder, or
+when the process that started it is gone.
 """
 
 import contextlib
@@ -21,9 +21,11 @@ import cloudpickle
 from agents.errors import run_command
 from agents.experience.worker import receive, send
 from agents.jobs.job import Job
+from agents.processes import start_shielded, when_left
 from agents.startup import import_tensorflow
 
 OUTPUT_FILE, WARNING = "output.log", "Warning: "
+_STOP_FILE = ".stop"
 _GRACE_SECONDS = 30
 
 
@@ -31,25 +33,26 @@ _GRACE_SECONDS = 30
 def started(job: bytes, folder: Path) -> Iterator[subprocess.Popen[bytes]]:
     """The process of an encoded job. Leaving the block stops it, and waits until it has saved."""
     folder.mkdir(parents=True, exist_ok=True)
+    (folder / _STOP_FILE).unlink(missing_ok=True)
     paths = os.pathsep.join(entry or os.curdir for entry in map(str, sys.path))
     with (folder / OUTPUT_FILE).open("ab") as output:
-        process = subprocess.Popen(
+        process = start_shielded(
             [sys.executable, "-P", "-u", "-m", __name__],
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,
             env={**os.environ, "PYTHONPATH": paths},
-            start_new_session=True,  # Ctrl-C is for the parent, which stops each job once
         )
     assert process.stdin is not None
     try:
-        with contextlib.suppress(BrokenPipeError):
-            send(process.stdin, (job, folder))
+        with contextlib.suppress(OSError), process.stdin:  # its exit status tells of a broken pipe
+            send(process.stdin, (job, folder, os.getpid()))
         yield process
     finally:
-        with contextlib.suppress(BrokenPipeError):
-            process.stdin.close()
+        if process.poll() is None:
+            (folder / _STOP_FILE).touch()
         process.wait()
+        (folder / _STOP_FILE).unlink(missing_ok=True)
 
 
 def run_here(job: Job, stop: threading.Event) -> int:
@@ -61,8 +64,7 @@ def run_here(job: Job, stop: threading.Event) -> int:
     return process.returncode
 
 
-def _stop_when_left() -> None:
-    os.read(0, 1)
+def _stop() -> None:
     signal.raise_signal(signal.SIGTERM)
     time.sleep(_GRACE_SECONDS)
     os._exit(1)
@@ -72,12 +74,12 @@ def _main() -> int:
     message = receive(sys.stdin.buffer)
     if message is None:
         return 1
-    threading.Thread(target=_stop_when_left, daemon=True).start()
+    job, folder, parent = cloudpickle.loads(message)
+    when_left(parent, _stop, (folder / _STOP_FILE).exists)
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter(f"{WARNING}%(message)s"))
     logging.getLogger("agents").addHandler(handler)
     import_tensorflow()  # the job may hold code that imports it, noisily
-    job, folder = cloudpickle.loads(message)
     return run_command(lambda: replace(cloudpickle.loads(job), folder=folder).train(quiet=True))
 
 

@@ -26,8 +26,15 @@ _STILL = (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP, psutil.STATUS_ZOMBI
 
 
 class RayJobs:
-    def __init__(self, code: UserCode, cores_each: int, needs_gpu: bool) -> None:
+    def __init__(self, code: UserCode, cores_each: int, device: str) -> None:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        if device.startswith("gpu") and device not in ("gpu", "gpu:0"):
+            raise UsageError(
+                f"Ray chooses each run's GPU, and shows it no other, so {device} cannot be had. "
+                "Use --device gpu."
+            )
+        has_gpu = any(node.get("CPU") and node.get("GPU") for node in nodes)
+        needs_gpu = device.startswith("gpu") or (device == "auto" and has_gpu)
         nodes = [node for node in nodes if node.get("CPU") and node.get("GPU", 0) >= needs_gpu]
         if not nodes:
             raise UsageError(

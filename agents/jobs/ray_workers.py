@@ -1,6 +1,5 @@
 """Workers as Ray actors. One that dies is replaced, and repeats its episodes in progress."""
 
-import contextlib
 import logging
 from typing import Any
 
@@ -8,8 +7,8 @@ import cloudpickle
 import ray
 
 from agents.errors import AgentsError, summary
-from agents.experience.worker import Worker
-from agents.experience.workers import Channel, WorkerDied
+from agents.experience.worker import CLOSE_SECONDS, Worker
+from agents.experience.workers import LEFT_OPEN, Channel, WorkerDied
 from agents.jobs.user_code import UserCode
 
 log = logging.getLogger("agents")
@@ -73,8 +72,12 @@ class RayChannel:
 
     def close(self) -> None:
         self._closed = True
-        with contextlib.suppress(ray.exceptions.RayError):
-            ray.get(self._actor.close.remote(), timeout=5)
+        try:
+            ray.get(self._actor.close.remote(), timeout=CLOSE_SECONDS)
+        except ray.exceptions.GetTimeoutError:
+            log.warning(LEFT_OPEN)
+        except ray.exceptions.RayError:
+            pass  # it has died, which its last call has reported
         ray.kill(self._actor)
 
     def _start(self, cores: int) -> None:

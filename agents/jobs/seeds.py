@@ -22,6 +22,7 @@ from agents.results.report import figure, report
 from agents.storage import FORMAT_VERSION, read_versioned_json, replacing
 from agents.training import run_folder
 from agents.training.resuming import source_record
+from agents.training.trust import trusted_config_file, trusted_environment
 
 log = logging.getLogger("agents")
 
@@ -153,7 +154,7 @@ def _remember(folder: Path, job: Job, source: Any, seeds: list[int]) -> None:
 def _recalled(job: Job, seeds: list[int]) -> tuple[Job, list[int], Any]:
     """The group's job and seeds with the new ones on top, and its source unless given again."""
     assert job.folder is not None
-    path = job.folder / GROUP_FILE
+    folder, path, given = job.folder, job.folder / GROUP_FILE, job.overrides
     fix = "Give the folder that --seeds wrote, or resume one run without --seeds."
     group = read_versioned_json(path, fix)
     try:
@@ -161,11 +162,16 @@ def _recalled(job: Job, seeds: list[int]) -> tuple[Job, list[int], Any]:
         seeds = sorted({*seeds, *map(int, group["seeds"])})
         name = source["name"] if source else job.source
         job = replace(job, source=name, overrides=group["overrides"] | job.overrides)
-    except (KeyError, TypeError, ValueError) as error:
+        recorded = group["overrides"].get("environment")
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise UsageError(f"{path} is damaged ({error!r}). {fix}") from None
     if algorithm != job.name:
         raise UsageError(
             f"{job.folder} holds runs of {algorithm}, not of {job.name}. "
             f"Resume them with: python -m agents.{algorithm} --resume {job.folder}"
         )
+    if source:
+        trusted_config_file(str(name), folder)
+    if recorded and "environment" not in given:
+        trusted_environment(str(recorded), folder)
     return job, seeds, source

@@ -9,6 +9,8 @@ from keras import layers
 
 Shape = tuple[int, ...]
 
+LAST = "channels_last"  # whatever Keras' global setting is
+
 
 def mlp(
     input_shape: Shape,
@@ -21,7 +23,7 @@ def mlp(
 ) -> keras.Model:
     """Dense layers with orthogonal kernels and an L2 loss on each."""
     inputs = keras.Input(input_shape)
-    x = layers.Flatten()(inputs) if len(input_shape) > 1 else inputs
+    x = layers.Flatten(LAST)(inputs) if len(input_shape) > 1 else inputs
     for size in hidden_sizes:
         x = layers.Dense(size, None if layer_norm else activation, **_kernel(hidden_gain))(x)
         if layer_norm:
@@ -47,8 +49,10 @@ def _convolve(x: Any) -> Any:
     else:
         stack, width = [(16, 4, 2) if side >= 12 else (16, 3, 1), (32, 3, 1 + (side >= 24))], 128
     for filters, kernel, stride in stack:
-        x = layers.Conv2D(filters, kernel, stride, activation="relu", **_kernel(math.sqrt(2)))(x)
-    return layers.Dense(width, "relu", **_kernel(math.sqrt(2)))(layers.Flatten()(x))
+        x = layers.Conv2D(
+            filters, kernel, stride, data_format=LAST, activation="relu", **_kernel(math.sqrt(2))
+        )(x)
+    return layers.Dense(width, "relu", **_kernel(math.sqrt(2)))(layers.Flatten(LAST)(x))
 
 
 def _kernel(gain: float) -> dict[str, Any]:

@@ -1,6 +1,8 @@
 """Reading Keras' h5 files as data, without Keras."""
 
 import json
+import shutil
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,20 +14,31 @@ import numpy as np
 from agents.errors import UsageError
 
 _CODE_CLASSES = {"Lambda", "__lambda__", "TFSMLayer", "TorchModuleWrapper", "JaxLayer", "FlaxLayer"}
+# Settings that came after Keras 3.12, with their defaults. An older Keras refuses even those.
+_NEW_SETTINGS = [
+    *((name, None) for name in ("quantization_config", "input_axes", "output_axes")),
+    *(("optional", False), ("renorm", False), ("renorm_clipping", None), ("renorm_momentum", 0.99)),
+]
 
 
 @dataclass(frozen=True)
 class H5Model:
     path: Path
     weights: list[np.ndarray]
-    has_architecture: bool  # False if the file holds weights alone
+    architecture: str | bytes | None  # as JSON; None if the file holds weights alone
+
+    @property
+    def has_architecture(self) -> bool:
+        return self.architecture is not None
 
     def load(self) -> Any:
         """The Keras model. This imports TensorFlow."""
         import keras
 
         try:
-            return keras.models.load_model(self.path, compile=False, safe_mode=True)
+            with tempfile.TemporaryDirectory() as folder:
+                drop_new_settings(copy := shutil.copyfile(self.path, Path(folder, "model.h5")))
+                return keras.models.load_model(copy, compile=False, safe_mode=True)
         except Exception as error:
             raise UsageError(
                 f"Keras cannot rebuild {self.path} ({str(error)[:200]}). "
@@ -52,7 +65,18 @@ def read_h5(path: Path) -> H5Model:
             f"{path} holds code ({code}), so it is not opened. "
             "Save the model again with built-in Keras layers only."
         )
-    return H5Model(path, weights, architecture is not None)
+    return H5Model(path, weights, architecture)
+
+
+def drop_new_settings(path: Path) -> None:
+    """Let every Keras that we support open the file."""
+
+    def older(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        return dict(pair for pair in pairs if pair not in _NEW_SETTINGS)
+
+    with h5py.File(path, "r+") as file:
+        architecture = json.loads(file.attrs["model_config"], object_pairs_hook=older)
+        file.attrs["model_config"] = json.dumps(architecture)
 
 
 def weight_datasets(file: h5py.File) -> Iterator[h5py.Dataset]:

@@ -12,7 +12,7 @@ import h5py
 import keras
 import numpy as np
 
-from agents.models.h5_reader import read_h5, weight_datasets
+from agents.models.h5_reader import drop_new_settings, read_h5, weight_datasets
 
 
 def stored_variables(model: keras.Model) -> list[Any]:
@@ -85,6 +85,7 @@ def _saved(model: keras.Model) -> Iterator[Path]:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "model.h5")
             keras.saving.save_model(model, path, include_optimizer=False)
+            drop_new_settings(path)
             yield path
     finally:
         absl.disabled = was_disabled

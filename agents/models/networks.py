@@ -13,7 +13,7 @@ from keras import layers
 from agents.config.base import AgentConfig
 from agents.envs.observations import ObservationLayout
 from agents.errors import UsageError, summary
-from agents.models.builders import Shape, cnn_encoder, mlp
+from agents.models.builders import LAST, Shape, cnn_encoder, mlp
 
 
 def forward(model: keras.Model, inputs: Sequence[Any]) -> tf.Tensor:
@@ -31,7 +31,16 @@ def first_copy(critic: keras.Model) -> keras.Model:
 
 def has_convolutions(model: keras.Model) -> bool:
     """Of every kind, and also inside the user's own layers."""
-    return any(hasattr(layer, "kernel_size") for layer in model._flatten_layers())
+    seen, waiting = set(), [model]
+    while waiting:
+        if isinstance(item := waiting.pop(), list | tuple | dict):
+            waiting += item.values() if isinstance(item, dict) else item
+        elif isinstance(item, keras.Layer) and id(item) not in seen:
+            if hasattr(item, "kernel_size"):
+                return True
+            seen.add(id(item))
+            waiting += vars(item).values()
+    return False
 
 
 def regularization(model: keras.Model, factor: float) -> tf.Tensor:
@@ -108,7 +117,7 @@ class NetworkFactory:
             encoder = self.encoder()
             features = inputs[0] if encoder is None else forward(encoder, inputs)
             if len(features.shape) > 2:
-                features = layers.Flatten()(features)
+                features = layers.Flatten(LAST)(features)
             joined = layers.Concatenate()([features, action])
             values.append(self.head("critic", joined.shape[1:], 1, **defaults)(joined))
         output = layers.Concatenate()(values) if copies > 1 else values[0]
@@ -137,7 +146,9 @@ def _built(key: str, builder: Any, shapes: list[Shape], *output_dim: int) -> ker
     try:
         model = builder(_unpacked(shapes), *output_dim)
         if not isinstance(model, keras.Model):
-            raise TypeError(f"it returned a {type(model).__name__}")
+            kind, is_old = type(model).__name__, type(model).__module__.startswith("tf_keras")
+            hint = " of Keras 2; build it with `import keras`, not tf_keras" * is_old
+            raise TypeError(f"it returned a {kind}{hint}")
         first, second = (np.asarray(forward(model, probe)) for _ in range(2))
     except Exception as error:
         raise UsageError(

@@ -1,5 +1,6 @@
 """From a Keras model of built-in layers to the recipe of its NumPy form."""
 
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,6 +23,24 @@ _INERT = (
     layers.SpatialDropout2D,
     layers.Identity,
 )
+# The settings that the NumPy form follows, or that cannot change a trained layer's output. Any
+# other must be at its default.
+_KNOWN: dict[type, set[str]] = {
+    layers.Dense: {"units", "activation", "use_bias"},
+    layers.Conv2D: {"filters", "kernel_size", "strides", "padding", "activation", "use_bias"},
+    layers.MaxPooling2D: {"pool_size", "strides"},
+    layers.Flatten: set(),
+    layers.Reshape: {"target_shape"},
+    layers.BatchNormalization: {"epsilon", "momentum", "synchronized"},
+    layers.LayerNormalization: {"epsilon"},
+    layers.Activation: {"activation"},
+    layers.LeakyReLU: {"negative_slope"},
+    layers.ReLU: {"negative_slope"},
+    layers.Rescaling: {"scale", "offset"},
+    layers.Concatenate: {"axis"},
+    layers.Add: set(),
+}
+_NO_EFFECT = ("name", "trainable", "_initializer", "_regularizer", "_constraint")
 
 
 class NoRecipe(Exception):
@@ -76,6 +95,7 @@ class _Walk:
             return self.through(layer, inputs)
         if kind in _INERT:
             return inputs[0]
+        _check_settings(layer, rank=len(shape))
         if kind is layers.Activation:
             return self._activate(layer, inputs[0])
         operation, options = _translate(layer, shape)
@@ -96,6 +116,20 @@ class _Walk:
         return self._input_count + len(self.recipe) - 1
 
 
+def _check_settings(layer: Any, rank: int) -> None:
+    kind = type(layer)
+    if kind not in _KNOWN:
+        raise NoRecipe(f"the layer {layer.name} ({kind.__name__}) is not covered")
+    signature = inspect.signature(kind.__init__).parameters
+    usual = {name: [parameter.default] for name, parameter in signature.items()}
+    usual |= {"data_format": ["channels_last"], "axis": [-1, rank, [-1], [rank]]}
+    usual |= {"dtype": ["float32"], "dilation_rate": [(1, 1)]}
+    for name, value in (layer.get_config() | {"dtype": layer.dtype_policy.name}).items():
+        is_free = name in _KNOWN[kind] or name.endswith(_NO_EFFECT)
+        if not (is_free or value in usual.get(name, [None, False])):
+            raise NoRecipe(f"{name}={value} of the layer {layer.name} is not covered")
+
+
 def _translate(layer: Any, shape: Shape) -> tuple[str, dict[str, Any]]:
     """The operation and options for a layer of exactly a built-in class."""
     kind = type(layer)
@@ -107,19 +141,15 @@ def _translate(layer: Any, shape: Shape) -> tuple[str, dict[str, Any]]:
         return "max_pool", {"size": list(layer.pool_size), "strides": list(layer.strides)}
     if kind in (layers.Flatten, layers.Reshape):
         return "reshape", {"shape": list(map(int, shape))}
-    if kind is layers.BatchNormalization and layer.axis == -1:
+    if kind is layers.BatchNormalization:
         return "batch_norm", {"epsilon": layer.epsilon}
     if kind is layers.LayerNormalization:
         return "layer_norm", {"epsilon": layer.epsilon}
-    if kind is layers.LeakyReLU or (
-        kind is layers.ReLU and layer.max_value is None and not layer.threshold
-    ):
+    if kind in (layers.LeakyReLU, layers.ReLU):
         return "leaky", {"slope": float(layer.negative_slope)}
     if kind is layers.Rescaling:
         scale, offset = np.asarray(layer.scale).tolist(), np.asarray(layer.offset).tolist()
         return "rescale", {"scale": scale, "offset": offset}
     if kind is layers.Concatenate:
         return "concatenate", {"axis": layer.axis}
-    if kind is layers.Add:
-        return "add", {}
-    raise NoRecipe(f"the layer {layer.name} ({kind.__name__}) is not covered")
+    return "add", {}

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from keras.callbacks import Callback
 
-from agents.errors import UsageError
 from agents.storage import replacing
 from agents.training.progress import Logs
+from agents.training.progress_file import rows_until
 from agents.training.run_folder import PROGRESS_FILE
 
 
@@ -36,15 +36,7 @@ class ProgressCsv(Callback):
     def _rewrite(self, step: int, wanted: list[str]) -> None:
         """Keep the whole rows up to `step`, and add the wanted columns that are new."""
         self.close()
-        text = self._path.read_text("utf-8-sig", "replace") if self._path.exists() else ""
-        header, *rows = list(csv.reader(io.StringIO(text[: text.rfind("\n") + 1]))) or [[]]
-        try:
-            rows = [row for row in rows if row and float(row[header.index("step")]) <= step]
-        except (ValueError, IndexError):
-            raise UsageError(
-                f"{self._path} is not as training wrote it; a spreadsheet may have saved it with "
-                "other separators. Restore it, or move it away to go on without the earlier rows."
-            ) from None
+        header, rows = rows_until(self._path, step) if self._path.exists() else ([], [])
         self._columns = list(dict.fromkeys(header + wanted))
         content = io.StringIO()
         if self._columns:

@@ -1,11 +1,18 @@
 """Choosing the device to train on."""
 
 import contextlib
+import logging
+import os
+import shutil
 
 import tensorflow as tf
 
 from agents.errors import UsageError
 from agents.startup import without_chatter
+
+log = logging.getLogger("agents")
+
+_INSTALL = 'A GPU needs the gpu extra: pip install ".[gpu]"'
 
 
 def select_device(name: str) -> str:
@@ -21,10 +28,20 @@ def select_device(name: str) -> str:
         ]
     if name == "auto":
         name = "gpu" if "gpu:0" in present else "cpu"
+        if name == "cpu" and _has_unused_card():
+            log.warning(
+                "This machine has an NVIDIA driver, but TensorFlow cannot use a GPU, so training "
+                f"runs on the CPU. device='cpu' says that this is meant. {_INSTALL}"
+            )
     numbered = name if ":" in name else f"{name}:0"
     if numbered not in present:
         raise UsageError(
             f"The device {name!r} is not present. TensorFlow finds: {', '.join(present)}. "
-            "Use one of those or 'auto'. A GPU needs: pip install \"tensorflow[and-cuda]\""
+            f"Use one of those or 'auto'. {_INSTALL}"
         )
     return f"/{numbered.upper()}"
+
+
+def _has_unused_card() -> bool:
+    is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    return not is_hidden and shutil.which("nvidia-smi") is not None

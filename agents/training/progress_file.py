@@ -20,7 +20,21 @@ _FIX = (
 
 def read_progress(path: Path) -> dict[str, np.ndarray]:
     """The columns of numbers, in the order of `step`. An empty cell is NaN."""
-    header, rows = _cells(path)
+    return _columns(path, *_cells(path))
+
+
+def rows_until(path: Path, step: int) -> tuple[list[str], list[list[str]]]:
+    """The header and the cells of a run whose checkpoint is at `step`, in the order of steps."""
+    header, rows = _cells(path, step)
+    _columns(path, header, rows)  # refuses what `read_progress` would
+    place = header.index("step")
+    kept = [row for row in rows.values() if float(row[place]) <= step]
+    named = [index for index, name in enumerate(header) if name]
+    kept.sort(key=lambda row: float(row[place]))
+    return [header[i] for i in named if rows], [[row[i] for i in named] for row in kept]
+
+
+def _columns(path: Path, header: list[str], rows: dict[int, list[str]]) -> dict[str, np.ndarray]:
     lines, columns = list(rows), {}
     for index, name in enumerate(header):
         try:
@@ -40,8 +54,8 @@ def read_progress(path: Path) -> dict[str, np.ndarray]:
     return {name: values[order] for name, values in columns.items() if name}
 
 
-def _cells(path: Path) -> tuple[list[str], dict[int, list[str]]]:
-    """The header, and each whole row by its line number."""
+def _cells(path: Path, settled: int | None = None) -> tuple[list[str], dict[int, list[str]]]:
+    """The header, and each whole row by its line number. That of step `settled` is whole."""
     try:
         text = path.read_text("utf-8-sig")
         rows = {
@@ -58,7 +72,11 @@ def _cells(path: Path) -> tuple[list[str], dict[int, list[str]]]:
     _check_header(path, header)
     if is_cut and any(map(str.strip, text.rpartition("\n")[2].split(","))):
         line, last = rows.popitem()
-        if len(last) >= len(header) and header[-1] not in _REQUIRED:
+        place = header.index("step")
+        is_repeat = any(row[place : place + 1] == [str(settled)] for row in rows.values())
+        if last[place : place + 1] == [str(settled)] and not is_repeat:
+            rows[line] = last
+        elif len(last) >= len(header) and header[-1] not in _REQUIRED:
             rows[line] = [*last[:-1], ""]  # only its last cell can be cut short
     for line, row in rows.items():
         if any(row[len(header) :]):

@@ -1,17 +1,30 @@
-"""The config with which a stopped run goes on."""
+"""The config and the checkpoint with which a stopped run goes on."""
 
+import json
 import logging
+import math
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from agents.config.base import canonical
-from agents.config.record import as_text, differs, is_code, record_value, restore_value
+from agents.config.base import AgentConfig, canonical
+from agents.config.record import as_text, differs, is_code, record, record_value, restore_value
 from agents.config.sources import load_config
+from agents.deploy.description import read_description
+from agents.deploy.folder import find_model
+from agents.envs.spaces import describe, mismatch
 from agents.errors import UsageError
-from agents.training.run_folder import ABOUT_THE_RUN, read_config
+from agents.storage import State
+from agents.training.checkpoints import read_latest
+from agents.training.run_folder import ABOUT_THE_RUN, has_no_results, read_config
+from agents.training.trust import trusted_config_file, trusted_environment
 
 log = logging.getLogger("agents")
+
+_SPACES = ".spaces"
+_NORMALIZER_KEYS = {"clip_observations": "clip_obs", "num_stab_envnorm": "epsilon"}
+_AS_IN_VERSION_1 = {"reseed_interval": 1, "join_frames": False}
 
 
 def resumed_config(folder: Path, algorithm: str, changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -25,23 +38,61 @@ def resumed_config(folder: Path, algorithm: str, changes: Mapping[str, Any]) -> 
     recorded = {name: value for name, value in document.items() if name not in ABOUT_THE_RUN}
     cfg = {name: restore_value(value) for name, value in recorded.items() if not is_code(value)}
     needed = [name for name in recorded if name not in cfg and name not in changes]
-    in_source = _from_source(document.get("source"), algorithm, required=bool(needed))
+    in_source = _from_source(folder, document.get("source"), algorithm, required=bool(needed))
+    environment = None if "environment" in changes else cfg.get("environment")
+    if isinstance(environment, str) and environment != in_source.get("environment"):
+        trusted_environment(environment, folder)
+    if document["format_version"] == 1:
+        cfg = _AS_IN_VERSION_1 | cfg
     if missing := [name for name in needed if name not in in_source]:
         raise UsageError(
             f"The run's {' and '.join(missing)} is Python code, which {folder} does not hold. "
             "Give the config again: --cfg FILE.py, or resume(run, cfg) in Python."
         )
-    _report_edits(document, in_source, [name for name in cfg if name not in changes])
+    _report_edits(document, in_source, [name for name in recorded if name in cfg.keys() - changes])
     return cfg | {name: in_source[name] for name in needed} | changes
 
 
-def report_changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> None:
-    """Name each key whose recorded value differs from the one in config.json."""
-    for name, value in after.items():
-        if name in before and differs(before[name], value):
-            old, new = as_text(before[name]), as_text(value)
-            change = f"from {old} to {new}" if old != new else f"in the code of {new}"
-            log.warning(f"The config has changed since the run began: {name}, {change}.")
+def resumed_state(folder: Path, config: AgentConfig, spaces: Mapping[str, Any]) -> State | None:
+    """The newest checkpoint under this config, or None if the run died before it had results."""
+    before, after = read_config(folder), record(config)
+    changed = [name for name in after if name in before and differs(before[name], after[name])]
+    state = None if has_no_results(folder) else read_latest(folder)
+    for name in changed:
+        old, new = as_text(before[name]), as_text(after[name])
+        is_edit = is_code(before[name]) and is_code(after[name])
+        if state and config.rules()[name].fixed and not is_edit:
+            raise UsageError(
+                f"{name} cannot change from {old} to {new} in a resume, since the run's weights "
+                "rest on it. Keep it, or start a new run."
+            )
+        change = f"from {old} to {new}" if old != new else f"in the code of {new}"
+        log.warning(f"The config has changed since the run began: {name}, {change}.")
+    if state is None:
+        return None
+    for role, saved in _saved_spaces(folder, state).items():
+        if fault := mismatch(role, saved, spaces[role]):
+            raise UsageError(f"{folder} was trained on {fault}. Resume with its own environment.")
+    for name, entry in _NORMALIZER_KEYS.items():
+        if name in changed:
+            state["normalizer"][entry] = getattr(config, name) or math.inf
+    notes = json.loads(str(state["progress"]["notes"]))
+    state["progress"]["notes"] = json.dumps(notes | ({"changed": changed} if changed else {}))
+    return state
+
+
+def spaces_state(spaces: Mapping[str, Any]) -> State:
+    """The part of a checkpoint that `resumed_state` compares."""
+    return {_SPACES: json.dumps({role: describe(space) for role, space in spaces.items()})}
+
+
+def _saved_spaces(folder: Path, state: State) -> dict[str, Any]:
+    if _SPACES in state:
+        return json.loads(str(state[_SPACES]))
+    with suppress(UsageError):  # in format 1, only the models have them
+        model = read_description(find_model(folder)).to_json()
+        return {role: model[f"{role}_space"] for role in ("observation", "action")}
+    return {}
 
 
 def source_record(name: str, cfg: Mapping[str, Any]) -> dict[str, Any]:
@@ -49,9 +100,9 @@ def source_record(name: str, cfg: Mapping[str, Any]) -> dict[str, Any]:
     return {"name": name, "keys": {key: record_value(value) for key, value in cfg.items()}}
 
 
-def _from_source(source: Any, algorithm: str, required: bool) -> dict[str, Any]:
+def _from_source(folder: Path, source: Any, algorithm: str, required: bool) -> dict[str, Any]:
     try:
-        return load_config(source["name"], algorithm) if source else {}
+        return load_config(trusted_config_file(source["name"], folder), algorithm) if source else {}
     except UsageError as error:
         if required:
             raise UsageError(f"{error} If the run's config file has moved, pass --cfg.") from None

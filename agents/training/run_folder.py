@@ -39,10 +39,11 @@ class RunFolder:
     def can_resume(self) -> bool:
         return bool(self._left_at)
 
-    def take_over(self, source: Any) -> None:
+    def take_over(self) -> None:
         """Go on with the run that is in the folder."""
         assert self._path is not None
-        self._left_at, self.source = saved_checkpoints(self._path), source
+        self._left_at = saved_checkpoints(self._path)
+        self.source = read_config(self._path).get("source")
 
     @contextmanager
     def writing(self, keys: dict[str, Any]) -> Iterator[Path | None]:
@@ -125,6 +126,12 @@ def saved_checkpoints(folder: Path) -> list[Path]:
     """Oldest first. Each is named by its step."""
     found = [path for path in (folder / CHECKPOINTS).glob("*.npz") if path.stem.isdecimal()]
     return sorted(found, key=lambda path: int(path.stem))
+
+
+def has_no_results(folder: Path) -> bool:
+    """Whether the run has neither a checkpoint nor a row of progress."""
+    progress = folder / PROGRESS_FILE
+    return not (saved_checkpoints(folder) or (progress.exists() and progress.stat().st_size))
 
 
 def _make(folder: Path) -> None:

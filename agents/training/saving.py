@@ -1,16 +1,21 @@
 """When model folders and checkpoints are written."""
 
+import logging
+import shutil
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 from keras.callbacks import Callback
 
-from agents.storage import replace_folder
+from agents.storage import move, replace_folder
 from agents.training.checkpoints import save_checkpoint
 from agents.training.progress import Logs
 
+log = logging.getLogger("agents")
+
 _TIME_SHARE, _SHORTEST_PAUSE = 0.01, 1.0
+_TASK_KEYS = {"environment", "clip_eplength", "random_start_actions", "cost_limit"}
 
 
 class Saver(Callback):
@@ -23,7 +28,14 @@ class Saver(Callback):
         self._due = 0.0
 
     def on_train_begin(self, logs: Logs) -> None:
-        if self.model.step == 0:
+        notes, best = self.model.progress.notes, self._folder / "models" / "best"
+        changed = notes.pop("changed", [])  # the keys, on a resume
+        if _TASK_KEYS & set(changed) and notes.pop("best", None) and best.exists():
+            kept = best.with_name(f"best-until-{self.model.step}")
+            shutil.rmtree(kept, ignore_errors=True)
+            move(best, kept)
+            log.warning(f"Scores no longer compare, so the best model so far is now {kept}.")
+        if changed or self.model.step == 0:
             self._checkpoint()
 
     def on_train_batch_begin(self, batch: int, logs: Logs) -> None:

@@ -18,6 +18,7 @@ from agents.stopping import StopRequest
 from agents.training.console import ProgressBar
 from agents.training.csv_log import ProgressCsv
 from agents.training.evaluating import Evaluation
+from agents.training.keras_callbacks import PlainNumbers
 from agents.training.progress import Progress
 from agents.training.recorder import VideoRecorder
 from agents.training.run_folder import RunFolder
@@ -55,7 +56,7 @@ def session(
             stack.enter_context(rollouts.running())
             stack.enter_context(stop.listening())
             # Earlier callbacks add to the logs that later ones read.
-            callbacks = [opened(Evaluation(config, source)), *own]
+            callbacks = [opened(Evaluation(config, source)), *own, *[PlainNumbers()] * bool(own)]
             if folder := stack.enter_context(run.writing(record(config))):
                 callbacks += [opened(ProgressCsv(folder, progress.step))]
                 board = opened(TensorBoardLog(folder, progress, recorder))

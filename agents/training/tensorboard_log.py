@@ -16,6 +16,7 @@ from agents.models.networks import forward
 from agents.training.event_writer import EventWriter
 from agents.training.progress import Logs, Progress
 from agents.training.recorder import VideoRecorder
+from agents.training.run_folder import has_no_results
 from agents.training.summaries import Scalars, animation, histograms
 
 # TensorBoard itself draws at most 1000 points of a scalar, and about 50 histograms.
@@ -87,7 +88,7 @@ class TensorBoardLog(Callback):
 
     def _drop_events_after_mark(self) -> None:
         sizes = self._notes.get("event_files", {})
-        for path in self._files() if sizes else []:
+        for path in self._files() if sizes or has_no_results(self._folder) else []:
             if path.name not in sizes:
                 path.unlink()
             elif path.stat().st_size > sizes[path.name]:

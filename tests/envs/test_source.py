@@ -1,7 +1,7 @@
 import gymnasium
 import pytest
 
-from agents.envs.source import EnvSource, recorded_environment
+from agents.envs.source import EnvSource
 from agents.errors import UsageError
 from tests.probes import Drift
 
@@ -9,12 +9,6 @@ from tests.probes import Drift
 def test_a_module_is_found_in_the_working_directory(in_tmp):
     (in_tmp / "found_here.py").write_text("from tests.probes import Drift as make")
     assert isinstance(EnvSource("found_here:make").make().unwrapped, Drift)
-    assert recorded_environment("found_here:make") == "found_here:make"
-
-
-def test_a_saved_model_cannot_name_any_function_it_likes(in_tmp):
-    with pytest.raises(UsageError, match="--env module:callable"):
-        recorded_environment("os:abort")
 
 
 @pytest.mark.parametrize(

@@ -124,7 +124,6 @@ def test_a_python_number_serves_as_a_scalar_observation():
         (lambda o, *rest: (o[:2], *rest), r"shape \(2,\) instead of \(3,\)"),
         (lambda o, r, *rest: (o, np.inf, *rest), "reward is inf"),
         (lambda o, r, *rest: (o, None, *rest), "reward is None"),
-        (lambda *step: (*step[:4], {"cost": np.nan}), "cost is nan"),
         (lambda o, r, done, _, info: (o, r, done, info), "4 values.*Split the old `done`"),
         (lambda *_: 1 / 0, "ZeroDivisionError"),
     ],

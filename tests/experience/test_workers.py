@@ -1,5 +1,6 @@
 import os
 import threading
+import time
 
 import gymnasium
 import psutil
@@ -50,3 +51,16 @@ def test_an_environment_that_cannot_be_sent_is_refused_at_the_start():
     lock = threading.Lock()
     with pytest.raises(UsageError, match="cannot be sent to a worker"):
         small(environment=lambda: lock and Drift(), workers=1)
+
+
+def test_environments_that_are_slow_to_close_are_closed(eager, tmp_path):
+    learner = os.getpid()
+
+    class Simulator(Drift):
+        def close(self):
+            if os.getpid() != learner:
+                time.sleep(1)
+                (tmp_path / f"{os.getpid()}-{id(self)}").touch()
+
+    small(environment=Simulator, num_envs=4, workers=1).learn()
+    assert len(list(tmp_path.iterdir())) == 4

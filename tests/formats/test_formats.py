@@ -43,7 +43,8 @@ def test_it_resumes_and_trains_on(eager, run, caplog):
     assert_acts_as_it_did(agent.policy(), run)
 
     agent.learn(total_steps=96)
-    assert rows_without_times(run)[: len(before)] == before and read_runs(run)[0].step == 96
+    kept = [{name: row[name] for name in before[0]} for row in rows_without_times(run)]
+    assert kept[: len(before)] == before and read_runs(run)[0].step == 96
     assert flat(agent.critic.weights).tolist() != critic
     # Another processor may round a replayed episode otherwise, so exactness is not asked for here.
     assert "has changed" not in caplog.text

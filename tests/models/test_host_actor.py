@@ -64,3 +64,49 @@ def test_built_in_layers_in_numpy(build):
 )
 def test_anything_else_acts_through_tensorflow(build):
     assert_acts_as_keras(*build(), "through TensorFlow")
+
+
+FIRST = {"data_format": "channels_first"}
+
+
+@pytest.mark.parametrize(
+    ("layer", "is_covered"),
+    [
+        (lambda: layers.Conv2D(4, (3, 2), (2, 1), "same", use_bias=False, activation="elu"), True),
+        (lambda: layers.Conv2D(4, 3, padding="same", dilation_rate=2), False),
+        (lambda: layers.Conv2D(4, 3, groups=2), False),
+        (lambda: layers.Flatten(**FIRST), False),
+        (lambda: layers.MaxPooling2D((3, 2), (1, 2)), True),
+        (lambda: layers.MaxPooling2D(3, 1, padding="same"), False),
+        (lambda: layers.Reshape((4, -1)), True),
+        (lambda: layers.Dense(3, kernel_constraint="non_neg", trainable=False), True),
+        (lambda: layers.Dense(3, lora_rank=2), False),
+        (lambda: layers.BatchNormalization(momentum=0.5, epsilon=0.3, axis=3), True),
+        (lambda: layers.BatchNormalization(axis=1), False),
+        (lambda: layers.BatchNormalization(center=False), False),
+        (lambda: layers.LayerNormalization(epsilon=0.3), True),
+        (lambda: layers.LayerNormalization(axis=1), False),
+        (lambda: layers.LayerNormalization(scale=False), False),
+        (lambda: layers.ReLU(negative_slope=0.3), True),
+        (lambda: layers.ReLU(max_value=6), False),
+        (lambda: layers.ReLU(threshold=0.5), False),
+        (lambda: layers.LeakyReLU(0.4), True),
+        (lambda: layers.Rescaling([1, 2, 3, 4], 0.5), True),
+        (lambda: layers.Activation("tanh", dtype="float16"), False),
+    ],
+)
+def test_each_setting_on_random_weights_behind_a_head_that_starts_at_zero(layer, is_covered):
+    head = layers.Dense(2, kernel_initializer="zeros")
+    model, shapes = chain((4, 4, 4), layer(), layers.Flatten(), head)
+    actor, rng = HostActor(model, shapes, "/CPU:0", jit_compile=False), np.random.default_rng(0)
+    assert (actor.recipe is not None) == is_covered, actor.description
+    if is_covered:
+        model.set_weights([rng.uniform(0.1, 1, w.shape) for w in model.get_weights()])
+        x = rng.normal(0, 3, (7, 4, 4, 4)).astype(np.float32)
+        np.testing.assert_allclose(actor.network()([x]), model(x), atol=2e-4)
+
+
+def test_the_private_names_of_keras_that_recipes_follow_are_there():
+    inputs = keras.Input((1,))
+    layer, node, _ = layers.Dense(1)(inputs)._keras_history
+    assert layer._inbound_nodes[node].input_tensors == [inputs]

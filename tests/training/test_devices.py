@@ -1,11 +1,16 @@
 import subprocess
 import sys
 
+import keras
 import pytest
 import tensorflow as tf
+from tensorflow.python.eager import context
 
+from agents import load_policy
 from agents.errors import UsageError
+from agents.models.h5_reader import H5Model
 from agents.training.devices import select_device
+from tests.small import small
 
 # Devices can be divided only before TensorFlow first uses them, so this needs its own process.
 ON_THE_SECOND_DEVICE = """
@@ -46,3 +51,34 @@ def test_auto_takes_a_gpu_if_there_is_one_with_memory_growth(monkeypatch):
 def test_an_absent_device_is_refused():
     with pytest.raises(UsageError, match=r"'gpu:7' is not present\. TensorFlow finds: cpu:0"):
         select_device("gpu:7")
+
+
+def test_memory_growth_is_asked_for_before_any_config_can_make_a_tensor(monkeypatch):
+    monkeypatch.delenv("TF_FORCE_GPU_ALLOW_GROWTH")
+    line = "import os, agents; print(os.environ['TF_FORCE_GPU_ALLOW_GROWTH'])"
+    assert subprocess.check_output([sys.executable, "-c", line], text=True) == "true\n"
+
+
+def test_auto_says_so_when_it_passes_over_a_card(monkeypatch, caplog):
+    monkeypatch.setattr("shutil.which", lambda name: name)
+    monkeypatch.setattr(
+        tf.config, "list_logical_devices", lambda: [tf.config.LogicalDevice("/device:CPU:0", "CPU")]
+    )
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    assert select_device("cpu") == "/CPU:0" and not caplog.text
+    assert select_device("auto") == "/CPU:0" and ".[gpu]" in caplog.text
+
+
+def test_an_actor_that_numpy_cannot_run_is_loaded_where_it_acts(tmp_path, monkeypatch):
+    def actor(shape, size):
+        return keras.Sequential([keras.Input(shape), keras.layers.Dense(size, "hard_tanh")])
+
+    folder, load, places = small(actor_model=actor).save_model(tmp_path), H5Model.load, []
+
+    def noting(self):
+        places.append(context.context().device_name)
+        return load(self)
+
+    monkeypatch.setattr(H5Model, "load", noting)
+    load_policy(folder)
+    assert len(places) == 1 and places[0].endswith("CPU:0")

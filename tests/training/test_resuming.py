@@ -1,15 +1,21 @@
+import json
 import os
+import re
 import shutil
 
 import keras
+import numpy as np
 import pytest
+from gymnasium import spaces
+from gymnasium.wrappers import TransformReward
 
 from agents import DDPGAgent, PPOAgent
 from agents.config import LinearSchedule
 from agents.errors import UsageError
-from agents.training.checkpoints import read_latest
+from agents.training.checkpoints import read_latest, save_checkpoint
 from agents.training.run_folder import locked
-from tests.small import assert_same, rows_without_times, small, small_cfg
+from tests.probes import AnySpaces, Drift
+from tests.small import ALGORITHMS, assert_same, rows_without_times, small, small_cfg
 from tests.training.events import scalars
 
 EVERYTHING_ON = {"num_envs": 2, "normalize_observations": True, "normalize_rewards": True}
@@ -135,3 +141,94 @@ def test_an_environment_that_cannot_repeat_itself_resumes_and_says_so(eager, tmp
     small(run_dir=tmp_path, environment="tests.probes:Unseeded", total_steps=16).learn()
     history = PPOAgent.resume(tmp_path, quiet=True).learn(total_steps=32).history
     assert history["step"] == [32] and "This resume is not exact" in caplog.text
+
+
+BOX = spaces.Box(-1, 1, (1,))
+
+
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize(
+    ("keys", "taken"), [("ba", BOX), ("ab", spaces.Box(0, 100, (1,)))], ids=["order", "bounds"]
+)
+def test_other_spaces_are_refused(eager, tmp_path, keys, taken, version):
+    def environment(keys, taken):
+        return lambda: AnySpaces(spaces.Dict([(key, BOX) for key in keys]), taken)
+
+    small(run_dir=tmp_path, environment=environment("ab", BOX)).learn()
+    if version == 1:
+        state = read_latest(tmp_path)
+        del state[".spaces"]
+        save_checkpoint(tmp_path, 32, state)
+    with pytest.raises(UsageError, match=r"was trained on the \w+ space"):
+        PPOAgent.resume(tmp_path, {"environment": environment(keys, taken)})
+
+
+def test_another_environment_gets_a_best_model_of_its_own(eager, run):
+    old = (run / "models/best/model.json").read_text()
+    harder = SAME_CODE | {"environment": lambda: TransformReward(Drift(), lambda r: r - 100)}
+    PPOAgent.resume(run, harder, quiet=True).learn(total_steps=80)
+    assert json.loads((run / "models/best/model.json").read_text())["step"] >= 32
+    assert (run / "models/best-until-32/model.json").read_text() == old
+
+
+def test_a_new_bound_on_observations_is_applied(eager, run):
+    PPOAgent.resume(run, SAME_CODE | {"clip_observations": 0.5}, quiet=True).learn(total_steps=48)
+    seen = PPOAgent.resume(run, SAME_CODE).normalizer.scaling((np.float32([[1e3, 0, -1e3]]),))
+    assert np.abs(seen).max() == 0.5
+
+
+@pytest.mark.parametrize("left", ["config.json", "events", "a partial checkpoint"])
+def test_a_run_killed_before_its_first_checkpoint_starts_from_step_0(eager, run, finished, left):
+    shutil.rmtree(run / "models"), shutil.rmtree(run / "checkpoint")
+    (run / "progress.csv").write_text("")
+    if left == "config.json":
+        for path in [run / "progress.csv", *run.glob("events.out.*")]:
+            path.unlink()
+    if left == "a partial checkpoint":
+        (run / "checkpoint").mkdir(), (run / "checkpoint/.0.npz.partial").touch()
+    agent = PPOAgent.resume(run, SAME_CODE, quiet=True)
+    assert agent.step == 0
+    agent.learn()
+    assert [row["step"] for row in rows_without_times(run)] == ["16", "32"]
+    assert scalars(run).keys() == scalars(finished).keys()
+    assert len(list(run.glob("events.out.*"))) == 1
+
+
+def test_results_are_not_overwritten_if_only_the_checkpoints_are_gone(run):
+    shutil.rmtree(run / "checkpoint")
+    with pytest.raises(UsageError, match="holds no checkpoint"):
+        PPOAgent.resume(run, SAME_CODE)
+
+
+@pytest.mark.parametrize(
+    "resave",
+    [
+        lambda text: text.rstrip(),
+        lambda text: text + "," * text.partition("\n")[0].count(",") + "\n",
+        lambda text: "\ufeff" + text.replace("\n", ",,\r\n") + "\n",
+    ],
+    ids=["no final newline", "a row of commas", "a mark and empty columns"],
+)
+def test_a_resaved_progress_file_loses_nothing(eager, run, resave):
+    before, file = rows_without_times(run), run / "progress.csv"
+    file.write_text(resave(file.read_text()), "utf-8")
+    PPOAgent.resume(run, SAME_CODE, quiet=True).learn(total_steps=48)
+    assert rows_without_times(run)[:-1] == before
+
+
+def test_decimal_commas_are_refused_as_compare_refuses_them(eager, run):
+    file = run / "progress.csv"
+    file.write_text(text := re.sub(r"(-?\d+)\.(\d+(e-\d+)?)", r'"\1,\2"', file.read_text()))
+    with pytest.raises(UsageError, match="decimal points"):
+        PPOAgent.resume(run, SAME_CODE, quiet=True).learn(total_steps=48)
+    assert file.read_text() == text
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS[1:])
+def test_the_resume_is_exact_under_xla(tmp_path, algorithm):
+    straight = small(algorithm, tmp_path / "straight", **COMPILED, total_steps=64)
+    straight.learn()
+    shutil.copytree(tmp_path / "straight", tmp_path / "stopped")
+    straight.learn(total_steps=128)
+    type(straight).resume(tmp_path / "stopped", quiet=True).learn(total_steps=128)
+    assert_same_run(tmp_path / "stopped", tmp_path / "straight")

@@ -30,7 +30,7 @@ def test_the_run_folder(in_tmp):
     assert names(run / "checkpoint") == ["20.npz", "24.npz"]
     document = json.loads((run / "config.json").read_text())
     assert document.keys() > agent.config.rules().keys() and "keras" in document["versions"]
-    assert (document["seed"], document["format_version"]) == (5, 1)
+    assert (document["seed"], document["format_version"]) == (5, 2)
     rows = rows_without_times(run)
     assert list(rows[0]) == list(history)
     assert ",".join(rows[0]).startswith(
@@ -115,7 +115,7 @@ def test_after_a_failure_the_last_good_state_resumes(tmp_path, monkeypatch, faul
 
 
 def test_a_model_survives_a_death_between_the_two_renames(tmp_path, monkeypatch):
-    agent, rename = small(), Path.rename
+    agent, rename = small(), Path.replace
     folder = agent.save_model(tmp_path)
 
     def die_at_the_second(path, target):
@@ -123,7 +123,7 @@ def test_a_model_survives_a_death_between_the_two_renames(tmp_path, monkeypatch)
             raise KeyboardInterrupt
         return rename(path, target)
 
-    monkeypatch.setattr(Path, "rename", die_at_the_second)
+    monkeypatch.setattr(Path, "replace", die_at_the_second)
     with pytest.raises(KeyboardInterrupt):
         agent.save_model(tmp_path)
     assert not folder.exists()

@@ -1,0 +1,117 @@
+"""Making Keras' own callbacks fit a run, whose logs have gaps and whose agent has no optimiser."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from keras import callbacks
+
+from agents.config import AgentConfig
+from agents.errors import UsageError
+from agents.training.progress import Logs
+
+_RATES = "Give adam_actor_alpha and adam_critic_alpha a schedule instead."
+_RESUME = "Every run can be resumed already; checkpoint_interval says how often it is saved."
+_NEED_OPTIMIZER = {
+    "LearningRateScheduler": _RATES,
+    "ReduceLROnPlateau": _RATES,
+    "SwapEMAWeights": "No weights are averaged. With eval_interval, models/best keeps the best.",
+}
+_SAVE_TOO_LITTLE = {"BackupAndRestore": _RESUME, "OrbaxCheckpoint": _RESUME}
+_MONITORS = (callbacks.ModelCheckpoint, callbacks.EarlyStopping)
+_TABLES = (callbacks.CSVLogger, callbacks.History)
+
+
+class History(callbacks.History):
+    """Each list has one entry an iteration, which is None where there was no such figure."""
+
+    def on_epoch_end(self, epoch: int, logs: Logs) -> None:
+        for name in logs:
+            self.history.setdefault(name, [None] * len(self.epoch))
+        super().on_epoch_end(epoch, dict.fromkeys(self.history) | logs)
+
+
+class PlainNumbers(callbacks.Callback):
+    """Turns the tensors that earlier callbacks have put into the logs into Python's numbers."""
+
+    def on_epoch_end(self, epoch: int, logs: Logs) -> None:
+        for name, value in logs.items():
+            if hasattr(value, "__array__"):
+                array = np.asarray(value)
+                logs[name] = array.item() if array.size == 1 else array.tolist()
+
+
+def adapted(callback: Any, config: AgentConfig, late_columns: Sequence[str], optimizer: Any) -> Any:
+    """What the loop calls in the callback's place. One that cannot work is refused."""
+    refused = _SAVE_TOO_LITTLE | (_NEED_OPTIMIZER if optimizer is None else {})
+    for name, instead in refused.items():
+        if isinstance(callback, getattr(callbacks, name, ())):
+            raise UsageError(f"Keras' {name} does not work with an agent. {instead}")
+    if getattr(callback, "write_steps_per_second", False) and optimizer is None:
+        raise UsageError("Leave out write_steps_per_second. The logs have steps_per_second.")
+    if isinstance(callback, _MONITORS):
+        return _Monitor(callback, config, late_columns)
+    if isinstance(callback, (*_TABLES, callbacks.TensorBoard, callbacks.ProgbarLogger)):
+        return _Adapter(callback, late_columns)
+    return callback
+
+
+class _Adapter:
+    """Gives a table every column from the start, and anything else only the figures that exist."""
+
+    def __init__(self, callback: Any, late_columns: Sequence[str]) -> None:
+        self._callback, self._blanks = callback, dict.fromkeys(late_columns)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._callback, name)
+
+    def on_train_batch_end(self, batch: int, logs: Logs) -> None:
+        self._pass_on(self._callback.on_train_batch_end, batch, logs)
+
+    def on_epoch_end(self, epoch: int, logs: Logs) -> None:
+        self._pass_on(self._callback.on_epoch_end, epoch, logs)
+
+    def _pass_on(self, event: Any, number: int, logs: Logs) -> None:
+        if isinstance(self._callback, _TABLES):
+            event(number, self._blanks | logs)
+        else:
+            event(number, {name: value for name, value in logs.items() if value is not None})
+
+
+class _Monitor(_Adapter):
+    """Skips iterations that lack the monitored figure, and shows the weights that earned it."""
+
+    def __init__(self, callback: Any, config: AgentConfig, late_columns: Sequence[str]) -> None:
+        super().__init__(callback, late_columns)
+        self._judges, monitor = getattr(callback, "save_best_only", True), callback.monitor
+        self._earners: Any = None
+        if self._judges and (
+            monitor == "val_loss" or (monitor == "eval_return" and not config.eval_interval)
+        ):
+            raise UsageError(
+                f"{type(callback).__name__} monitors {monitor}, which this run never has. Set "
+                "monitor='episode_return', or monitor='eval_return' and the key eval_interval."
+            )
+        if callback.mode == "auto" and monitor.endswith(("_return", "_cost")):
+            callback.mode = "max" if monitor.endswith("_return") else "min"
+
+    def on_train_batch_begin(self, batch: int, logs: Logs) -> None:
+        # Training episodes were played before the update, and evaluations after it.
+        is_due = self._judges and "episode_" in self.monitor and logs["episode_return"] is not None
+        self._earners = self.model.get_weights() if is_due else None
+        self._callback.on_train_batch_begin(batch, logs)
+
+    def _pass_on(self, event: Any, number: int, logs: Logs) -> None:
+        logs = self._blanks | logs
+        if self._judges and logs.get(self.monitor, 0) is None:
+            return
+        numbers = {name: math.nan if value is None else value for name, value in logs.items()}
+        if self._earners is None:
+            return event(number, numbers)
+        present = self.model.get_weights()
+        self.model.set_weights(self._earners)
+        try:
+            event(number, numbers)
+        finally:
+            self.model.set_weights(present)

@@ -1,0 +1,92 @@
+"""Which code a run may name: only what this user has trained with, in the place where it was.
+
+The list lies outside every run folder, so a run from elsewhere cannot add to it.
+"""
+
+import hashlib
+import importlib.util
+import os
+import re
+import socket
+from contextlib import suppress
+from pathlib import Path
+
+from agents.config.sources import file_of
+from agents.envs.source import search_working_directory
+from agents.errors import UsageError
+from agents.training.run_folder import CONFIG_FILE, read_config
+
+_SAME_MOMENT = 60  # seconds
+
+
+def trust_environment(name: str) -> None:
+    if place := _module_place(name):
+        _trust(f"{name} in {place}")
+
+
+def trust_config_file(source: str) -> None:
+    if file := file_of(source):
+        _trust(str(file))
+
+
+def trusted_config_file(source: str, folder: Path) -> str:
+    """The source that a run recorded, if it is a preset or this user's own file."""
+    file = file_of(source)
+    if file is None or _mark(str(file)).exists() or _made_here_before_the_list(folder, file):
+        return source
+    raise UsageError(
+        f"{folder} names the config file {file}, which is code that you have not trained with. "
+        "If you trust it, name it yourself with --cfg FILE.py."
+    )
+
+
+def trusted_environment(name: str, folder: Path) -> str:
+    """The environment that a run or model recorded, if it is an id or this user's own code."""
+    place = _module_place(name)
+    if ":" not in name or (
+        place
+        and (_mark(f"{name} in {place}").exists() or _made_here_before_the_list(folder, place))
+    ):
+        return name
+    fault = f"code in {place} that you have not trained with" if place else "not importable here"
+    raise UsageError(
+        f"{folder} names the environment {name}, which is {fault}. If you trust it, name it "
+        "yourself, with --env module:callable or with --cfg FILE.py."
+    )
+
+
+def _module_place(name: str) -> Path | None:
+    """Where the top package of 'module:callable' would be imported from. Nothing is imported."""
+    found = re.fullmatch(r"(?!__main__)(\w+)[\w.]*:\w[\w./-]*", name)
+    if found is None:
+        return None
+    search_working_directory()
+    with suppress(ValueError):
+        if spec := importlib.util.find_spec(found[1]):
+            return Path(next(iter(spec.submodule_search_locations or [str(spec.origin)]))).resolve()
+    return None
+
+
+def _mark(code: str) -> Path:
+    home = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
+    return Path(home, "keras-agents", "trusted", hashlib.sha256(os.fsencode(code)).hexdigest())
+
+
+def _trust(code: str) -> None:
+    with suppress(OSError):  # without a home to write to, the code must be named each time
+        _mark(code).parent.mkdir(parents=True, exist_ok=True)
+        _mark(code).write_bytes(os.fsencode(code))
+
+
+def _made_here_before_the_list(folder: Path, code: Path) -> bool:
+    """For runs of format 1. Training names its event file by the host and by the moment at which
+    it writes config.json, and no archive or copy can set that file's change time."""
+    folder = folder.resolve()
+    folder = folder.parents[1] if folder.parent.name == "models" else folder
+    run = min(folder.glob("seed-*"), default=folder)
+    events = max((path.name for path in run.glob("events.out.tfevents.*")), default="")
+    found = re.match(rf"events\.out\.tfevents\.(\d+)\.{re.escape(socket.gethostname())}\.", events)
+    if not (found and (run / CONFIG_FILE).exists()) or code.is_relative_to(folder):
+        return False
+    age = abs((run / CONFIG_FILE).stat().st_ctime - int(found[1]))
+    return age < _SAME_MOMENT and read_config(run)["format_version"] == 1
