@@ -31,7 +31,10 @@ def page() -> str:
         base = agents.agent_class(parent).Config if parent else AgentConfig
         whose = f"{parent.upper()}'s keys" if parent else "The keys of all agents"
         lead = f"{whose}, with these additions and other defaults.\n\n"
-        parts.append(_section(title, lead, agents.agent_class(algorithm).Config, base))
+        config = agents.agent_class(algorithm).Config
+        if unused := ", ".join(f"`{name}`" for name in config.unused):
+            lead = f"{lead.strip()} These have no effect, and get a warning: {unused}.\n\n"
+        parts.append(_section(title, lead, config, base))
     return "\n".join(parts)
 
 
@@ -39,7 +42,8 @@ def _section(title: str, lead: str, config: Any, base: Any) -> str:
     inherited = {field.name: field.default for field in dataclasses.fields(base)} if base else {}
     rows = ["| key | default | takes | |", "|---|---|---|---|"]
     for field in dataclasses.fields(config):
-        if field.name not in inherited or inherited[field.name] != field.default:
+        is_new = field.name not in inherited or inherited[field.name] != field.default
+        if is_new and field.name not in config.unused:
             rule = field.metadata["rule"]
             default = "" if field.default is dataclasses.MISSING else f"`{field.default!r}`"
             rows.append(f"| `{field.name}` | {default} | {rule.text} | {rule.help} |")

@@ -72,9 +72,10 @@ def test_the_example_of_a_new_algorithm_learns(in_tmp, monkeypatch):
     assert read_runs("logs")[0].final() > 60
 
 
-def test_the_config_page_is_current():
-    made = runpy.run_path(str(ROOT / "docs/config_page.py"))["page"]()
-    assert (ROOT / "docs/config.md").read_text("utf-8") == made, "run python docs/config_page.py"
+@pytest.mark.parametrize("name", ["config", "agents"])
+def test_the_generated_pages_are_current(name):
+    made = runpy.run_path(str(ROOT / f"docs/{name}_page.py"))["page"]()
+    assert (ROOT / f"docs/{name}.md").read_text("utf-8") == made, f"run docs/{name}_page.py"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -3,6 +3,7 @@ import csv
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import agents
 from agents import lbpo
@@ -142,8 +143,9 @@ def test_the_critics_learn_the_applied_action_and_its_lambda_returns(eager, monk
     agent.update(batch, settings)
     _, action, target = fitted[0]
     assert np.abs(batch.action).max() > 1 and (action.numpy() == batch.action[:, 0]).all()
-    felt, seen = (batch.next_observation[0][:, 0, 1:] - 2) / 2, [np.zeros((6, 2), np.float32)]
-    assert np.ptp(values := agent._values(seen, action), axis=0).all()
+    felt, seen = (batch.next_observation[0][:, 0, 1:] - 2) / 2, [tf.zeros((6, 2))]
+    values = agent._values(seen, action)
+    assert np.ptp(values, axis=0).all()
     np.testing.assert_allclose(values, agent._values(seen, felt), atol=1e-7)
     np.testing.assert_allclose(target[:, 0], [1.6875, 2.75, 3] * 2)
     np.testing.assert_allclose(target[:, 1] * agent.ledger.unit, [2.625, 2.5, 2] * 2)

@@ -8,6 +8,7 @@ from gymnasium import Space
 
 from agents.acting.heads import STANDARD_HEADS, Head
 from agents.envs.flat_actions import FlatActions
+from agents.errors import UsageError
 
 
 class ActionLayout(FlatActions):
@@ -29,6 +30,17 @@ class ActionLayout(FlatActions):
         self.own_heads = tuple(own_heads)
         self.standard = ActionLayout(space, scale_actions) if own_heads else self
         self.log_std_size = sum(head.size for head in self.heads if head.has_log_std)
+
+    def require_bounded_box(self, agent: str) -> None:
+        """Refuse a space that a deterministic tanh actor cannot cover."""
+        if not (self.is_continuous and self.is_bounded):
+            fault = "unbounded" if self.is_continuous else "discrete"
+            raise UsageError(
+                f"{agent} needs continuous actions with finite bounds, but {self.space} is "
+                f"{fault}. PPO, TRPO and PPO-Lagrangian fit it."
+            )
+        if self.own_heads:
+            raise UsageError(f"{agent} adds Gaussian noise to its actor, and takes no other head.")
 
     def draw_noise(self, rng: np.random.Generator, count: int, std: Any) -> np.ndarray:
         """Noise that turns `choose` into sampling."""

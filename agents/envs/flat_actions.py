@@ -71,15 +71,6 @@ class FlatActions:
         )
         self._bounds = tuple(side[None].astype(np.float32) for side in (self.low, self.high))
 
-    def require_bounded_box(self, agent: str) -> None:
-        """Refuse a space that a deterministic tanh actor cannot cover."""
-        if not (self.is_continuous and self.is_bounded):
-            fault = "unbounded" if self.is_continuous else "discrete"
-            raise UsageError(
-                f"{agent} needs continuous actions with finite bounds, but {self.space} is "
-                f"{fault}. PPO, TRPO and PPO-Lagrangian fit it."
-            )
-
     def applied(self, actions: np.ndarray) -> np.ndarray:
         """Actions `[..., A]` in the environment's units, inside its bounds."""
         return np.minimum(np.maximum(actions * self.scale + self.shift, self.low), self.high)
