@@ -27,15 +27,11 @@ from agents.deploy.folder import PathLike, find_model
 from agents.deploy.loading import load_into
 from agents.deploy.snapshot import Snapshot
 from agents.deploy.writer import ModelWriter
-from agents.envs.checked import check_reports_cost
 from agents.envs.normalizer import Normalizer
-from agents.envs.observations import ObservationLayout
-from agents.envs.reseeding import takes_plain_resets
-from agents.envs.source import EnvSource
 from agents.errors import UsageError, diverged
-from agents.experience.memory import check_fits_memory
+from agents.experience.env_setup import inspect_environment
 from agents.experience.rollouts import Rollouts
-from agents.experience.transitions import EnvSetup, Transitions
+from agents.experience.transitions import Transitions
 from agents.models.host_actor import HostActor
 from agents.models.keras_settings import check_keras_settings
 from agents.models.networks import NetworkFactory, has_convolutions, seeded
@@ -68,10 +64,7 @@ class Agent(keras.Model):
     algorithm: ClassVar[str]  # the name of its module and of its presets' file
     Config: ClassVar[type[AgentConfig]]
     needs_cost: ClassVar[bool] = False
-    action_heads: ClassVar[
-        tuple[type[Head], ...]
-    ] = ()  # each replaces the standard one of its kind
-
+    action_heads: ClassVar[Sequence[type[Head]]] = ()  # each replaces the standard one of its kind
     late_columns: ClassVar[tuple[str, ...]] = ()  # figures that the first iterations lack
 
     optimizer: Any = None  # Keras' callbacks look for one
@@ -99,20 +92,12 @@ class Agent(keras.Model):
         self.progress, self.quiet, self.stop_training = Progress(), quiet, False
         self.history: History | None = None
         self.device = select_device(config.device)
-        self.source = EnvSource(config.environment)
-        with self.source.make() as env:
-            self.observations = ObservationLayout(env.observation_space, config.joins_frames)
-            check_fits_memory(config, self.observations)
-            check_keras_settings(
-                reads_images=bool(self.observations.images) and config.has_own_layers
-            )
-            self.actions = ActionLayout(env.action_space, config.scale_actions, self.action_heads)
-            self.check_actions(self.actions)
-            if self.needs_cost:
-                check_reports_cost(env, self.actions, self.source.name)
-            compiled = self.source.compiled_form(env)
-            may_skip = config.reseed_interval > 1 and compiled is None
-            skips_seeds = may_skip and takes_plain_resets(env, self.observations)
+        setup, compiled = inspect_environment(
+            config, self.action_heads, self.check_actions, self.needs_cost
+        )
+        self._setup, self.source = setup, setup.source
+        self.observations, self.actions = setup.observations, setup.actions
+        check_keras_settings(bool(self.observations.images) and config.has_own_layers)
         trust_environment(self.source.name)
         self.normalizer = Normalizer(
             self.observations,
@@ -131,24 +116,8 @@ class Agent(keras.Model):
         shapes = self.observations.shapes
         with tf.device(self.device):
             self.host_actor = HostActor(self.actor, shapes, self.device, config.jit_compile)
-        self._setup = EnvSetup(
-            self.source,
-            self.observations,
-            self.actions,
-            config.seed,
-            config.num_envs,
-            config.random_start_actions,
-            config.render,
-            config.reseed_interval if skips_seeds else 1,
-            self.needs_cost,
-        )
         self.rollouts = Rollouts(
-            config,
-            self._setup,
-            compiled,
-            self.host_actor,
-            self.normalizer,
-            self.device,
+            config, setup, compiled, self.host_actor, self.normalizer, self.device
         )
         self._writer: ModelWriter | None = None
         self._unsaved = vars(self).keys() - self._saved

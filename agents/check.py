@@ -17,8 +17,8 @@ from agents.envs.checked import NO_COST
 from agents.envs.observations import ObservationLayout
 from agents.envs.source import EnvSource
 from agents.errors import run_command, summary
+from agents.experience.env_setup import EnvSetup
 from agents.experience.random_play import RandomPlay, play_at_random
-from agents.experience.transitions import EnvSetup
 
 _SECONDS = 10
 _SLOW_STEP = 2e-4  # from here on, stepping outweighs what workers cost

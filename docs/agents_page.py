@@ -17,8 +17,8 @@ BOX = spaces.Box(-1, 1, (2,))
 _TEXT = """# Which agent
 
 Try [PPO](ppo.md) first. [TRPO](trpo.md) has no actor learning rate to tune. [DDPG](ddpg.md) and
-[TD3](td3.md) need fewer steps and more time for each, so they suit slow environments. [LBPO](lbpo.md)
-and [PPO-Lagrangian](ppo_lagrangian.md) learn under a [cost limit](safety.md).
+[TD3](td3.md) need fewer steps and more time for each, so they suit slow environments.
+[LBPO](lbpo.md) and [PPO-Lagrangian](ppo_lagrangian.md) learn under a [cost limit](safety.md).
 
 {grid}
 

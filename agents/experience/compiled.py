@@ -13,7 +13,8 @@ from agents.compiler.loops import scan
 from agents.compiler.program import Program
 from agents.envs.compiled import CompiledEnv
 from agents.errors import AgentsError, RunError, UsageError, summary
-from agents.experience.transitions import EnvSetup, Request, Rollout, Transitions
+from agents.experience.env_setup import EnvSetup
+from agents.experience.transitions import Request, Rollout, Transitions
 from agents.models.networks import forward
 from agents.seeding import Stream, derive_seed
 from agents.storage import State, in_order, numbered

@@ -8,8 +8,9 @@ import numpy as np
 from agents.acting.behaviour import blank_memory
 from agents.envs.checked import checked_step, failure, numbers_in
 from agents.envs.observations import Parts
+from agents.experience.env_setup import EnvSetup
 from agents.experience.resumable_env import ResumableEnv
-from agents.experience.transitions import EnvSetup, Request, Rollout, Transitions
+from agents.experience.transitions import Request, Rollout, Transitions
 from agents.storage import State
 
 

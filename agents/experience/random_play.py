@@ -8,8 +8,9 @@ import numpy as np
 
 from agents.acting.behaviour import Behaviour, Exploration
 from agents.envs.normalizer import Normalizer
+from agents.experience.env_setup import EnvSetup
 from agents.experience.host import HostCollector
-from agents.experience.transitions import EnvSetup, Request, Transitions
+from agents.experience.transitions import Request, Transitions
 
 _CHUNK = 25
 

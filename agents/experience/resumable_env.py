@@ -8,7 +8,7 @@ import numpy as np
 from agents.envs.checked import checked_reset, checked_step
 from agents.envs.observations import Parts
 from agents.envs.reseeding import plain_reset
-from agents.experience.transitions import EnvSetup
+from agents.experience.env_setup import EnvSetup
 from agents.seeding import Stream, derive_seed
 from agents.storage import State, in_order, numbered
 

@@ -13,9 +13,10 @@ from agents.envs.compiled import CompiledEnv
 from agents.envs.normalizer import Normalizer
 from agents.errors import RunError, diverged
 from agents.experience.compiled import CompiledCollector, can_compile
+from agents.experience.env_setup import EnvSetup
 from agents.experience.episodes import Episodes
 from agents.experience.host import HostCollector
-from agents.experience.transitions import Collector, EnvSetup, Request, Transitions
+from agents.experience.transitions import Collector, Request, Transitions
 from agents.experience.workers import WorkerCollector
 from agents.models.host_actor import HostActor
 from agents.seeding import Stream

@@ -5,28 +5,10 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from agents.acting.actions import ActionLayout
 from agents.acting.behaviour import Behaviour
 from agents.acting.behaviour import Exploration as Exploration
-from agents.envs.observations import ObservationLayout
-from agents.envs.source import EnvSource
 from agents.seeding import Stream, generator
 from agents.storage import State
-
-
-@dataclass(frozen=True)
-class EnvSetup:
-    """What is the same for all of a run's environments."""
-
-    source: EnvSource
-    observations: ObservationLayout
-    actions: ActionLayout
-    seed: int
-    num_envs: int
-    random_start_actions: int = 0
-    render: bool = False
-    reseed_interval: int = 1
-    needs_cost: bool = False
 
 
 class Transitions(NamedTuple):

@@ -15,7 +15,8 @@ import cloudpickle
 import numpy as np
 
 from agents.errors import AgentsError, RunError, UsageError, summary
-from agents.experience.transitions import EnvSetup, Request, Rollout, Transitions
+from agents.experience.env_setup import EnvSetup
+from agents.experience.transitions import Request, Rollout, Transitions
 from agents.experience.worker import CALL_SECONDS, CLOSE_SECONDS, receive, send
 from agents.processes import start_shielded
 from agents.storage import State

@@ -17,7 +17,7 @@ from agents.envs.checked import checked_reset
 from agents.envs.normalizer import Normalizer
 from agents.envs.observations import Parts
 from agents.errors import UsageError, summary
-from agents.experience.transitions import EnvSetup
+from agents.experience.env_setup import EnvSetup
 from agents.maths.minibatches import gather
 from agents.models.networks import forward
 from agents.models.optimizer import adam, descend
