@@ -1,5 +1,6 @@
 """What algorithms with a stochastic actor and a critic of states share."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import agents.backend  # noqa: F401
@@ -11,11 +12,23 @@ import tensorflow as tf
 from agents.acting.behaviour import Exploration
 from agents.acting.distribution import ActionDistribution
 from agents.agent import Agent, Figures, Settings
-from agents.config import OnPolicyConfig
+from agents.config import OnPolicyConfig, flag, key, number
 from agents.experience.transitions import Transitions
 from agents.maths.minibatches import merge_time
 from agents.maths.returns import advantages, explained_variance
 from agents.models.networks import forward
+
+
+@dataclass(frozen=True, kw_only=True)
+class StochasticConfig(OnPolicyConfig):
+    log_std_init: float | None = key(
+        0.0,
+        number(-20, 20),
+        "The first log-std of continuous actions. None keeps a loaded model's.",
+        optional=True,
+        fixed=True,
+    )
+    shared_log_std: bool = key(False, flag, "One log-std for all action dimensions.")
 
 
 class OnPolicyAgent(Agent):
@@ -29,7 +42,7 @@ class OnPolicyAgent(Agent):
 
     def warm_start(self) -> None:
         super().warm_start()
-        if self.config.model_load_path_prefix and "log_std_init" in self.config.rules():
+        if self.config.model_load_path_prefix and isinstance(self.config, StochasticConfig):
             first = self.given_or_loaded("log_std_init", None)
             if first is not None:
                 self.log_std_stateless.assign(np.full(self.log_std_stateless.shape, first))

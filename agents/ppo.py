@@ -14,18 +14,18 @@ import tensorflow as tf
 
 from agents.agent import Figures, Settings
 from agents.compiler.loops import repeat
-from agents.config import OnPolicyConfig, Scheduled, choice, flag, key, number, whole
+from agents.config import Scheduled, choice, flag, key, number, whole
 from agents.config.keys import MOST
 from agents.experience.transitions import Transitions
 from agents.maths.losses import clipped_policy_loss, mean, standardize, value_loss
 from agents.maths.minibatches import gather, merge_time, minibatch_rows
 from agents.models.networks import NetworkFactory, forward, regularization
 from agents.models.optimizer import adam, descend
-from agents.on_policy import OnPolicyAgent, estimate_figures
+from agents.on_policy import OnPolicyAgent, StochasticConfig, estimate_figures
 
 
 @dataclass(frozen=True, kw_only=True)
-class PPOConfig(OnPolicyConfig):
+class PPOConfig(StochasticConfig):
     epochs: int = key(3, whole(1, MOST), "Passes over each rollout.")
     ppo_clip: Scheduled = key(0.2, number(0), "The ε that clips the ratio.", scheduled=True)
     vest_clip: Scheduled | None = key(
@@ -41,14 +41,6 @@ class PPOConfig(OnPolicyConfig):
     permutate: bool = key(True, flag, "A new order of transitions in each epoch.")
     shuffle: bool = key(False, flag, "An independent draw for each minibatch.")
     value_target: str = key("lambda", choice("lambda", "monte_carlo"), "What the critic fits.")
-    log_std_init: float | None = key(
-        0.0,
-        number(-20, 20),
-        "The first log-std of continuous actions. None keeps a loaded model's.",
-        optional=True,
-        fixed=True,
-    )
-    shared_log_std: bool = key(False, flag, "One log-std for all action dimensions.")
     target_kl: float | None = key(
         None,
         number(0, above=True),

@@ -30,14 +30,14 @@ from agents.models.first_layer import absorb, first_layer
 from agents.models.h5_writer import stored_variables
 from agents.models.networks import NetworkFactory, forward, regularization
 from agents.models.optimizer import adam, descend
-from agents.on_policy import OnPolicyAgent, estimate_figures
+from agents.on_policy import OnPolicyAgent, StochasticConfig, estimate_figures
 
 KL_TOLERANCE = 1.5
 MOMENTS_KL = 0.01  # times max_kl, for a change of moments that the actor cannot absorb
 
 
 @dataclass(frozen=True, kw_only=True)
-class TRPOConfig(OnPolicyConfig):
+class TRPOConfig(StochasticConfig):
     unused = ("adam_actor_alpha", "adam_actor_epsilon", "clip_policy_gradient_norm")
 
     rollout: int = with_default(OnPolicyConfig, "rollout", 2048)
@@ -50,14 +50,6 @@ class TRPOConfig(OnPolicyConfig):
     )
     critic_epochs: int = key(3, whole(1, MOST), "The critic's passes over each rollout.")
     normalize_advantages: bool = key(True, flag, "Standardise advantages over the rollout.")
-    log_std_init: float | None = key(
-        0.0,
-        number(-20, 20),
-        "The first log-std of continuous actions. None keeps a loaded model's.",
-        optional=True,
-        fixed=True,
-    )
-    shared_log_std: bool = key(False, flag, "One log-std for all action dimensions.")
 
 
 class TRPOAgent(OnPolicyAgent):

@@ -67,7 +67,7 @@ def test_naming_the_code_runs_it(gift):
     assert evaluate(["gift"]) == 2
 
 
-@pytest.mark.parametrize("name", ["os:abort", "tests.probes:is_member", "__main__:main"])
+@pytest.mark.parametrize("name", ["os:getcwd", "tests.probes:is_member", "__main__:main"])
 def test_it_cannot_call_other_functions_of_known_modules(gift, name):
     edit(gift / "config.json", environment=name)
     with pytest.raises(UsageError, match="name it yourself"):
