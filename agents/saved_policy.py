@@ -31,8 +31,8 @@ def rebuilt_agent(folder: Path, cfg: Mapping[str, Any] | None) -> "Agent":
             f"{folder / 'actor.h5'} holds weights alone, since its model has code of your own. "
             "Pass the training config too: cfg in Python, or --cfg FILE.py on the command line."
         )
-    # The machine that runs a policy may lack the GPU that trained it.
-    cfg, saved = {**cfg, "log_dir": None, "workers": 0, "device": "cpu"}, read_description(folder)
-    agent = agent_class(saved.algorithm)(cfg, _resuming=True)
+    # The machine that runs a policy may lack the GPU that trained it, and needs no trial resets.
+    just_acting = {"log_dir": None, "workers": 0, "device": "cpu", "reseed_interval": 1}
+    agent = agent_class(read_description(folder).algorithm)({**cfg, **just_acting}, _resuming=True)
     agent.load_model(folder)
     return agent

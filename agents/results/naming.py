@@ -8,12 +8,13 @@ from typing import Any
 from agents.config.record import is_code
 from agents.results.runs import Run
 
-# These change what a run writes or shows, and not what it learns.
+# These change what a run writes, shows or spends its time on, and not what it learns.
 _NOT_LEARNING = {
     "checkpoint_interval",
     "log_dir",
     "model_save_interval",
     "render",
+    "reseed_interval",
     "save_models",
     "tb_log_graph",
     "video_interval",
@@ -33,7 +34,8 @@ def named_groups(
     environments = _texts([run.config.get("environment") for run in runs])
     families: dict[tuple[str, str], dict[Any, list[Run]]] = defaultdict(lambda: defaultdict(list))
     for run, environment in zip(runs, environments, strict=True):
-        keys = frozenset((k, _identity(v)) for k, v in run.config.items() if k not in skipped)
+        given = {k: v for k, v in run.config.items() if k not in skipped and v is not None}
+        keys = frozenset((k, _identity(v)) for k, v in given.items())
         families[environment, run.algorithm][keys].append(run)
     for (environment, algorithm), family in families.items():
         configs = [members[0].config for members in family.values()]

@@ -13,7 +13,8 @@ from agents.config.record import as_text, differs, is_code, record, record_value
 from agents.config.sources import load_config
 from agents.deploy.description import read_description
 from agents.deploy.folder import find_model
-from agents.envs.spaces import describe, mismatch
+from agents.envs.observations import ObservationLayout
+from agents.envs.spaces import describe, from_description, mismatch
 from agents.errors import UsageError
 from agents.storage import State
 from agents.training.checkpoints import read_latest
@@ -24,7 +25,6 @@ log = logging.getLogger("agents")
 
 _SPACES = ".spaces"
 _NORMALIZER_KEYS = {"clip_observations": "clip_obs", "num_stab_envnorm": "epsilon"}
-_AS_IN_VERSION_1 = {"reseed_interval": 1, "join_frames": False}
 
 
 def resumed_config(folder: Path, algorithm: str, changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -43,7 +43,7 @@ def resumed_config(folder: Path, algorithm: str, changes: Mapping[str, Any]) -> 
     if isinstance(environment, str) and environment != in_source.get("environment"):
         trusted_environment(environment, folder)
     if document["format_version"] == 1:
-        cfg = _AS_IN_VERSION_1 | cfg
+        cfg = _as_in_version_1(folder) | cfg
     if missing := [name for name in needed if name not in in_source]:
         raise UsageError(
             f"The run's {' and '.join(missing)} is Python code, which {folder} does not hold. "
@@ -84,6 +84,13 @@ def resumed_state(folder: Path, config: AgentConfig, spaces: Mapping[str, Any]) 
 def spaces_state(spaces: Mapping[str, Any]) -> State:
     """The part of a checkpoint that `resumed_state` compares."""
     return {_SPACES: json.dumps({role: describe(space) for role, space in spaces.items()})}
+
+
+def _as_in_version_1(folder: Path) -> dict[str, Any]:
+    """Keys that did not exist, with the values that do what was done then."""
+    saved = _saved_spaces(folder, {}).get("observation")
+    has_stack = not saved or ObservationLayout(from_description(saved), True).joins_frames
+    return {"reseed_interval": 1, "join_frames": False if has_stack else None}
 
 
 def _saved_spaces(folder: Path, state: State) -> dict[str, Any]:

@@ -48,10 +48,10 @@ def trusted_environment(name: str, folder: Path) -> str:
         and (_mark(f"{name} in {place}").exists() or _made_here_before_the_list(folder, place))
     ):
         return name
-    fault = f"code in {place} that you have not trained with" if place else "not importable here"
+    fault = f"code in {place}" if place else "code"
     raise UsageError(
-        f"{folder} names the environment {name}, which is {fault}. If you trust it, name it "
-        "yourself, with --env module:callable or with --cfg FILE.py."
+        f"{folder} names the environment {name}, which is {fault} that you have not trained with. "
+        "If you trust it, name it yourself, with --env module:callable or with --cfg FILE.py."
     )
 
 
@@ -62,7 +62,8 @@ def _module_place(name: str) -> Path | None:
         return None
     search_working_directory()
     with suppress(ValueError):
-        if spec := importlib.util.find_spec(found[1]):
+        spec = importlib.util.find_spec(found[1])
+        if spec and (spec.has_location or spec.submodule_search_locations):
             return Path(next(iter(spec.submodule_search_locations or [str(spec.origin)]))).resolve()
     return None
 

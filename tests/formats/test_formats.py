@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import agents
-from agents.results import read_runs
+from agents.results import compare, read_runs
 from agents.storage import FORMAT_VERSION
 from tests.small import ALGORITHMS, flat, rows_without_times
 
@@ -46,6 +46,10 @@ def test_it_resumes_and_trains_on(eager, run, caplog):
     kept = [{name: row[name] for name in before[0]} for row in rows_without_times(run)]
     assert kept[: len(before)] == before and read_runs(run)[0].step == 96
     assert flat(agent.critic.weights).tolist() != critic
+    if run.name != "lbpo":  # whose update has changed
+        earlier = read_runs(HERE / "1" / run.name)
+        differing = {"total_steps", "critic_layer_norm"} & agent.config.rules().keys()
+        assert len(compare([*earlier, *read_runs(run)], ignore=differing)) == 1
     # Another processor may round a replayed episode otherwise, so exactness is not asked for here.
     assert "has changed" not in caplog.text
 
