@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from agents.algorithms import ALGORITHMS
 from agents.algorithms import agent_class as agent_class
 from agents.envs.tasks import register_tasks
+from agents.errors import UsageError as UsageError
 from agents.moved import keep_old_paths
 from agents.startup import grow_gpu_memory
 from agents.version import __version__ as __version__

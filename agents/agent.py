@@ -30,6 +30,7 @@ from agents.deploy.writer import ModelWriter
 from agents.envs.normalizer import Normalizer
 from agents.errors import UsageError, diverged
 from agents.experience.env_setup import inspect_environment
+from agents.experience.memory import check_fits_memory
 from agents.experience.rollouts import Rollouts
 from agents.experience.transitions import Transitions
 from agents.models.host_actor import HostActor
@@ -97,6 +98,8 @@ class Agent(keras.Model):
         )
         self._setup, self.source = setup, setup.source
         self.observations, self.actions = setup.observations, setup.actions
+        if run_dir or not _resuming:  # else it is built only to act
+            check_fits_memory(config, self.observations)
         check_keras_settings(bool(self.observations.images) and config.has_own_layers)
         trust_environment(self.source.name)
         self.normalizer = Normalizer(
@@ -197,11 +200,15 @@ class Agent(keras.Model):
 
     def given_or_loaded(self, name: str, loaded: Any) -> Any:
         """In a warm start, a key that the user gave wins. Else the config takes the model's."""
-        if name not in self._given:
-            self.config = dataclasses.replace(self.config, **{name: loaded})
-        elif (given := getattr(self.config, name)) != loaded:
-            log.warning(f"{name}={given} replaces the loaded model's. Leave it out to keep that.")
-        return getattr(self.config, name)
+        given, is_start = getattr(self.config, name), name.endswith("_init")
+        if name not in self._given or (is_start and given is None):
+            recorded: dict[str, Any] = {name: None if is_start else loaded}
+            self.config = dataclasses.replace(self.config, **recorded)
+            return loaded
+        if given != loaded:
+            keep = "Set it to None" if is_start else "Leave it out"
+            log.warning(f"{name}={given} replaces the loaded model's. {keep} to keep that.")
+        return given
 
     def update_rng(self) -> np.random.Generator:
         """This iteration's random numbers. Each call starts the same sequence."""

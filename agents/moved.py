@@ -15,6 +15,7 @@ MOVED = {
     "agents.experience.cost_ledger": ["safety.cost_ledger"],
     "agents.maths.distributions": ["acting.distribution"],
     "agents.maths.program": ["compiler.program", "compiler.loops"],
+    "agents.results.progress_file": ["training.progress_file"],
 }
 
 

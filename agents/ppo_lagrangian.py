@@ -29,7 +29,13 @@ from agents.safety.cost_ledger import CostLedger
 @dataclass(frozen=True, kw_only=True)
 class PPOLagrangianConfig(PPOConfig):
     cost_limit: Scheduled = key(25.0, number(0), "The limit on mean episode cost.", scheduled=True)
-    multiplier_init: float = key(0.001, number(0), "The first Lagrange multiplier μ.", fixed=True)
+    multiplier_init: float | None = key(
+        0.001,
+        number(0),
+        "The first multiplier μ. None keeps a loaded model's.",
+        optional=True,
+        fixed=True,
+    )
     multiplier_alpha: Scheduled = key(
         0.035, number(0), "The multiplier's learning rate.", scheduled=True
     )
@@ -45,7 +51,7 @@ class PPOLagrangianAgent(ConstrainedAgent, PPOAgent):
         config = self.config
         self.cost_critic = networks.network("critic", 1)
         self.cost_optimizer = adam(self.cost_critic.trainable_variables, config.adam_critic_epsilon)
-        first = keras.initializers.Constant(config.multiplier_init)
+        first = keras.initializers.Constant(config.multiplier_init or 0.0)
         self.multiplier = self.add_weight((), first, name="multiplier")
         self.multiplier_optimizer = adam([self.multiplier], 1e-8)
         self.ledger = CostLedger()

@@ -82,10 +82,12 @@ class TRPOAgent(OnPolicyAgent):
             return
         raw = tuple(part.reshape(-1, *part.shape[2:]) for part in transitions.observation)
         before = normalizer.scaling(raw)
-        if layer := first_layer(self.host_actor.recipe, shapes):
+        variables = stored_variables(self.actor)
+        layer = [variables[index] for index in first_layer(self.host_actor.recipe, shapes) or ()]
+        if layer and all(variable.trainable for variable in layer):
             normalizer.update_observations(raw)
             inputs = (x[0].reshape(len(x[0]), -1) for x in (before, normalizer.scaling(raw)))
-            absorb(*(stored_variables(self.actor)[index] for index in layer), *inputs)
+            absorb(*layer, *inputs)
         else:
             most = MOMENTS_KL * self.config.settings_at(self.step)["max_kl"]
             normalizer.update_observations_if(

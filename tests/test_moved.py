@@ -12,6 +12,7 @@ NAMES = {
     "agents.experience.cost_ledger": "CostLedger CostEstimate",
     "agents.maths.distributions": "ActionDistribution",
     "agents.maths.program": "Program only_if repeat scan",
+    "agents.results.progress_file": "read_progress",
 }
 
 

@@ -72,12 +72,17 @@ def test_it_learns_a_discrete_choice():
     assert max(history["kl"]) <= 0.015
 
 
+def frozen_first(shape, size):
+    stack = [layers.Dense(5, "tanh", trainable=False), layers.Dense(size)]
+    return keras.Sequential([keras.Input(shape), *stack])
+
+
 def behind_a_norm(shape, size):
     stack = [layers.BatchNormalization(), layers.Dense(5, "tanh"), layers.Dense(size)]
     return keras.Sequential([keras.Input(shape), *stack])
 
 
-@pytest.mark.parametrize("actor", [None, behind_a_norm], ids=["absorbed", "held back"])
+@pytest.mark.parametrize("actor", [None, behind_a_norm, frozen_first])
 def test_new_moments_do_not_move_the_policy(eager, actor):
     agent = small("trpo", rollout=256, actor_model=actor)
     agent.actor.weights[-2].assign(agent.actor.weights[-2] * (1 if actor else 100))

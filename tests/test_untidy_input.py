@@ -32,12 +32,14 @@ def test_fractions_in_a_box_of_integers_are_kept(dtype):
     assert (batch.observation[0] == [0.25, 1.5]).all()
 
 
-def test_fractions_in_an_image_of_integers_are_refused():
-    image = spaces.Box(0, 255, (6, 6), np.uint8)
-    agent = small(environment=lambda: AnySpaces(image, BOX))
-    assert_same(agent.act(np.full((6, 6), 7.0)), agent.act(np.full((6, 6), 7, np.uint8)))
-    with pytest.raises(UsageError, match="uint8 cannot hold"):
-        agent.act(np.full((6, 6), 0.5))
+@pytest.mark.parametrize("shape", [(6, 6), (128,)])
+def test_many_bytes_stay_bytes_and_acting_cuts_their_fractions_as_training_does(shape):
+    agent = small(environment=lambda: AnySpaces(spaces.Box(0, 255, shape, np.uint8), BOX))
+    assert agent.observations.dtypes == [np.uint8]
+    assert_same(agent.act(np.full(shape, 7.6)), agent.act(np.full(shape, 7, np.uint8)))
+    for lost in (0.5, 300):
+        with pytest.raises(UsageError, match="uint8 cannot hold"):
+            agent.act(np.full(shape, lost))
 
 
 @pytest.mark.parametrize("shape", [(4, 8, 7, 3), (4, 3, 8, 7)])

@@ -19,7 +19,7 @@ _PATH_KEYS = {"log_dir", "model_load_path_prefix", "safe_start", "environment"}
 def presets(algorithm: str) -> dict[str, dict[str, Any]]:
     """The presets of an algorithm such as 'ppo', by name."""
     file = _PRESETS / f"{algorithm}.py"
-    found = _dicts_in(file) if file.is_file() else {}
+    found = _dicts_in(file) if algorithm.isidentifier() and file.is_file() else {}
     return {name.removesuffix("_cfg"): cfg for name, cfg in found.items() if name.endswith("_cfg")}
 
 

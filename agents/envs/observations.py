@@ -8,6 +8,7 @@ import keyword
 import math
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from agents.errors import UsageError
 Parts = tuple[np.ndarray, ...]
 
 MAX_READINGS = 1_000_000
-_SMALLEST_IMAGE = 5
+_SMALLEST_IMAGE, _MANY_BYTES = 5, 100
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,13 @@ class Leaf:
     space: Any
     name: str  # of its input in policy.h5 and in exports
     is_image: bool
+
+    @cached_property
+    def is_compact(self) -> bool:
+        """Whether it is stored as integers. Other Boxes are stored as floats, with fractions."""
+        is_whole = isinstance(self.space, spaces.Box) and self.space.dtype.kind != "f"
+        is_large = self.is_image or (self.space.dtype.itemsize == 1 and self.width >= _MANY_BYTES)
+        return is_whole and is_large
 
     @property
     def is_choice(self) -> bool:
@@ -69,7 +77,13 @@ class Leaf:
                 raise self._wrong("holds a NaN or an infinite value")
         elif value.dtype.kind not in "iub":
             raise self._wrong(f"is not numeric: {observation!r}")
-        return value
+        if value.dtype == self.space.dtype or not self.is_compact:
+            return value
+        whole = value.astype(self.space.dtype)  # so that acting sees what training stored
+        is_wiped = value.max() <= 1 < self.space.high.max() and (whole != value).any()
+        if is_wiped or (np.abs(whole - value) >= 1).any():
+            raise self._wrong(f"has values that {self.space.dtype} cannot hold")
+        return whole
 
     def image_in_graph(self, batch: Any) -> Any:
         import tensorflow as tf
@@ -80,9 +94,6 @@ class Leaf:
     def encode(self, observation: Any) -> np.ndarray:
         value = self.read(observation)
         if self.is_image:
-            dtype = self.space.dtype
-            if dtype.kind != "f" and value.dtype != dtype and (value.astype(dtype) != value).any():
-                raise self._wrong(f"has values that {dtype} cannot hold")
             return value.transpose(self.axes).reshape(self.image_shape)
         if not self.is_choice:
             return value.ravel()
@@ -130,9 +141,8 @@ class ObservationLayout:
         self.dtypes = [leaf.space.dtype for leaf in self.images]
         if self.readings:
             self.shapes.insert(0, self.readings_shape)
-            # Environments put fractions into Boxes of integers too.
-            has_box = any(isinstance(leaf.space, spaces.Box) for leaf in self.readings)
-            self.dtypes.insert(0, self.precision if has_box else stored)
+            boxes = [leaf for leaf in self.readings if isinstance(leaf.space, spaces.Box)]
+            self.dtypes.insert(0, stored if all(x.is_compact for x in boxes) else self.precision)
         is_measured = [isinstance(leaf.space, spaces.Box) for leaf in self.readings]
         # Which readings are measurements, and so are normalised.
         self.measured = np.repeat(

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import gymnasium
@@ -11,6 +12,7 @@ from agents.envs.checked import checked_reset
 from agents.envs.observations import ObservationLayout
 
 _DEPTH = 3  # of the search for generators, as in env.simulator.wind.rng
+_MOST = 1000  # entries of a list or an array, which may be a whole data set
 
 
 def plain_reset(env: gymnasium.Env[Any, Any], seed: int) -> Any:
@@ -22,25 +24,35 @@ def plain_reset(env: gymnasium.Env[Any, Any], seed: int) -> Any:
 
 
 def takes_plain_resets(env: gymnasium.Env[Any, Any], layout: ObservationLayout) -> bool:
-    """Whether an episode after a plain reset still follows from the seed before it.
+    """Whether an episode after a plain reset is a new one, and follows from the seed before it.
 
-    It does not where `reset` hands its seed on even if that is None, or uses a global generator.
+    It is not where `reset` hands its seed on even if that is None, keeps the last seed to use it
+    again, or uses a global generator.
     """
 
-    def randomness(observation: Any) -> list[Any]:
-        return [b"".join(part.tobytes() for part in layout.encode(observation)), *_states(env)]
+    def chances(observation: Any) -> list[Any]:
+        seen = b"".join(part.tobytes() for part in layout.encode(observation))
+        return [seen, *(_state(x) for x in _members(env) if not isinstance(x, np.ndarray))]
 
-    def trial(seed: int) -> tuple[list[Any], list[Any]]:
-        return randomness(checked_reset(env, seed)), randomness(plain_reset(env, seed + 1))
+    def arrays() -> list[bytes]:
+        return [x.flat[:_MOST].tobytes() for x in _members(env) if isinstance(x, np.ndarray)]
+
+    def trial(seed: int) -> tuple[list[Any], list[Any], int]:
+        seeded, drawn = chances(checked_reset(env, seed)), arrays()
+        for member in _members(env):
+            if not isinstance(member, np.ndarray):
+                member.random()  # as the steps of an episode would
+        plain = chances(plain_reset(env, seed + 1))
+        return seeded + drawn, plain + arrays(), len(seeded)
 
     python_state, numpy_state = random.getstate(), np.random.get_state()
     before = _global_states()
     try:
-        first, again, other = trial(1), trial(1), trial(3)
-        # What a seed changes must not come out the same after every plain reset.
-        pairs = zip(*first, *other, strict=True)
-        forgets = any(a != b and after_a == after_b for a, after_a, b, after_b in pairs)
-        return first == again and not forgets and _global_states() == before
+        (first, then, count), again, other = trial(1), trial(1), trial(3)
+        # What a seed changes must neither stay, nor come out the same after every plain reset.
+        pairs = zip(first, then, *other[:2], strict=True)
+        is_stuck = any(a != b and after_a in (a, after_b) for a, after_a, b, after_b in pairs)
+        return then[:count] == again[1][:count] and not is_stuck and _global_states() == before
     except Exception:  # training reports a real fault, with its place
         return False
     finally:
@@ -52,15 +64,20 @@ def _global_states() -> tuple[Any, str]:
     return random.getstate(), repr(np.random.get_state())
 
 
-def _states(owner: Any, depth: int = _DEPTH) -> Iterator[str]:
-    if isinstance(owner, np.random.Generator):
-        yield repr(owner.bit_generator.state)
-    elif isinstance(owner, np.random.RandomState):
-        yield repr(owner.get_state())
-    elif isinstance(owner, random.Random):
-        yield repr(owner.getstate())
+def _state(generator: Any) -> str:
+    if isinstance(generator, np.random.Generator):
+        return repr(generator.bit_generator.state)
+    return repr(
+        generator.getstate() if isinstance(generator, random.Random) else generator.get_state()
+    )
+
+
+def _members(owner: Any, depth: int = _DEPTH) -> Iterator[Any]:
+    """The generators and arrays that an environment holds."""
+    if isinstance(owner, np.random.Generator | np.random.RandomState | random.Random | np.ndarray):
+        yield owner
     elif depth and not isinstance(owner, type | type(random)):
         members = owner if isinstance(owner, dict) else getattr(owner, "__dict__", {})
-        for member in owner if isinstance(owner, list | tuple) else members.values():
+        for member in islice(owner if isinstance(owner, list | tuple) else members.values(), _MOST):
             is_inner = isinstance(owner, gymnasium.Wrapper) and member is owner.env
-            yield from _states(member, depth - (not is_inner))
+            yield from _members(member, depth - (not is_inner))

@@ -11,7 +11,6 @@ from agents.envs.compiled import CompiledEnv
 from agents.envs.observations import ObservationLayout
 from agents.envs.reseeding import takes_plain_resets
 from agents.envs.source import EnvSource
-from agents.experience.memory import check_fits_memory
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,6 @@ def inspect_environment(
     source = EnvSource(config.environment)
     with source.make() as env:
         observations = ObservationLayout(env.observation_space, config.joins_frames)
-        check_fits_memory(config, observations)
         actions = ActionLayout(env.action_space, config.scale_actions, heads)
         check_actions(actions)
         if needs_cost:

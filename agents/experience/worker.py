@@ -74,6 +74,9 @@ def main() -> None:
         closing.set()
         if worker.collector:
             worker.collector.close()
+        leaving = threading.Timer(CALL_SECONDS, os._exit, [0])  # despite threads that are left
+        leaving.daemon = True
+        leaving.start()
 
 
 if __name__ == "__main__":

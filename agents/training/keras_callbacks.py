@@ -37,9 +37,8 @@ class PlainNumbers(callbacks.Callback):
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         for name, value in logs.items():
-            if hasattr(value, "__array__"):
-                array = np.asarray(value)
-                logs[name] = array.item() if array.size == 1 else array.tolist()
+            if hasattr(value, "__array__") and np.size(value := np.asarray(value)) == 1:
+                logs[name] = value.item()
 
 
 def adapted(callback: Any, config: AgentConfig, late_columns: Sequence[str], optimizer: Any) -> Any:
@@ -74,9 +73,16 @@ class _Adapter:
 
     def _pass_on(self, event: Any, number: int, logs: Logs) -> None:
         if isinstance(self._callback, _TABLES):
-            event(number, self._blanks | logs)
+            _call(event, number, self._blanks | logs, logs)
         else:
-            event(number, {name: value for name, value in logs.items() if value is not None})
+            _call(event, number, {name: x for name, x in logs.items() if x is not None}, logs)
+
+
+def _call(event: Any, number: int, shown: Logs, logs: Logs) -> None:
+    """What a subclass adds to the copy that it is shown belongs in the logs too."""
+    before = dict(shown)
+    event(number, shown)
+    logs.update({name: x for name, x in shown.items() if x is not before.get(name)})
 
 
 class _Monitor(_Adapter):
@@ -103,15 +109,15 @@ class _Monitor(_Adapter):
         self._callback.on_train_batch_begin(batch, logs)
 
     def _pass_on(self, event: Any, number: int, logs: Logs) -> None:
-        logs = self._blanks | logs
-        if self._judges and logs.get(self.monitor, 0) is None:
+        padded = self._blanks | logs
+        if self._judges and padded.get(self.monitor, 0) is None:
             return
-        numbers = {name: math.nan if value is None else value for name, value in logs.items()}
+        numbers = {name: math.nan if value is None else value for name, value in padded.items()}
         if self._earners is None:
-            return event(number, numbers)
+            return _call(event, number, numbers, logs)
         present = self.model.get_weights()
         self.model.set_weights(self._earners)
         try:
-            event(number, numbers)
+            _call(event, number, numbers, logs)
         finally:
             self.model.set_weights(present)

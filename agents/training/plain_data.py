@@ -24,7 +24,7 @@ def to_state(value: Any) -> State:
 
     def tree(item: Any) -> Any:
         kind = _WRAPPED.get(type(item).__name__, type(item).__name__)
-        if kind in ("NoneType", "bool", "int", "float", "str"):
+        if item is None or type(item) in (bool, int, float, str):
             return item
         if kind in _CONTAINERS and not hasattr(item, "_fields"):
             return [kind, [tree(x) for x in (item.items() if kind == "dict" else item)]]
@@ -32,7 +32,8 @@ def to_state(value: Any) -> State:
             return ["deque", tree((list(item), item.maxlen))]
         if isinstance(item, np.random.Generator) and type(item.bit_generator) is np.random.PCG64:
             return ["generator", item.bit_generator.state]
-        if isinstance(item, np.ndarray | np.generic | tf.Tensor) and np.asarray(item).dtype != "O":
+        is_array = isinstance(item, np.ndarray | np.generic | tf.Tensor)
+        if is_array and not tf.is_symbolic_tensor(item) and np.asarray(item).dtype != "O":
             arrays.append(np.array(item))
             kind = "tensor" if tf.is_tensor(item) else "array" if kind == "ndarray" else "scalar"
             return [kind, len(arrays) - 1]

@@ -37,6 +37,7 @@ class RunState:
     def __init__(self, built: Mapping[str, Any]) -> None:
         self._built = _plain_data(built)
         self._named = set(self.unsavable(built))
+        self._frozen = {name: value for name, value in built.items() if _is_frozen(value)}
 
     @staticmethod
     def unsavable(attributes: Mapping[str, Any]) -> dict[str, str]:
@@ -50,7 +51,13 @@ class RunState:
         }
 
     def capture(self, attributes: Mapping[str, Any], step: int) -> State:
-        for name, fault in self.unsavable(attributes).items():
+        replaced = {
+            name: f"A checkpoint cannot hold the agent's {name}, which has been replaced. Keep "
+            "what changes as plain data."
+            for name, value in attributes.items()
+            if _is_frozen(value) and value is not self._frozen.get(name, value) and name[0] != "_"
+        }
+        for name, fault in (self.unsavable(attributes) | replaced).items():
             if name not in self._named:
                 self._named.add(name)
                 log.warning(f"{fault} Until then, a resume is not exact.")
@@ -64,7 +71,11 @@ class RunState:
 
     def restore(self, attributes: Mapping[str, Any], state: State) -> dict[str, Any]:
         """Put the state into the parts. Gives the plain data, which is to be set by name."""
-        for name, part in _parts(attributes).items():
+        parts = _parts(attributes)
+        for name in state.keys() - parts.keys():
+            if isinstance(state[name], dict) and name != _DATA:
+                log.warning(f"This resume is not exact: `create` makes no {name} to restore into.")
+        for name, part in parts.items():
             if name not in state and state.get("format_version") == 1:
                 continue  # that format held fewer parts
             try:
@@ -136,8 +147,12 @@ def _plain_data(attributes: Mapping[str, Any]) -> dict[str, State]:
     return data
 
 
+def _is_frozen(value: Any) -> bool:
+    return getattr(getattr(value, "__dataclass_params__", None), "frozen", False)
+
+
 def _is_stateless(value: Any) -> bool:
-    is_frozen = getattr(getattr(value, "__dataclass_params__", None), "frozen", False)
-    return is_frozen or all(
-        isinstance(x, _STATELESS) or inspect.isroutine(x) for x in _leaves(value)
+    return _is_frozen(value) or all(
+        isinstance(x, _STATELESS) or inspect.isroutine(x) or tf.is_symbolic_tensor(x)
+        for x in _leaves(value)
     )

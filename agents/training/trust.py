@@ -33,6 +33,7 @@ def trusted_config_file(source: str, folder: Path) -> str:
     """The source that a run recorded, if it is a preset or this user's own file."""
     file = file_of(source)
     if file is None or _mark(str(file)).exists() or _made_here_before_the_list(folder, file):
+        trust_config_file(source)  # a resume will write a format that is on the list
         return source
     raise UsageError(
         f"{folder} names the config file {file}, which is code that you have not trained with. "

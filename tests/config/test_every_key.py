@@ -103,3 +103,5 @@ def test_beside_a_loaded_model_a_given_key_wins_and_a_default_does_not(tmp_path,
     folder = small("ppo_lagrangian", **{name: 0.25}).save_model(tmp_path)
     assert read(small("ppo_lagrangian", model_load_path_prefix=folder)) == 0.25
     assert read(small("ppo_lagrangian", model_load_path_prefix=folder, **{name: value})) == value
+    if name.endswith("_init"):  # which a preset may give
+        assert read(small("ppo_lagrangian", model_load_path_prefix=folder, **{name: None})) == 0.25

@@ -57,6 +57,15 @@ def resetting(use_seed):
     return Env
 
 
+def last(env, seed):
+    env.last = env.last if seed is None else seed
+    return env.last
+
+
+def own_generator(env, seed):
+    return env.parts[0]["rng"] if seed is None else np.random.default_rng(seed)
+
+
 @pytest.mark.parametrize(
     ("environment", "verdict"),
     [
@@ -68,6 +77,9 @@ def resetting(use_seed):
         (resetting(lambda env, seed: env.action_space.seed(seed)), False),
         (resetting(lambda env, seed: np.random.seed(seed)), False),
         (resetting(lambda env, seed: seed % 10), False),
+        (resetting(lambda env, seed: np.random.default_rng(last(env, seed))), False),
+        (resetting(lambda env, seed: np.random.default_rng(last(env, seed)).random(9)), False),
+        (resetting(own_generator), True),
     ],
 )
 def test_an_environment_that_needs_every_seed_is_found_out(environment, verdict):

@@ -64,3 +64,15 @@ def test_environments_that_are_slow_to_close_are_closed(eager, tmp_path):
 
     small(environment=Simulator, num_envs=4, workers=1).learn()
     assert len(list(tmp_path.iterdir())) == 4
+
+
+def test_a_thread_that_an_environment_leaves_does_not_hold_the_worker(eager, caplog):
+    learner = os.getpid()
+
+    def environment():
+        if os.getpid() != learner:
+            threading.Thread(target=time.sleep, args=[600]).start()
+        return Drift()
+
+    small(environment=environment, workers=1).learn()
+    assert "was killed" not in caplog.text

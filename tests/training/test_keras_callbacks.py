@@ -116,3 +116,12 @@ def test_a_tensor_in_the_logs_is_written_as_its_number(in_tmp):
     assert [(row["tensor"], row["variable"]) for row in rows_without_times(in_tmp)] == [
         ("0.5", "2.0")
     ] * 2
+
+
+def test_a_subclass_can_add_a_column():
+    class Telling(callbacks.EarlyStopping):
+        def on_epoch_end(self, epoch, logs):
+            super().on_epoch_end(epoch, logs)
+            logs["waited"] = self.wait
+
+    assert small().learn([Telling("step", mode="min", patience=9)]).history["waited"] == [0, 1]

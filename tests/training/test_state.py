@@ -7,6 +7,7 @@ import pytest
 import tensorflow as tf
 
 from agents import PPOAgent
+from agents.config import LinearSchedule
 from agents.errors import UsageError
 from agents.storage import read_state, write_state
 from agents.training.plain_data import NotPlain, from_state, to_state
@@ -75,8 +76,22 @@ def test_state_that_turns_up_later_and_cannot_be_saved_is_named_once(eager, tmp_
     assert caplog.text.count("cannot hold") == caplog.text.count("agent's extra") == 1
 
 
+def test_a_replaced_record_and_a_variable_made_too_late_are_named(eager, tmp_path, caplog):
+    kind = keeping("extra", LinearSchedule(0, 1, 2))
+    agent = kind(small_cfg(), run_dir=tmp_path, quiet=True)
+    agent.extra, agent.late = LinearSchedule(3, 4, 5), tf.Variable(1.0)
+    tf.function(lambda x: setattr(agent, "traced", 2 * x))(tf.ones(1))
+    agent.learn()
+    kind.resume(tmp_path)
+    assert "extra, which has been replaced" in caplog.text and "makes no late" in caplog.text
+    assert "traced" not in caplog.text
+
+
 def test_plain_data_comes_back_with_its_types(tmp_path):
-    value = {(1, "a/b"): [None, True, 2**70, float("inf"), {3}], 4: (np.int8(1), np.ones((0, 2)))}
+    value = {
+        (1, "a/b"): [None, True, 2**70, float("inf"), {3}],
+        4: (np.int8(1), np.True_, np.ones((0, 2))),
+    }
     with (tmp_path / "file").open("wb") as file:
         write_state(file, to_state(value))
     assert repr(from_state(read_state(tmp_path / "file", ""))) == repr(value)

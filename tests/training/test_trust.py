@@ -61,6 +61,11 @@ def test_its_environment_is_not_imported(gift, monkeypatch, capsys, name, inside
     assert not (gift / "ran").exists()
 
 
+def test_its_algorithm_is_no_path_to_presets(gift):
+    edit(gift / "models/last/model.json", algorithm=str(gift / "theirs"))
+    assert evaluate(["gift", "--cfg", "pendulum"]) == 2 and not (gift / "ran").exists()
+
+
 def test_naming_the_code_runs_it(gift):
     edit(gift / "models/last/model.json", environment="gift.theirs:make")
     assert evaluate(["gift", "--env", "gift.theirs:make"]) == 0 and (gift / "ran").exists()
@@ -103,6 +108,11 @@ def test_ones_own_run_needs_no_arguments_wherever_it_is_moved(eager, in_tmp, mon
     assert evaluate(["moved"]) == 2
     edit(run / "config.json", format_version=1)  # as if made here before there was a list
     assert evaluate(["moved"]) == 0
+    with monkeypatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(in_tmp / "a third"))
+        for total in (64, 80):
+            assert train("ppo", ["--resume", "moved", "--set", f"total_steps={total}"]) == 0
+    edit(run / "config.json", format_version=1)
     for number, events in enumerate(run.glob("events.out.*")):
         host = events.name.split(".", 4)[4]
         events.rename(run / f"events.out.tfevents.{1_700_000_000 + number}.{host}")
