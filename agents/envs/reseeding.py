@@ -30,29 +30,41 @@ def takes_plain_resets(env: gymnasium.Env[Any, Any], layout: ObservationLayout) 
     again, or uses a global generator.
     """
 
+    def generators() -> list[Any]:
+        return [x for x in _members(env) if not isinstance(x, np.ndarray)]
+
     def chances(observation: Any) -> list[Any]:
         seen = b"".join(part.tobytes() for part in layout.encode(observation))
-        return [seen, *(_state(x) for x in _members(env) if not isinstance(x, np.ndarray))]
+        return [seen, *map(_state, generators())]
 
     def arrays() -> list[bytes]:
         return [x.flat[:_MOST].tobytes() for x in _members(env) if isinstance(x, np.ndarray)]
 
     def trial(seed: int) -> tuple[list[Any], list[Any], int]:
+        earlier = {generator: _state(generator) for generator in generators()}
         seeded, drawn = chances(checked_reset(env, seed)), arrays()
-        for member in _members(env):
-            if not isinstance(member, np.ndarray):
-                member.random()  # as the steps of an episode would
+        for generator in generators():
+            if _state(generator) != earlier.get(generator):
+                generator.random()  # as the steps of an episode would
         plain = chances(plain_reset(env, seed + 1))
         return seeded + drawn, plain + arrays(), len(seeded)
+
+    def is_stuck(one: Any, other: Any) -> bool:
+        """What a seed changes must neither stay, nor come out the same after every plain reset."""
+        pairs = zip(*one[:2], *other[:2], strict=True)
+        return any(
+            a != b and ((then_a, then_b) == (a, b) or then_a == then_b)
+            for a, then_a, b, then_b in pairs
+        )
 
     python_state, numpy_state = random.getstate(), np.random.get_state()
     before = _global_states()
     try:
-        (first, then, count), again, other = trial(1), trial(1), trial(3)
-        # What a seed changes must neither stay, nor come out the same after every plain reset.
-        pairs = zip(first, then, *other[:2], strict=True)
-        is_stuck = any(a != b and after_a in (a, after_b) for a, after_a, b, after_b in pairs)
-        return then[:count] == again[1][:count] and not is_stuck and _global_states() == before
+        (_, then, count), again = trial(1), trial(1)
+        if then[:count] != again[1][:count] or _global_states() != before:
+            return False
+        # With few first observations one can repeat by chance, so a doubt gets more seeds.
+        return not all(is_stuck(again, trial(seed)) for seed in (3, 5, 7))
     except Exception:  # training reports a real fault, with its place
         return False
     finally:

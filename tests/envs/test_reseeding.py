@@ -2,6 +2,7 @@ import random
 
 import numpy as np
 import pytest
+from gymnasium.wrappers import FrameStackObservation
 
 from agents import PPOAgent
 from agents.envs.observations import ObservationLayout
@@ -72,6 +73,7 @@ def own_generator(env, seed):
         (Drift, True),
         (Cartridge, True),
         ("Hopper-v5", True),
+        (lambda: FrameStackObservation(Cartridge(), 2), True),
         (resetting(lambda env, seed: np.random.default_rng(seed)), False),
         (resetting(lambda env, seed: random.Random(seed or 42)), False),
         (resetting(lambda env, seed: env.action_space.seed(seed)), False),
