@@ -43,14 +43,14 @@ class Leaf:
     def is_choice(self) -> bool:
         return isinstance(self.space, spaces.Discrete | spaces.MultiDiscrete)
 
-    @property
+    @cached_property
     def axes(self) -> tuple[int, ...]:
         """An image's axes as height, width, and then those that become its channels."""
         shape = self.space.shape
         height = (len(shape) == 4) + _channels_first(shape[-3:])
         return (height, height + 1, *range(height), *range(height + 2, len(shape)))
 
-    @property
+    @cached_property
     def image_shape(self) -> tuple[int, ...]:
         height, width, *channels = (self.space.shape[axis] for axis in self.axes)
         return (height, width, math.prod(channels))

@@ -31,9 +31,8 @@ def rows_until(path: Path, step: int) -> tuple[list[str], list[list[str]]]:
     kept = [row for row in rows.values() if float(row[place]) <= step]
     named = [i for i, name in enumerate(header) if name or any(row[i] for row in kept)]
     kept.sort(key=lambda row: float(row[place]))
-    return [header[i] or f"column_{i + 1}" for i in named if rows], [
-        [row[i] for i in named] for row in kept
-    ]
+    names = [header[i] or f"column_{i + 1}" for i in named] if rows else []
+    return names, [[row[i] for i in named] for row in kept]
 
 
 def _columns(path: Path, header: list[str], rows: dict[int, list[str]]) -> dict[str, np.ndarray]:

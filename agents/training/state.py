@@ -21,7 +21,11 @@ from agents.training.plain_data import NotPlain, from_state, same, to_state
 log = logging.getLogger("agents")
 
 _DATA = ".data"  # no attribute has a dot in its name
-_WEIGHTED = (keras.Layer, keras.Optimizer, keras.Metric, keras.Variable, tf.Variable, tf.Module)
+_GENERATORS = (keras.random.SeedGenerator, tf.random.Generator)
+_WEIGHTED = (
+    *(keras.Layer, keras.Optimizer, keras.Metric, keras.Variable, tf.Variable, tf.Module),
+    *_GENERATORS,
+)
 _STATELESS = (
     *(type, functools.partial, Program, tf.types.experimental.Callable, keras.Loss),
     *(os.PathLike, logging.Logger, gymnasium.Space),
@@ -103,7 +107,7 @@ class _Weights:
 
 
 def _variables(holder: Any) -> list[Any]:
-    if isinstance(holder, keras.random.SeedGenerator | tf.random.Generator):
+    if isinstance(holder, _GENERATORS):
         return [holder.state]
     return (
         holder.weights
@@ -120,10 +124,7 @@ def _parts(attributes: Mapping[str, Any]) -> dict[str, Stateful]:
         holders = _leaves(value)
         if isinstance(value, Stateful):
             parts[name] = value
-        elif holders and all(
-            isinstance(x, (*_WEIGHTED, keras.random.SeedGenerator, tf.random.Generator))
-            for x in holders
-        ):
+        elif holders and all(isinstance(x, _WEIGHTED) for x in holders):
             weights = _Weights(holders)
             own = set(map(id, weights.variables))
             if not (name.startswith("_") and own <= held):  # a private view of public weights
