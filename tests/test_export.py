@@ -12,7 +12,8 @@ from gymnasium import spaces
 from keras import layers
 
 from agents import export_policy
-from agents.deploy import formats, policy_graph
+from agents.deploy import formats
+from agents.deploy.policy_model import PolicyModel
 from agents.errors import RunError, UsageError
 from agents.export import main
 from tests.probes import Mimic
@@ -186,20 +187,16 @@ def test_a_layer_that_a_format_cannot_hold_is_named(format, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def without_clipping(x, center, scale, limit):
-    return (x - center) * scale
-
-
 @pytest.mark.parametrize(
     ("part", "fault"),
     [
-        ("_scaled", without_clipping),
-        ("_applied", lambda scores, layout: scores),
-        ("_applied", lambda scores, layout: scores * np.nan),
+        ("_clip", lambda self, x, low, high: x),
+        ("_applied", lambda self, scores, layout: scores),
+        ("_applied", lambda self, scores, layout: scores * np.nan),
     ],
 )
 def test_a_mismatch_is_an_error_and_writes_nothing(model, in_tmp, monkeypatch, capsys, part, fault):
-    monkeypatch.setattr(policy_graph, part, fault)
+    monkeypatch.setattr(PolicyModel, part, fault)
     assert main([str(model), "--format", "savedmodel", "--out", "out"]) == 1
     assert "differs from the policy" in capsys.readouterr().err
     assert not list(in_tmp.iterdir())

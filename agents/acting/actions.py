@@ -66,18 +66,8 @@ class ActionLayout(FlatActions):
 
         return tf.concat([h.choose_in_graph(*own) for h, *own in self._split(scores, noise)], 1)
 
-    def outputs_in_graph(self, scores: Any) -> Any:
-        """What exports give, `[B, width]`: continuous actions before scaling, and logits."""
-        import tensorflow as tf
-
-        outputs = [
-            head.choose_in_graph(own, None) if head.kind == "continuous" else own
-            for head, own, _ in self._split(scores, None)
-        ]
-        return tf.concat(outputs, 1)
-
     def outputs_as_layers(self, scores: Any) -> Any:
-        """The same from built-in Keras layers, for policy.h5."""
+        """What exports give, `[B, width]`: continuous actions before scaling, and logits."""
         from keras import layers
 
         if self.standard is self:  # each gives its scores as they are

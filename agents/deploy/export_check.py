@@ -9,8 +9,7 @@ import tensorflow as tf
 from gymnasium import spaces
 
 from agents.acting.actions import ActionLayout
-from agents.deploy.formats import Batch, Runner
-from agents.deploy.policy_graph import Graph
+from agents.deploy.formats import Batch, Graph, Runner
 from agents.envs.normalizer import Normalizer
 from agents.envs.spaces import nest
 from agents.models.networks import forward

@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 from agents.acting.actions import ActionLayout
 from agents.deploy.description import Description
-from agents.deploy.policy_graph import Graph
+from agents.deploy.formats import Graph
 from agents.envs.spaces import choices, leaves
 
 _SHARED = ("format_version", "algorithm", "environment", "step")

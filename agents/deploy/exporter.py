@@ -10,10 +10,11 @@ import tensorflow as tf
 from agents.deploy.destination import deliver
 from agents.deploy.export_check import TOLERANCE, Trial
 from agents.deploy.export_description import describe_export
-from agents.deploy.formats import FORMATS, Format
-from agents.deploy.policy_graph import Graph, policy_graph
+from agents.deploy.formats import FORMATS, Format, Graph
+from agents.deploy.policy_model import PolicyModel
 from agents.deploy.snapshot import Snapshot
 from agents.errors import AgentsError, RunError, UsageError, summary
+from agents.models.networks import forward
 from agents.startup import without_chatter
 
 
@@ -24,12 +25,10 @@ def export(snapshot: Snapshot, name: str, out: Path) -> float:
     # A GPU's TF32 products would differ from any export by more than the tolerance.
     with tf.device("/CPU:0"), tempfile.TemporaryDirectory() as scratch:
         precision = model.observations.precision if format.has_float64 else np.dtype(np.float32)
-        graph = policy_graph(
-            actor, model.observations, model.actions, normalizer.scaling, precision
-        )
         trial, path = Trial(actor, normalizer, model.actions), Path(scratch, "export")
         with without_chatter(everything=True):  # converters write pages
             try:
+                graph = _graph(PolicyModel(snapshot, precision))
                 format.write(graph, path)
                 difference = trial.difference(format.open(path), graph)
             except Exception as error:
@@ -44,6 +43,12 @@ def export(snapshot: Snapshot, name: str, out: Path) -> float:
             )
         deliver(path, describe_export(name, graph, model), out)
     return difference
+
+
+def _graph(policy: PolicyModel) -> Graph:
+    specs = [tf.TensorSpec(x.shape, x.dtype, name) for name, x in policy.inputs.items()]
+    flat = keras.Model(list(policy.inputs.values()), policy.model.output)
+    return Graph(lambda *inputs: forward(flat, inputs), specs, flat)
 
 
 def _failure(format: Format, actor: keras.Model, error: Exception) -> AgentsError:
@@ -71,7 +76,7 @@ def _first_unfit(format: Format, model: keras.Model) -> keras.Layer | None:
 
 def _fits(format: Format, layer: keras.Layer) -> bool:
     shapes = list((layer.get_build_config() or {}).values())
-    if len(shapes) != 1 or isinstance(layer, keras.layers.InputLayer):
+    if len(shapes) != 1 or not shapes[0] or isinstance(layer, keras.layers.InputLayer):
         return True  # it cannot be tried alone
     is_merge = isinstance(shapes[0][0], list | tuple)
     specs = [

@@ -10,13 +10,30 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from agents.deploy.policy_graph import Graph
-
 Batch = dict[str, np.ndarray]
 Runner = Callable[[Batch], np.ndarray]
 
 ONNX_OPSET = 17
 _CALLS_PYTHON = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
+
+
+@dataclass(frozen=True)
+class Graph:
+    """A function from named tensors to one, and the layer that holds its weights."""
+
+    function: Callable[..., tf.Tensor]
+    inputs: list[tf.TensorSpec]
+    layer: keras.Layer
+
+    @property
+    def output_name(self) -> str:
+        name = "output"
+        while any(spec.name == name for spec in self.inputs):
+            name += "_"
+        return name
+
+    def named(self, *inputs: tf.Tensor) -> dict[str, tf.Tensor]:
+        return {self.output_name: self.function(*inputs)}
 
 
 @dataclass(frozen=True)

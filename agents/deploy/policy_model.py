@@ -1,4 +1,4 @@
-"""policy.h5: the actor with normalisation, clipping and scaling, from built-in layers alone."""
+"""policy.h5 and the exports: the actor with normalisation and scaling, in built-in layers."""
 
 import itertools
 import math
@@ -10,7 +10,8 @@ from gymnasium import spaces
 from keras import layers
 
 from agents.acting.actions import ActionLayout
-from agents.envs.normalizer import Scaling
+from agents.deploy.snapshot import Snapshot
+from agents.envs.normalizer import PartScaling, Scaling
 from agents.envs.observations import Leaf, ObservationLayout
 from agents.envs.spaces import choices
 from agents.models.networks import forward
@@ -19,17 +20,15 @@ from agents.models.networks import forward
 class PolicyModel:
     """`model` shares the actor's weights. The moments are weights too, set by `follow`."""
 
-    def __init__(
-        self,
-        actor: keras.Model,
-        observations: ObservationLayout,
-        actions: ActionLayout,
-        scaling: Scaling,
-    ) -> None:
+    def __init__(self, snapshot: Snapshot, export_precision: Any = None) -> None:
+        """An export takes its readings in the given dtype, and has its moments as constants."""
+        actor, scaling = snapshot.networks["actor"], snapshot.normalizer.scaling
+        observations, actions = snapshot.description.observations, snapshot.description.actions
         self._numbers = itertools.count()
-        self._precision = observations.precision.name
+        self._precision = (export_precision or observations.precision).name
+        self._is_export = export_precision is not None
         self._center = self._scale = None
-        inputs = {
+        inputs = self.inputs = {
             leaf.name: keras.Input(
                 leaf.space.shape,
                 dtype="float32" if leaf.is_image else self._precision,
@@ -43,7 +42,7 @@ class PolicyModel:
             for leaf, image in zip(observations.images, images, strict=True)
         ]
         if observations.readings:
-            parts.insert(0, self._readings(inputs, observations, float(scaling.parts[0].limit)))
+            parts.insert(0, self._readings(inputs, observations, scaling.parts[0]))
         output = self._applied(actions.outputs_as_layers(forward(actor, parts)), actions)
         is_nested = isinstance(observations.space, spaces.Dict | spaces.Tuple)
         if isinstance(observations.space, spaces.Tuple):
@@ -71,7 +70,7 @@ class PolicyModel:
             x = self._layer(layers.Reshape, leaf.image_shape)(x)
         return self._layer(layers.Rescaling, scale)(x)
 
-    def _readings(self, inputs: dict[str, Any], layout: ObservationLayout, limit: float) -> Any:
+    def _readings(self, inputs: dict[str, Any], layout: ObservationLayout, by: PartScaling) -> Any:
         dtype, flat = self._precision, []
         for leaf in layout.readings:
             x = inputs[leaf.name]
@@ -80,12 +79,15 @@ class PolicyModel:
             flat.append(self._one_hot(x, leaf) if leaf.is_choice else x)
         x = self._layer(layers.Concatenate, dtype=dtype)(flat) if len(flat) > 1 else flat[0]
         # Subtracting before scaling keeps the digits of readings with a large offset.
-        each = {"kernel_initializer": "ones", "dtype": dtype, "trainable": False}
-        center = self._layer(layers.EinsumDense, "ab,b->ab", x.shape[1], bias_axes="b", **each)
-        scale = self._layer(layers.EinsumDense, "ab,b->ab", x.shape[1], **each)
-        x = scale(center(x))
-        self._center, self._scale = center.bias, scale.kernel
-        if math.isfinite(limit):
+        if self._is_export:  # LiteRT lacks the einsum below
+            x = self._layer(layers.Rescaling, 1.0, -by.center.ravel(), dtype=dtype)(x)
+            x = self._layer(layers.Rescaling, by.scale.ravel(), dtype=dtype)(x)
+        else:
+            each = {"kernel_initializer": "ones", "dtype": dtype, "trainable": False}
+            center = self._layer(layers.EinsumDense, "ab,b->ab", x.shape[1], bias_axes="b", **each)
+            scale = self._layer(layers.EinsumDense, "ab,b->ab", x.shape[1], **each)
+            x, self._center, self._scale = scale(center(x)), center.bias, scale.kernel
+        if math.isfinite(limit := float(by.limit)):
             x = self._clip(x, -limit, limit)
         return self._layer(layers.Reshape, layout.readings_shape)(x)  # also makes it float32
 
@@ -116,5 +118,8 @@ class PolicyModel:
 
     def _clip(self, x: Any, low: Any, high: Any) -> Any:
         """Exact, where a shifted ReLU would round: `Rescaling(0, c)` is the constant c."""
+        if self._is_export:  # LiteRT folds that constant to the wrong shape
+            x = keras.ops.maximum(keras.ops.cast(x, "float32"), np.float32(low))
+            return keras.ops.minimum(x, np.float32(high))
         floor, ceiling = (self._layer(layers.Rescaling, 0.0, c)(x) for c in (low, high))
         return self._layer(layers.Minimum)([self._layer(layers.Maximum)([x, floor]), ceiling])

@@ -20,7 +20,7 @@ class ModelWriter:
     """For the snapshots of one agent. If its layers are the user's, it tries what h5 can hold."""
 
     def __init__(self, first: Snapshot, has_own_layers: bool) -> None:
-        self._writers, of = {}, first.description
+        self._writers = {}
         self.policy: PolicyModel | None = None
         for name, network in first.networks.items():
             reason = why_not_plain(network) if has_own_layers else None
@@ -32,8 +32,7 @@ class ModelWriter:
                     f"weights alone{no_policy}. Loading and resuming work with this config."
                 )
             elif name == "actor":
-                scaling = first.normalizer.scaling
-                self.policy = PolicyModel(network, of.observations, of.actions, scaling)
+                self.policy = PolicyModel(first)
                 self._writers["policy.h5"] = H5Writer(self.policy.model)
 
     def files(self, snapshot: Snapshot) -> dict[str, bytes]:
