@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -28,12 +29,21 @@ class Scaling:
 
     parts: tuple[PartScaling, ...]
 
+    @cached_property
+    def _rows(self) -> list[tuple[np.ndarray, ...]]:
+        """NumPy is quickest on equal shapes, and one environment's readings are `[1, R]`."""
+        return [
+            tuple(np.array(x)[None] for x in np.broadcast_arrays(center, scale, -limit, limit))
+            for center, scale, limit in self.parts
+        ]
+
     def __call__(self, raw: Parts) -> Parts:
         inputs = []
-        for part, (center, scale, limit) in zip(raw, self.parts, strict=True):
+        for part, (center, scale, low, high) in zip(raw, self._rows, strict=True):
             scaled = part - center
             scaled *= scale
-            np.minimum(np.maximum(scaled, -limit, out=scaled), limit, out=scaled)
+            if high.flat[0] < math.inf:
+                np.minimum(np.maximum(scaled, low, out=scaled), high, out=scaled)
             inputs.append(scaled.astype(np.float32, copy=False))
         return tuple(inputs)
 
