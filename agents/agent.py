@@ -35,8 +35,8 @@ from agents.experience.rollouts import Rollouts
 from agents.experience.transitions import Transitions
 from agents.models.host_actor import HostActor
 from agents.models.keras_settings import check_keras_settings
-from agents.models.networks import NetworkFactory, has_convolutions, seeded
-from agents.seeding import Stream, derive_seed, generator
+from agents.models.networks import NetworkFactory, has_convolutions
+from agents.seeding import Stream, derive_seed, generator, seeded
 from agents.storage import State, replace_folder
 from agents.training import run_folder
 from agents.training.devices import select_device
@@ -126,7 +126,7 @@ class Agent(keras.Model):
         self._unsaved = vars(self).keys() - self._saved
         self._run_state = RunState(self._state_attributes())
         if folder or config.log_dir:
-            for fault in RunState.unsavable(self._state_attributes()).values():
+            for fault in self._run_state.faults.values():
                 raise UsageError(fault)
         if not _resuming:
             self.warm_start()

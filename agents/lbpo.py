@@ -40,7 +40,8 @@ from agents.safety.cost_ledger import CostEstimate, CostLedger
 from agents.safety.fallback import Fallback
 from agents.safety.safe_start import imitate, policy_source
 from agents.saved_policy import load_policy
-from agents.storage import State, in_order, numbered
+from agents.storage import State
+from agents.training.state import Weights
 
 log = logging.getLogger("agents")
 
@@ -211,13 +212,11 @@ class LBPOAgent(ConstrainedAgent):
         return figures | {"budget": epsilon} | step | outcome
 
     def _policy_state(self) -> State:
-        weights = numbered(x.numpy() for x in [*self.actor.weights, self.log_std_stateless])
+        weights = Weights([self.actor, self.log_std_stateless]).state()
         return {"weights": weights, "moments": self.normalizer.readings.state()}
 
     def _restore_policy(self, state: State) -> None:
-        variables = [*self.actor.weights, self.log_std_stateless]
-        for variable, value in zip(variables, in_order(state["weights"]), strict=True):
-            variable.assign(value)
+        Weights([self.actor, self.log_std_stateless]).restore(state["weights"])
         self.normalizer.restore(self.normalizer.state() | {"obs": state["moments"]})
 
     def _goal(self, cost: CostEstimate | None, limit: float) -> tuple[Goal, float | None]:

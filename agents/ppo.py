@@ -13,7 +13,7 @@ import agents.backend  # noqa: F401
 import tensorflow as tf
 
 from agents.agent import Figures, Settings
-from agents.compiler.loops import repeat
+from agents.compiler.loops import only_if, repeat
 from agents.config import Scheduled, choice, flag, key, number, whole
 from agents.config.keys import MOST
 from agents.experience.transitions import Transitions
@@ -163,7 +163,7 @@ class PPOAgent(OnPolicyAgent):
         kl = mean(ratio - 1 - log_ratio, weight)
         is_too_far = kl > 1.5 * (config.target_kl or float("inf"))
         if config.target_kl:
-            tf.cond(is_too_far, tuple, step)
+            only_if(~is_too_far, step)
         else:
             step()
         is_clipped = tf.abs(ratio - 1) > settings["ppo_clip"]

@@ -10,6 +10,7 @@ import numpy as np
 
 from agents.envs.checked import checked_reset
 from agents.envs.observations import ObservationLayout
+from agents.seeding import seeded
 
 _DEPTH = 3  # of the search for generators, as in env.simulator.wind.rng
 _MOST = 1000  # entries of a list or an array, which may be a whole data set
@@ -23,6 +24,7 @@ def plain_reset(env: gymnasium.Env[Any, Any], seed: int) -> Any:
     return checked_reset(env, None)
 
 
+@seeded(0)
 def takes_plain_resets(env: gymnasium.Env[Any, Any], layout: ObservationLayout) -> bool:
     """Whether an episode after a plain reset is a new one, and follows from the seed before it.
 
@@ -42,12 +44,12 @@ def takes_plain_resets(env: gymnasium.Env[Any, Any], layout: ObservationLayout) 
 
     def trial(seed: int) -> tuple[list[Any], list[Any], int]:
         earlier = {generator: _state(generator) for generator in generators()}
-        seeded, drawn = chances(checked_reset(env, seed)), arrays()
+        first, drawn = chances(checked_reset(env, seed)), arrays()
         for generator in generators():
             if _state(generator) != earlier.get(generator):
                 generator.random()  # as the steps of an episode would
         plain = chances(plain_reset(env, seed + 1))
-        return seeded + drawn, plain + arrays(), len(seeded)
+        return first + drawn, plain + arrays(), len(first)
 
     def is_stuck(one: Any, other: Any) -> bool:
         """What a seed changes must neither stay, nor come out the same after every plain reset."""
@@ -57,7 +59,6 @@ def takes_plain_resets(env: gymnasium.Env[Any, Any], layout: ObservationLayout) 
             for a, then_a, b, then_b in pairs
         )
 
-    python_state, numpy_state = random.getstate(), np.random.get_state()
     before = _global_states()
     try:
         (_, then, count), again = trial(1), trial(1)
@@ -67,9 +68,6 @@ def takes_plain_resets(env: gymnasium.Env[Any, Any], layout: ObservationLayout) 
         return not all(is_stuck(again, trial(seed)) for seed in (3, 5, 7))
     except Exception:  # training reports a real fault, with its place
         return False
-    finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)
 
 
 def _global_states() -> tuple[Any, str]:

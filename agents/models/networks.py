@@ -1,8 +1,6 @@
 """Actors and critics put together from a config's builders, with users' models checked."""
 
-import random
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -14,6 +12,7 @@ from agents.config.base import AgentConfig
 from agents.envs.observations import ObservationLayout
 from agents.errors import UsageError, summary
 from agents.models.builders import LAST, Shape, cnn_encoder, mlp
+from agents.seeding import seeded as seeded
 
 
 def forward(model: keras.Model, inputs: Sequence[Any]) -> tf.Tensor:
@@ -47,19 +46,6 @@ def regularization(model: keras.Model, factor: float) -> tf.Tensor:
     """`factor` times the model's own losses."""
     losses = model.losses if factor else []
     return factor * tf.add_n(losses) if losses else tf.constant(0.0)
-
-
-@contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Fix the weights of models built inside, and leave the caller's random state as it was."""
-    python_state, numpy_state = random.getstate(), np.random.get_state()
-    random.seed(seed)  # Keras' initialisers draw their seeds from it
-    np.random.seed(seed)
-    try:
-        yield
-    finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)
 
 
 class NetworkFactory:

@@ -7,8 +7,7 @@ from agents.acting.policy import Policy
 from agents.envs.source import EnvSource
 from agents.envs.video import Filmed, find_ffmpeg, pace, video_file
 from agents.experience.evaluation import play
-from agents.models.networks import seeded
-from agents.seeding import Stream, derive_seed
+from agents.seeding import Stream, derive_seed, seeded
 
 # These keep a clip to a few megabytes of the event file.
 _MAX_FRAMES, _MAX_FPS, _MAX_SIDE = 200, 25, 320

@@ -40,19 +40,8 @@ class RunState:
 
     def __init__(self, built: Mapping[str, Any]) -> None:
         self._built = _plain_data(built)
-        self._named = set(self.unsavable(built))
+        self.faults = _faults(built, {*self._built, *_parts(built)})
         self._frozen = {name: value for name, value in built.items() if _is_frozen(value)}
-
-    @staticmethod
-    def unsavable(attributes: Mapping[str, Any]) -> dict[str, str]:
-        """By name, what is wrong with each public attribute that no checkpoint can hold."""
-        savable = {*_plain_data(attributes), *_parts(attributes)}
-        return {
-            name: f"A checkpoint cannot hold the agent's {name} ({type(value).__name__}). Give it "
-            f"state() and restore(state), or name it _{name} if learning never changes it."
-            for name, value in attributes.items()
-            if not (name in savable or name.startswith("_") or _is_stateless(value))
-        }
 
     def capture(self, attributes: Mapping[str, Any], step: int) -> State:
         replaced = {
@@ -61,15 +50,15 @@ class RunState:
             for name, value in attributes.items()
             if _is_frozen(value) and value is not self._frozen.get(name, value) and name[0] != "_"
         }
-        for name, fault in (self.unsavable(attributes) | replaced).items():
-            if name not in self._named:
-                self._named.add(name)
+        data, parts = _plain_data(attributes), _parts(attributes)
+        for name, fault in (_faults(attributes, {*data, *parts}) | replaced).items():
+            if name not in self.faults:
+                self.faults[name] = fault
                 log.warning(f"{fault} Until then, a resume is not exact.")
-        data = _plain_data(attributes)
         state = {_DATA: {k: v for k, v in data.items() if not same(v, self._built.get(k))}}
-        for name, part in _parts(attributes).items():
+        for name, part in parts.items():
             state[name] = saved = part.state()
-            if isinstance(part, _Weights) and not all(np.isfinite(x).all() for x in saved.values()):
+            if isinstance(part, Weights) and not all(np.isfinite(x).all() for x in saved.values()):
                 raise diverged(f"A weight of {name}", step)
         return state
 
@@ -92,7 +81,17 @@ class RunState:
         return {name: from_state(saved) for name, saved in state.get(_DATA, {}).items()}
 
 
-class _Weights:
+def _faults(attributes: Mapping[str, Any], savable: set[str]) -> dict[str, str]:
+    """By name, what is wrong with each public attribute that no checkpoint can hold."""
+    return {
+        name: f"A checkpoint cannot hold the agent's {name} ({type(value).__name__}). Give it "
+        f"state() and restore(state), or name it _{name} if learning never changes it."
+        for name, value in attributes.items()
+        if not (name in savable or name.startswith("_") or _is_stateless(value))
+    }
+
+
+class Weights:
     def __init__(self, holders: list[Any]) -> None:
         self.variables = [variable for holder in holders for variable in _variables(holder)]
 
@@ -125,7 +124,7 @@ def _parts(attributes: Mapping[str, Any]) -> dict[str, Stateful]:
         if isinstance(value, Stateful):
             parts[name] = value
         elif holders and all(isinstance(x, _WEIGHTED) for x in holders):
-            weights = _Weights(holders)
+            weights = Weights(holders)
             own = set(map(id, weights.variables))
             if not (name.startswith("_") and own <= held):  # a private view of public weights
                 parts[name], held = weights, held | own
