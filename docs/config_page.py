@@ -5,37 +5,43 @@ from pathlib import Path
 from typing import Any
 
 import agents
-from agents.config import AgentConfig
+from agents.algorithms import ALGORITHMS
+from agents.config import AgentConfig, OnPolicyConfig
 
 PAGE = Path(__file__).with_name("config.md")
-# title: (algorithm, the one whose keys it adds to)
-_SECTIONS = {
-    "PPO": ("ppo", None),
-    "TRPO": ("trpo", None),
-    "DDPG": ("ddpg", None),
-    "TD3": ("td3", "ddpg"),
-    "LBPO": ("lbpo", None),
-    "PPO-Lagrangian": ("ppo_lagrangian", "ppo"),
+# A shorter form of what error messages say.
+_SHORTER = {
+    "True or False": "bool",
+    "a whole number": "int",
+    "a number ": "float ",
+    "a function ": "",
+    " and <= 1,000,000": "",
+    ", or a schedule": ", schedule",
+    ", or None": ", None",
+    ">= ": "≥",
+    "<= ": "≤",
+    "> 0": ">0",
 }
 _INTRODUCTION = """# Config keys
 
-A config is a plain dict, and every key but `environment` has a default. An unknown key or an
-impossible value is refused before training. [Training](training.md) shows how to give a config, and
-what a schedule is. `python docs/config_page.py` makes this page from the source.
+A config is a [dict](training.md#a-config-file), and every key but `environment` has a default.
+Counts such as `epochs` go up to a million. `python docs/config_page.py` makes this page.
 """
 
 
 def page() -> str:
-    parts = [_INTRODUCTION, _section("All agents", "", AgentConfig, None)]
-    for title, (algorithm, parent) in _SECTIONS.items():
-        base = agents.agent_class(parent).Config if parent else AgentConfig
-        whose = f"{parent.upper()}'s keys" if parent else "The keys of all agents"
-        lead = f"{whose}, with these additions and other defaults.\n\n"
-        config = agents.agent_class(algorithm).Config
-        if unused := ", ".join(f"`{name}`" for name in config.unused):
-            lead = f"{lead.strip()} These have no effect, and get a warning: {unused}.\n\n"
-        parts.append(_section(title, lead, config, base))
-    return "\n".join(parts)
+    ppo, trpo, ddpg, td3, lbpo, lagrangian = (agents.agent_class(x).Config for x in ALGORITHMS)
+    sections = [
+        ("All agents", "", AgentConfig, None),
+        ("On-policy agents", "PPO, TRPO and the safe agents add:", OnPolicyConfig, AgentConfig),
+        ("PPO", "", ppo, OnPolicyConfig),
+        ("TRPO", "", trpo, OnPolicyConfig),
+        ("DDPG", "", ddpg, AgentConfig),
+        ("TD3", "It has DDPG's keys, and:", td3, ddpg),
+        ("LBPO", "", lbpo, OnPolicyConfig),
+        ("PPO-Lagrangian", "It has PPO's keys, and:", lagrangian, ppo),
+    ]
+    return "\n".join([_INTRODUCTION, *(_section(*section) for section in sections)])
 
 
 def _section(title: str, lead: str, config: Any, base: Any) -> str:
@@ -46,8 +52,15 @@ def _section(title: str, lead: str, config: Any, base: Any) -> str:
         if is_new and field.name not in config.unused:
             rule = field.metadata["rule"]
             default = "" if field.default is dataclasses.MISSING else f"`{field.default!r}`"
-            rows.append(f"| `{field.name}` | {default} | {rule.text} | {rule.help} |")
-    return f"## {title}\n\n{lead}" + "\n".join(rows) + "\n"
+            takes = rule.text
+            for long, short in _SHORTER.items():
+                takes = takes.replace(long, short)
+            # A key that only has another default here is explained further up.
+            explained = "" if field.name in inherited else rule.help
+            rows.append(f"| `{field.name}` | {default} | {takes} | {explained} |")
+    if unused := ", ".join(f"`{name}`" for name in config.unused):
+        lead = f"These have no effect, and get a warning: {unused}."
+    return "\n\n".join(filter(None, [f"## {title}", lead, "\n".join(rows)])) + "\n"
 
 
 if __name__ == "__main__":
