@@ -11,7 +11,7 @@ from agents.algorithms import agent_class as agent_class
 from agents.envs.tasks import register_tasks
 from agents.errors import UsageError as UsageError
 from agents.moved import keep_old_paths
-from agents.startup import grow_gpu_memory
+from agents.startup import set_tensorflow_defaults
 from agents.version import __version__ as __version__
 
 if TYPE_CHECKING:
@@ -43,5 +43,5 @@ def __getattr__(name: str) -> Any:
 
 
 register_tasks()
-grow_gpu_memory()
+set_tensorflow_defaults()
 keep_old_paths()

@@ -19,7 +19,7 @@ from agents.acting.behaviour import Exploration
 from agents.acting.heads import Head
 from agents.acting.policy import Policy
 from agents.compiler.program import Program
-from agents.config.base import AgentConfig, canonical
+from agents.config.base import AgentConfig, canonical, folded
 from agents.deploy.description import Description
 from agents.deploy.destination import checked_destination
 from agents.deploy.exporter import export
@@ -28,6 +28,7 @@ from agents.deploy.loading import load_into
 from agents.deploy.snapshot import Snapshot
 from agents.deploy.writer import ModelWriter
 from agents.envs.normalizer import Normalizer
+from agents.envs.record import outer_wrappers, record_environment
 from agents.errors import UsageError, diverged
 from agents.experience.env_setup import inspect_environment
 from agents.experience.memory import check_fits_memory
@@ -46,7 +47,7 @@ from agents.training.progress import Progress
 from agents.training.resuming import resumed_config, resumed_state, spaces_state
 from agents.training.session import session
 from agents.training.state import RunState
-from agents.training.trust import trust_environment
+from agents.training.trust import trust_keys
 
 log = logging.getLogger("agents")
 
@@ -83,8 +84,8 @@ class Agent(keras.Model):
         _resuming: bool = False,
     ) -> None:
         super().__init__()
-        cfg = canonical(cfg) | ({} if seed is None else {"seed": seed})
-        config = self.config = self.Config.from_dict(cfg)
+        cfg = folded(canonical(cfg)) | ({} if seed is None else {"seed": seed})
+        config = self.Config.from_dict(cfg)
         self._given = frozenset(cfg)
         folder = None if run_dir is None else Path(run_dir).expanduser().absolute()
         if folder and not _resuming:
@@ -93,15 +94,15 @@ class Agent(keras.Model):
         self.progress, self.quiet, self.stop_training = Progress(), quiet, False
         self.history: History | None = None
         self.device = select_device(config.device)
-        setup, compiled = inspect_environment(
-            config, self.action_heads, self.check_actions, self.needs_cost
+        config, setup, compiled = inspect_environment(
+            config, self._given, self.action_heads, self.check_actions, self.needs_cost
         )
-        self._setup, self.source = setup, setup.source
+        self.config, self._setup, self.source = config, setup, setup.source
         self.observations, self.actions = setup.observations, setup.actions
         if run_dir or not _resuming:  # else it is built only to act
             check_fits_memory(config, self.observations)
         check_keras_settings(bool(self.observations.images) and config.has_own_layers)
-        trust_environment(self.source.name)
+        trust_keys(vars(config))
         self.normalizer = Normalizer(
             self.observations,
             config.normalize_observations,
@@ -123,6 +124,7 @@ class Agent(keras.Model):
             config, setup, compiled, self.host_actor, self.normalizer, self.device
         )
         self._writer: ModelWriter | None = None
+        self._acting: Policy | None = None
         self._unsaved = vars(self).keys() - self._saved
         self._run_state = RunState(self._state_attributes())
         if folder or config.log_dir:
@@ -273,7 +275,14 @@ class Agent(keras.Model):
 
     def act(self, observation: Any) -> Any:
         """The deterministic action for one raw observation. For a loop, `policy()` is quicker."""
-        return self.policy()(observation)
+        earlier, self._acting = self._acting, self.policy()
+        if earlier:
+            self._acting.follow(earlier)
+        return self._acting(observation)
+
+    def reset(self) -> None:
+        """Start an episode of `act`, which holds the latest frames under `frame_stack`."""
+        self._acting = None
 
     def policy(self) -> Policy:
         """The present policy, as `load_policy` would give it. Ask again after training on."""
@@ -329,6 +338,8 @@ class Agent(keras.Model):
             recipe=self.host_actor.recipe,
             noise_memory=self.noise_memory(),
             extras=self.extras(),
+            env_keys=record_environment(vars(self.config) | {"env_schedules": None}),
+            needs_wrappers=outer_wrappers(vars(self.config)),
         )
         log_std = self.log_std_stateless.numpy()
         return Snapshot(description, self.saved_networks(), self.normalizer, log_std)

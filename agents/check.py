@@ -5,6 +5,7 @@ import re
 import textwrap
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import gymnasium
@@ -12,13 +13,19 @@ import numpy as np
 from gymnasium.utils.env_checker import check_env
 
 from agents.acting.actions import ActionLayout
-from agents.cli.flags import at_least
+from agents.cli.flags import add_environment_flags, at_least, environment_keys
+from agents.config.base import AgentConfig, folded
+from agents.config.sources import load_config
+from agents.deploy.description import read_description
+from agents.deploy.folder import find_model
 from agents.envs.checked import NO_COST
 from agents.envs.observations import ObservationLayout
 from agents.envs.source import EnvSource
-from agents.errors import run_command, summary
+from agents.envs.vector import vector_of
+from agents.errors import UsageError, run_command, summary
 from agents.experience.env_setup import EnvSetup
 from agents.experience.random_play import RandomPlay, play_at_random
+from agents.training.saved_environment import saved_environment
 
 _SECONDS = 10
 _SLOW_STEP = 2e-4  # from here on, stepping outweighs what workers cost
@@ -32,7 +39,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         description="Play an environment at random, and report what training would meet.",
         allow_abbrev=False,
     )
-    parser.add_argument("--env", required=True, metavar="ID|module:callable")
+    parser.add_argument(
+        "path", nargs="?", type=Path, metavar="RUN", help="check the environment that it recorded"
+    )
+    add_environment_flags(parser, on_env="the environment")
+    parser.add_argument("--cfg", metavar="NAME|FILE.py[:name]", help="check this config's")
     parser.add_argument(
         "--steps",
         type=at_least(1),
@@ -41,24 +52,40 @@ def main(argv: Sequence[str] | None = None) -> int:
         help=f"steps to play, within about {_SECONDS} seconds (default: 2000)",
     )
     arguments = parser.parse_args(argv)
-    return run_command(lambda: _report(EnvSource(arguments.env), arguments.steps))
+    return run_command(lambda: _report(_keys(arguments), arguments.steps))
 
 
-def _report(source: EnvSource, steps: int) -> None:
+def _keys(arguments: argparse.Namespace) -> dict[str, Any]:
+    cfg = load_config(arguments.cfg, "ppo") if arguments.cfg else {}
+    named, rules = environment_keys(arguments), AgentConfig.rules()
+    if arguments.path:
+        folder = find_model(arguments.path)
+        frames = {"frame_stack": read_description(folder).observations.frame_stack}
+        return frames | saved_environment(folder, cfg, named)
+    if "environment" not in cfg | named:
+        raise UsageError("Say what to check: --env, --cfg or a run's folder.")
+    return {k: rules[k].check(k, v) for k, v in folded(cfg | named).items() if k in rules}
+
+
+def _report(keys: dict[str, Any], steps: int) -> None:
+    source = EnvSource.of(keys)
     with source.make() as env:
-        observations = ObservationLayout(env.observation_space, join_frames=True)
+        observations = ObservationLayout(env.observation_space, True, keys.get("frame_stack", 1))
         actions = ActionLayout(env.action_space)
         is_compiled = source.compiled_form(env) is not None
         _say("Observations", str(observations.space))
         _say("Actions", str(actions.space))
-        _say("Gymnasium", *_gymnasium_findings(env))
+        copies = getattr(vector_of(env), "num_envs", 0)
+        if not copies:
+            _say("Gymnasium", *_gymnasium_findings(env))
     setup = EnvSetup(source, observations, actions, seed=0, num_envs=1)
     found = play_at_random(setup, steps, _SECONDS)
-    _say("Seeding", _seeding(found))
+    _say("Seeding", "A vector environment does not resume exactly." if copies else _seeding(found))
     _say("Scales", *_scales(found, observations))
     _say("Episodes", _episodes(found))
+    _say("Info", ", ".join(found.info_names) or "No episode ends with a number in its info.")
     _say("Cost", _cost(found))
-    _say("Speed", _speed(found, is_compiled))
+    _say("Speed", _speed(found, is_compiled, copies))
     _say("Agents", ", ".join(_fitting_agents(found, actions)))
 
 
@@ -133,10 +160,12 @@ def _cost(found: RandomPlay) -> str:
     )
 
 
-def _speed(found: RandomPlay, is_compiled: bool) -> str:
+def _speed(found: RandomPlay, is_compiled: bool, copies: int) -> str:
     if is_compiled:
         return "It is compiled, so training steps it inside XLA."
     each = found.seconds / len(found.reward)
+    if copies:
+        return f"{copies / each:,.0f} steps a second, over its {copies} copies."
     advice = "--workers will help." if each > _SLOW_STEP else "Workers would add little."
     return f"{1 / each:,.0f} steps a second in one process. {advice}"
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import gymnasium
 
-from agents.cli.flags import at_least
+from agents.cli.flags import add_environment_flags, at_least, environment_keys
 from agents.config.keys import MOST
 from agents.config.sources import load_config
 from agents.deploy.description import read_algorithm, read_description
@@ -21,7 +21,7 @@ from agents.errors import run_command
 from agents.experience.evaluation import DEFAULT_MAX_STEPS, play
 from agents.saved_policy import load_policy
 from agents.seeding import Stream, generator
-from agents.training.trust import trusted_environment
+from agents.training.saved_environment import has_own_evaluation, saved_environment
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -32,7 +32,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     add(
         "path", type=Path, metavar="PATH", help="a model folder, or a run folder for its last model"
     )
-    add("--env", metavar="ID|module:callable", help="default: the one that it was trained on")
+    add_environment_flags(parser, on_env="default: the run's own, or its eval_environment")
+    add("--as-trained", action="store_true", help="ignore eval_environment and eval_env_kwargs")
     add("--cfg", metavar="FILE.py[:name]", help="the training config, if the run needs its code")
     add("--episodes", type=at_least(1, MOST), default=10, metavar="N", help="default: 10")
     add("--seed", type=at_least(0), default=0, metavar="N", help="default: 0")
@@ -57,6 +58,7 @@ def _report(arguments: argparse.Namespace) -> None:
         f"Return {result['mean_return']:.2f} ± {result['std_return']:.2f}, "
         f"length {result['mean_length']:.1f}{cost}, over {result['episodes']} episodes"
     )
+    text += "".join(f"\n{name}: {value:.4g}" for name, value in result["info"].items())
     print(json.dumps(result) if arguments.json else text)
 
 
@@ -64,14 +66,13 @@ def _score(arguments: argparse.Namespace) -> dict[str, Any]:
     folder = find_model(arguments.path)
     cfg = load_config(arguments.cfg, read_algorithm(folder)) if arguments.cfg else {}
     description = read_description(folder)
-    environment = (
-        arguments.env
-        or cfg.get("environment")
-        or trusted_environment(description.environment, folder)
-    )
-    policy = load_policy(folder, {**cfg, "environment": environment} if cfg else None)
+    named, is_other = environment_keys(arguments), not (arguments.as_trained or arguments.env)
+    keys = saved_environment(folder, cfg, named, evaluation=is_other)
+    if is_other and has_own_evaluation(folder, cfg):
+        print("This is the run's environment of evaluation. --as-trained plays that of training.")
+    policy = load_policy(folder, {**cfg, **keys} if cfg else None)
     rng = generator(arguments.seed, Stream.EXPLORATION) if arguments.stochastic else None
-    with _environment(EnvSource(environment), arguments.video) as env:
+    with _environment(EnvSource.of(keys), arguments.video) as env:
         description.check_spaces(env.observation_space, env.action_space, folder)
         cap = arguments.max_steps or description.max_episode_steps
         totals = play(policy, env, arguments.episodes, arguments.seed, cap, rng)
@@ -82,6 +83,7 @@ def _score(arguments: argparse.Namespace) -> dict[str, Any]:
         "std_return": float(totals.returns.std()),
         "mean_length": mean_length,
         "mean_cost": mean_cost,
+        "info": totals.mean_info(),
     }
 
 

@@ -4,13 +4,18 @@ import argparse
 import contextlib
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from agents.cli.flags import add_environment_flags, environment_keys
+from agents.config.base import folded
+from agents.config.record import restore_value
 from agents.config.sources import load_config
 from agents.deploy.description import read_algorithm
 from agents.deploy.destination import NEEDS, checked_destination, description_path
 from agents.deploy.folder import PathLike, find_model
+from agents.envs.record import outer_wrappers, record_environment
 from agents.errors import run_command
 from agents.saved_policy import rebuilt_agent
 from agents.startup import import_tensorflow
@@ -24,6 +29,12 @@ def export_policy(
     The file is first run in its own runtime. The result is its largest difference from the policy,
     as a share of the action range. `cfg` is needed only for an actor that plain h5 cannot hold.
     """
+    return _export(path, format, out, cfg, {})
+
+
+def _export(
+    path: PathLike, format: str, out: PathLike, cfg: Mapping[str, Any] | None, named: dict[str, Any]
+) -> float:
     out, folder = checked_destination(format, out), find_model(path)
     import_tensorflow()
     from agents.deploy.exporter import export
@@ -31,7 +42,14 @@ def export_policy(
     from agents.training.devices import select_device
 
     select_device("cpu")  # finds the devices quietly
-    return export(load_actor(folder) or rebuilt_agent(folder, cfg).snapshot(), format, out)
+    snapshot = load_actor(folder) or rebuilt_agent(folder, cfg and {**cfg, **named}).snapshot()
+    model = snapshot.description
+    keys = folded({"env_kwargs": restore_value(model.env_keys.get("env_kwargs", {})), **named})
+    kept = {name: x for name, x in model.env_keys.items() if name not in keys}
+    model = replace(model, env_keys=kept | record_environment(keys))
+    if "env_wrappers" in named:
+        model = replace(model, needs_wrappers=outer_wrappers(named))
+    return export(replace(snapshot, description=model), format, out)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -47,6 +65,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--format", required=True, type=str.lower, choices=list(NEEDS))
     add("--out", required=True, type=Path, metavar="FILE", help="a folder, for savedmodel")
     add("--cfg", metavar="FILE.py[:name]", help="the training config, if the actor needs its code")
+    add_environment_flags(parser, on_env=None)
     arguments = parser.parse_args(argv)
     return run_command(lambda: _report(arguments))
 
@@ -56,7 +75,7 @@ def _report(arguments: argparse.Namespace) -> None:
     algorithm = read_algorithm(find_model(path))
     with contextlib.redirect_stdout(sys.stderr):  # configs and environments print too
         cfg = load_config(arguments.cfg, algorithm) if arguments.cfg else None
-        difference = export_policy(path, arguments.format, out, cfg)
+        difference = _export(path, arguments.format, out, cfg, environment_keys(arguments))
     print(f"Wrote {out} and {description_path(out)}")
     print(f"Largest difference from the policy: {difference:.1e} of the action range")
 

@@ -32,7 +32,14 @@ def rebuilt_agent(folder: Path, cfg: Mapping[str, Any] | None) -> "Agent":
             "Pass the training config too: cfg in Python, or --cfg FILE.py on the command line."
         )
     # The machine that runs a policy may lack the GPU that trained it, and needs no trial resets.
-    just_acting = {"log_dir": None, "workers": 0, "device": "cpu", "reseed_interval": 1}
+    just_acting: dict[str, Any] = {
+        "log_dir": None,
+        "workers": 0,
+        "device": "cpu",
+        "reseed_interval": 1,
+    }
+    just_acting |= dict.fromkeys(["eval_environment", "eval_env_kwargs", "eval_interval"])
+    just_acting |= {"video_interval": None, "env_schedules": {}}
     agent = agent_class(read_description(folder).algorithm)({**cfg, **just_acting}, _resuming=True)
     agent.load_model(folder)
     return agent

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import platform
 import re
 import sys
 import tempfile
@@ -30,9 +31,12 @@ def import_tensorflow() -> None:
     _check_backend(keras.backend.backend())
 
 
-def grow_gpu_memory() -> None:
-    """TensorFlow takes a GPU's whole memory at its first tensor, which a config file may make."""
-    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+def set_tensorflow_defaults() -> None:
+    """At import, since TensorFlow reads them at its first tensor, which a config file may make."""
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # or it takes a GPU's whole memory
+    if platform.machine() in ("x86_64", "AMD64"):
+        # On by itself only on recent Intel processors. It doubles the speed of convolutions.
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 
 
 def _check_backend(name: str) -> None:

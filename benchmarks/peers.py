@@ -19,6 +19,12 @@ _INSTALLS = {
     "peers": [
         ["torch==2.13.0"],
         ["stable-baselines3==2.9.*", "sb3-contrib==2.9.*", "sbx-rl==0.28.*", "gymnasium[mujoco]"],
+        ["ale-py", "opencv-python-headless"],
+    ],
+    # Ours, with packages that are too heavy for the tests.
+    "tasks": [
+        ["-e", f"{ROOT}[atari,export]"],
+        ["gymnasium[box2d]", "minigrid", "highway-env", "envpool"],
     ],
     "rejax": [["rejax==0.1.3", "gymnax==0.0.9"]],
 }
@@ -27,7 +33,7 @@ _CONTENDERS = {"SB3": ("peers", "sb3"), "SBX": ("peers", "sb3"), "rejax": ("reja
 
 
 def python_of(name: str) -> Path:
-    """The interpreter of the venv 'peers' or 'rejax', which is built on first use."""
+    """The interpreter of one of those venvs, which is built on first use."""
     folder = ROOT / "benchmarks" / ".venvs" / name
     python, complete = folder / "bin" / "python", folder / "complete"
     if not complete.exists():
@@ -42,6 +48,7 @@ def python_of(name: str) -> Path:
 def contend(library: str, algorithm: str, keys: dict[str, Any], **options: Any) -> dict[str, Any]:
     """Train in a fresh process with our config keys, and give what that process measured."""
     home, module = _CONTENDERS.get(library, (None, "ours"))
+    home = home or options.get("venv")
     python = python_of(home) if home else sys.executable
     work = {"library": library, "algorithm": algorithm, "keys": keys, "began": time.time()}
     command = [python, "-m", f"benchmarks.contenders.{module}", json.dumps(work | options)]

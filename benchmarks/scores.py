@@ -16,7 +16,7 @@ import agents
 from agents.config.record import record
 from agents.config.sources import load_config
 from agents.training.run_folder import saved_checkpoints
-from benchmarks.peers import RUNS, contend, timed
+from benchmarks.peers import RUNS, contend, python_of, timed
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class Entry:
     seeds: int = 3
     overrides: dict[str, Any] = field(default_factory=dict)
     library: str = "ours"
+    venv: str | None = None  # for an environment that needs heavy packages
 
     @property
     def name(self) -> str:
@@ -44,6 +45,7 @@ SUITE = [
     *(Entry(name, "mountain_car", None) for name in ("ppo", "trpo", "td3")),
     Entry("ddpg", "mountain_car", 90),
     Entry("ppo", "benchmarks/pixels.py", None, episodes=200),
+    Entry("ppo", "lunar_lander", 240, venv="tasks"),
     Entry("ppo", "half_cheetah", 1443, episodes=20),
     Entry("ppo", "hopper", 2383, episodes=20),
     Entry("ppo", "walker2d", 2288, episodes=20),
@@ -80,17 +82,25 @@ def score(entry: Entry, seed: int) -> float:
     return json.loads(result.read_text())
 
 
-def train(algorithm: str, preset: str, overrides: dict[str, Any], seed: int, folder: Path) -> None:
+def train(
+    algorithm: str,
+    preset: str,
+    overrides: dict[str, Any],
+    seed: int,
+    folder: Path,
+    python: Any = sys.executable,
+) -> None:
     """By the command line, going on from a checkpoint if the folder has one."""
     place = "--resume" if saved_checkpoints(folder) else "--run-dir"
-    command = [sys.executable, "-m", f"agents.{algorithm}", "--cfg", preset]
+    command = [python, "-m", f"agents.{algorithm}", "--cfg", preset]
     changes = [f"--set={name}={value}" for name, value in overrides.items()]
     timed([*command, *changes, f"--seed={seed}", "--quiet", place, folder])
 
 
 def _ours(entry: Entry, seed: int, folder: Path) -> float:
-    train(entry.algorithm, entry.preset, entry.overrides, seed, folder)
-    evaluate = [sys.executable, "-m", "agents.evaluate", folder, "--json"]
+    python = python_of(entry.venv) if entry.venv else sys.executable
+    train(entry.algorithm, entry.preset, entry.overrides, seed, folder, python)
+    evaluate = [python, "-m", "agents.evaluate", folder, "--json"]
     return json.loads(timed([*evaluate, f"--episodes={entry.episodes}"])[0])["mean_return"]
 
 

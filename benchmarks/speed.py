@@ -26,6 +26,7 @@ class Race:
     cfg: dict[str, Any]
     peers: tuple[str, ...]
     peer_steps: int
+    venv: str | None = None  # ours, if it needs heavy packages
 
     def contenders(self) -> dict[str, Callable[[], Figures]]:
         keys = resolved(self.algorithm, self.cfg)
@@ -34,11 +35,13 @@ class Race:
         def peer(name: str) -> Callable[[], Figures]:
             if name == "1 worker":
                 return lambda: contend("ours", self.algorithm, shorter | {"workers": 1})
+            if name == "separate copies":
+                return lambda: contend("ours", self.algorithm, shorter | _SEPARATE)
             library, _, way = name.partition(", ")
             options = {"subprocesses": way == "subprocesses", "threads": int(way == "1 thread")}
             return lambda: contend(library, self.algorithm, shorter, **options)
 
-        ours = {"ours": lambda: contend("ours", self.algorithm, keys)}
+        ours = {"ours": lambda: contend("ours", self.algorithm, keys, venv=self.venv)}
         return ours | {name: peer(name) for name in self.peers}
 
 
@@ -55,6 +58,16 @@ _SPREAD = {"num_envs": 8, "workers": 2, "total_steps": 40 * 2048}
 _DDPG = {"environment": "HalfCheetah-v5", "noise": "gaussian", "noise_sigma": 0.1}
 _DDPG |= {"warmup_steps": 300, "eval_interval": None, "total_steps": 2300}
 _SLOW = {"environment": "benchmarks.slow_env:SlowEnv", "num_envs": 2, "workers": 2}
+_SEPARATE: dict[str, Any] = {"environment": "CartPole-v1", "env_kwargs": {}}
+_VECTOR: dict[str, Any] = {"environment": "gymnasium:make_vec", "num_envs": 16}
+_VECTOR["env_kwargs"] = {
+    "id": "CartPole-v1",
+    "num_envs": 16,
+    "vectorization_mode": "vector_entry_point",
+}
+_LARGE_BATCHES = {"rollout": 2048, "epochs": 4, "batchsize": 512, "total_steps": 400_000}
+_PONG = load_config("atari", "ppo") | {"environment": "ALE/Pong-v5", "total_steps": 8 * 1024}
+del _PONG["reward_transform"]  # Pong's rewards are ±1 already
 RACES = [
     Race("ppo-1-env", "ppo", _PPO, ("SBX", "SB3, 1 thread"), 5 * 2048),
     Race("ppo-8-envs", "ppo", _PPO | _SPREAD, ("SBX", "SBX, subprocesses"), 8 * 2048),
@@ -64,6 +77,9 @@ RACES = [
     _cartpole(8, 256, 10, 64, 150_000),
     _cartpole(4, 128, 4, 128, 300_000),
     _cartpole(64, 32, 4, 512, 500_000),
+    Race("vector-16x64", "ppo", _VECTOR | {"total_steps": 200_000}, ("separate copies",), 100_000),
+    Race("vector-16x128", "ppo", _VECTOR | _LARGE_BATCHES, ("separate copies",), 150_000),
+    Race("pong", "ppo", _PONG, ("SB3",), 8 * 1024, venv="tasks"),
     Race("slow-env", "ppo", _SLOW | {"total_steps": 8 * 1024}, ("1 worker",), 6 * 1024),
 ]
 

@@ -51,6 +51,48 @@ mountain_car_cfg = {
     "entropy_factor": 0,
 }
 
+lunar_lander_cfg = {
+    "environment": "LunarLander-v3",
+    "total_steps": 1_000_000,
+    "num_envs": 16,
+    "rollout": 4096,
+    "epochs": 10,
+    "batchsize": 256,
+    "gamma": 0.999,
+    "gae_lambda": 0.98,
+    "entropy_factor": 0.01,
+    "vest_clip": None,
+    "adam_actor_alpha": LinearSchedule(5e-4, 0, 1_000_000),
+    "adam_critic_alpha": LinearSchedule(1e-3, 0, 1_000_000),
+    "model_save_interval": 100_000,
+}
+
+# A lost life does not end the episode, so the logs have whole games' raw scores.
+atari_cfg = {
+    "environment": "ALE/Breakout-v5",
+    "env_kwargs": {"frameskip": 1},  # the wrapper skips frames itself, and pools the last two
+    "env_wrappers": ["gymnasium.wrappers:AtariPreprocessing"],
+    "frame_stack": 4,
+    "clip_eplength": 27_000,
+    "reward_transform": lambda reward: (reward > 0) - (reward < 0),
+    "normalize_rewards": False,
+    "total_steps": 10_000_000,
+    "num_envs": 8,
+    "rollout": 1024,
+    "epochs": 4,
+    "batchsize": 256,
+    "hidden_sizes": (),  # the CNN ends in a layer of 512
+    "ppo_clip": 0.1,
+    "vest_clip": 0.1,
+    "entropy_factor": 0.01,
+    "value_loss_factor": 0.5,
+    "actor_regloss_factor": 0,
+    "critic_regloss_factor": 0,
+    "adam_actor_alpha": LinearSchedule(2.5e-4, 0, 10_000_000),
+    "adam_critic_alpha": LinearSchedule(2.5e-4, 0, 10_000_000),
+    "model_save_interval": 1_000_000,
+}
+
 _mujoco = {
     "total_steps": 1_000_000,
     "num_envs": 8,

@@ -45,13 +45,13 @@ def page() -> str:
 
 
 def _section(title: str, lead: str, config: Any, base: Any) -> str:
-    inherited = {field.name: field.default for field in dataclasses.fields(base)} if base else {}
+    inherited = {field.name: _default(field) for field in dataclasses.fields(base)} if base else {}
     rows = ["| key | default | takes | |", "|---|---|---|---|"]
     for field in dataclasses.fields(config):
-        is_new = field.name not in inherited or inherited[field.name] != field.default
+        is_new = field.name not in inherited or inherited[field.name] != _default(field)
         if is_new and field.name not in config.unused:
             rule = field.metadata["rule"]
-            default = "" if field.default is dataclasses.MISSING else f"`{field.default!r}`"
+            default = "" if field.name == "environment" else f"`{_default(field)!r}`"
             takes = rule.text
             for long, short in _SHORTER.items():
                 takes = takes.replace(long, short)
@@ -61,6 +61,12 @@ def _section(title: str, lead: str, config: Any, base: Any) -> str:
     if unused := ", ".join(f"`{name}`" for name in config.unused):
         lead = f"These have no effect, and get a warning: {unused}."
     return "\n\n".join(filter(None, [f"## {title}", lead, "\n".join(rows)])) + "\n"
+
+
+def _default(field: Any) -> Any:
+    return (
+        field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
+    )
 
 
 if __name__ == "__main__":

@@ -31,8 +31,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--column",
         default="episode_return",
         metavar="NAME",
-        help="the column of progress.csv to compare, such as eval_return (default: episode_return)",
+        help="the column to compare, such as info/is_success (default: episode_return)",
     )
+    add("--minimize", action="store_true", help="lower values of that column are better")
     add("--at", type=at_least(1), metavar="STEP", help="treat this step as the end of every run")
     add("--ignore", action="append", default=[], metavar="KEY", help="do not group by this key")
     arguments = parser.parse_args(argv)
@@ -49,7 +50,7 @@ def _compare(arguments: argparse.Namespace) -> None:
     runs = read_runs(*arguments.folders)
     if arguments.at:
         runs = [run.until(arguments.at) for run in runs]
-    groups = compare(runs, arguments.column, arguments.ignore)
+    groups = compare(runs, arguments.column, arguments.ignore, arguments.minimize)
     if arguments.plot:
         plot.save_plot(groups, _AXES[arguments.by], arguments.plot.expanduser())
     if arguments.json:

@@ -11,9 +11,9 @@ import optuna
 from optuna.trial import FrozenTrial, TrialState
 
 from agents.config import AgentConfig
-from agents.config.record import record_value
+from agents.config.base import folded
+from agents.config.record import holds_code, record_value, restore_value
 from agents.config.sources import load_config
-from agents.envs.source import EnvSource
 from agents.errors import RunError, UsageError
 from agents.jobs.experiment import changed_keys, checked, saying_once
 from agents.jobs.job import Job
@@ -25,7 +25,7 @@ from agents.results.naming import value_text
 from agents.results.report import figure, table
 from agents.storage import replacing
 from agents.training import run_folder
-from agents.training.trust import trust_environment, trusted_environment
+from agents.training.trust import check_trusted, trust_keys, unnamed
 from utils.space import Space
 from utils.study import KEYS, Study, excess, open_study
 from utils.trial import Judging, Trial, Verdict
@@ -43,6 +43,7 @@ class Plan:
     fresh_seeds: list[int]
     column: str
     prunes: bool
+    minimize: bool = False
 
 
 @saying_once()
@@ -54,11 +55,14 @@ def search(
     run_folder.check_unused(job.folder)
     check_no_group(job.folder)
     kind, cfg, config = checked(job)
-    if plan.column == "eval_return" and config.eval_interval is None:
-        raise UsageError("--column eval_return needs evaluations. Add --set eval_interval=10000.")
+    if plan.column.startswith("eval_") and config.eval_interval is None:
+        raise UsageError(
+            f"--column {plan.column} needs evaluations. Add --set eval_interval=10000."
+        )
     cfg |= job.overrides
     about = {name: record_value(value) for name, value in cfg.items()}
     about |= {"agent": job.name, "--seeds": plan.seeds, "--column": plan.column}
+    about |= {"--minimize": True} if plan.minimize else {}
     with (
         open_pool(config, jobs, ray) as pool,
         run_folder.locked(job.folder),
@@ -141,8 +145,10 @@ class Sweep:
         """Write its config and train it on fresh seeds, since luck helped it to win on the old."""
         assert self.job.folder is not None
         winner, file, plan = self._winner(), self.job.folder / BEST_FILE, self.plan
-        if isinstance(environment := winner.user_attrs[KEYS].get("environment"), str):
-            trusted_environment(environment, self.job.folder)
+        plain = {
+            k: restore_value(x) for k, x in winner.user_attrs[KEYS].items() if not holds_code(x)
+        }
+        check_trusted(unnamed(plain, {}), self.job.folder)
         text = self.space.config_file(self.job, winner.user_attrs[KEYS], winner.params)
         with replacing(file) as stream:
             stream.write(f'"""Trial {winner.number}, the best of its sweep."""\n\n{text}'.encode())
@@ -154,7 +160,8 @@ class Sweep:
         failures = train_seeds(self.pool, job, plan.fresh_seeds, total_steps, self.quiet)
         seeds = [seed for seed in plan.fresh_seeds if seed not in failures]
         assert job.folder is not None
-        print(f"Trial {winner.number} on fresh seeds: {summary(job.folder, seeds, plan.column)}")
+        scores = summary(job.folder, seeds, plan.column)
+        print(f"Trial {winner.number} on fresh seeds: {scores}")
         print(f"Train with it: {command} --cfg {shlex.quote(str(file))}")
         if seeds and (limit := self.cost_limit) is not None:
             runs = read_runs(*(seed_folder(job.folder, seed) for seed in seeds))
@@ -179,7 +186,7 @@ class Sweep:
         """Nothing if the trial cannot run. A fault that every trial would have ends the sweep."""
         try:
             keys = self.space.overrides(trial)
-            if unknown := keys.keys() - self.Config.rules().keys():
+            if unknown := folded(keys).keys() - self.Config.rules().keys():
                 self.Config.from_dict(dict.fromkeys(unknown))  # raises, with the nearest name
         except UsageError:
             self.study.discard(trial)
@@ -192,7 +199,7 @@ class Sweep:
         trial.set_user_attr(KEYS, recorded)
         try:
             config = self.Config.from_dict(self.cfg | keys)
-            trust_environment(EnvSource(config.environment).name)
+            trust_keys(vars(config))
         except UsageError as error:
             self._end(trial, Verdict(TrialState.FAIL, f"failed: {error}"), bar)
             return []

@@ -11,12 +11,18 @@ from typing import Any
 import numpy as np
 
 from agents.config.base import canonical
-from agents.config.record import is_code, record_value, restore_value
+from agents.config.record import holds_code, record_value, restore_value
 from agents.errors import UsageError, summary
 from agents.jobs.job import Job
 from agents.startup import import_tensorflow
 
 _EXAMPLE = 'def space(trial): return {"gamma": trial.suggest_float("gamma", 0.9, 0.999)}'
+_IMPORTS = {
+    "LinearSchedule(": "from agents.config import LinearSchedule",
+    "RolloutInverseTimeDecay(": "from agents.config import RolloutInverseTimeDecay",
+    "PosixPath(": "from pathlib import PosixPath",
+    "WindowsPath(": "from pathlib import WindowsPath",
+}
 
 
 class Space:
@@ -59,7 +65,7 @@ class Space:
             imports.add("from agents.config.sources import load_config")
             lines.append(f"**load_config({_text(job.source)}, {_text(job.name)})")
         for name, value in keys.items():
-            if _holds_code(value):  # which has no literal, so the space is asked again
+            if holds_code(value):  # which has no literal, so the space is asked again
                 imports.add("from runpy import run_path\nfrom optuna.trial import FixedTrial")
                 setup = (
                     f'_space = run_path({_text(str(self.file))})["space"]\n'
@@ -67,15 +73,11 @@ class Space:
                 )
                 lines.append(f"{_text(name)}: _chosen[{_text(name)}]")
                 continue
-            if callable(value := restore_value(value)):
-                imports.add(f"from agents.config import {type(value).__name__}")
-            lines.append(f"{_text(name)}: {value!r}")
+            literal = repr(restore_value(value))
+            imports |= {line for call, line in _IMPORTS.items() if call in literal}
+            lines.append(f"{_text(name)}: {literal}")
         header = "".join(f"{line}\n" for line in sorted(imports)) + "\n" * bool(imports)
         return header + setup + "cfg = {\n" + "".join(f"    {line},\n" for line in lines) + "}\n"
-
-
-def _holds_code(recorded: Any) -> bool:
-    return any(map(_holds_code, recorded)) if isinstance(recorded, list) else is_code(recorded)
 
 
 def _text(text: str) -> str:

@@ -31,7 +31,7 @@ class Study:
             optuna.create_study(
                 storage=storage,
                 study_name=STUDY_NAME,
-                direction="maximize",
+                direction="minimize" if "--minimize" in about else "maximize",
                 pruner=pruner,
                 load_if_exists=True,
             ),
@@ -42,7 +42,9 @@ class Study:
         )
         before, about = self._study.user_attrs, json.loads(json.dumps(about))
         check_version(before.get("format_version", 0), file)
-        if self.trials and (changed := changed_keys(before.get("about", {}), about)):
+        is_turned = (self._study.direction.name == "MINIMIZE") != ("--minimize" in about)
+        has_begun = any(trial.state.is_finished() for trial in self.trials)
+        if (has_begun or is_turned) and (changed := changed_keys(before.get("about", {}), about)):
             raise UsageError(
                 f"The sweep in {file.parent} began with another {' and '.join(changed)}, so its "
                 "trials would not compare. Go on as it began, or choose another --run-dir."
@@ -58,7 +60,8 @@ class Study:
     def ranking(self) -> list[FrozenTrial]:
         """The complete trials, best first. Any that is over the cost limit comes after the rest."""
         complete = [trial for trial in self.trials if trial.state == TrialState.COMPLETE]
-        return sorted(complete, key=lambda trial: (excess(trial), -trial.values[0]))
+        sign = 1 if self._study.direction == optuna.study.StudyDirection.MINIMIZE else -1
+        return sorted(complete, key=lambda trial: (excess(trial), sign * trial.values[0]))
 
     def unfinished(self) -> list[optuna.Trial]:
         """The trials that were going when the sweep was stopped."""

@@ -5,7 +5,13 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from agents.cli.flags import add_placement_flags, at_least, seed_list
+from agents.cli.flags import (
+    add_environment_flags,
+    add_placement_flags,
+    at_least,
+    environment_keys,
+    seed_list,
+)
 from agents.config.sources import absolute_source, parse_overrides
 from agents.errors import UsageError, missing_extra, run_command
 from agents.jobs.job import Job
@@ -21,7 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add = parser.add_argument
     add("agent", metavar="AGENT", help="an algorithm, such as ppo")
     add("--cfg", metavar="NAME|FILE.py[:name]", help="the config that each trial changes")
-    add("--env", metavar="ID|module:callable", help="the environment; alone, it starts at defaults")
+    add_environment_flags(parser, on_env="the environment; alone, it starts at defaults")
     add("--set", metavar="key=value", action="append", default=[], help="change a config key")
     add("--space", required=True, type=Path, metavar="FILE.py", help="defines space(trial) -> dict")
     add("--run-dir", required=True, type=Path, metavar="DIR", help="the sweep's own folder")
@@ -31,9 +37,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     add(
         "--column",
         default="episode_return",
-        choices=["episode_return", "eval_return"],
-        help="what to maximise (default: episode_return)",
+        metavar="NAME",
+        help="the column to maximise, such as eval_info/is_success (default: episode_return)",
     )
+    add("--minimize", action="store_true", help="lower values of that column are better")
     add("--no-pruning", action="store_true", help="let every trial run to its end")
     add_placement_flags(parser, on_ray="trials")
     add("--quiet", action="store_true", help="print only warnings and the result")
@@ -42,8 +49,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _sweep(arguments: argparse.Namespace) -> int:
-    overrides = parse_overrides(arguments.set)
-    overrides |= {"environment": arguments.env} if arguments.env else {}
+    overrides = parse_overrides(arguments.set) | environment_keys(arguments)
     if not (arguments.cfg or "environment" in overrides):
         raise UsageError("Say what to train on, with --cfg or --env.")
     seeds, after = arguments.seeds, arguments.seeds[-1] + 1
@@ -61,6 +67,7 @@ def _sweep(arguments: argparse.Namespace) -> int:
 
     source = arguments.cfg and absolute_source(arguments.cfg)
     job = Job(arguments.agent, source, overrides, arguments.run_dir.expanduser())
-    plan = Plan(arguments.trials, seeds, fresh, arguments.column, not arguments.no_pruning)
+    judging = (arguments.column, not arguments.no_pruning, arguments.minimize)
+    plan = Plan(arguments.trials, seeds, fresh, *judging)
     space = Space(arguments.space.expanduser().resolve())
     return search(job, space, plan, arguments.jobs, arguments.ray, arguments.quiet)

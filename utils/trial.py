@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import optuna
 from optuna.trial import TrialState
 
+from agents.errors import UsageError, suggestion
 from agents.jobs.job import Job
 from agents.jobs.pool import Pool
 from agents.jobs.process import OUTPUT_FILE
@@ -90,6 +91,10 @@ class Trial:
 
     def _completion(self) -> Verdict:
         runs, limit = read_runs(*self._folders), self._judging.cost_limit
+        column = self._judging.column
+        if column not in runs[0].columns and runs[0].final() is not None:
+            hint = suggestion(column, runs[0].columns)
+            raise UsageError(f"A trial's progress.csv has no column {column!r}.{hint}")
         if (score := self._mean(runs)) is None:
             return Verdict(TrialState.FAIL, f"failed: a seed has no {self._judging.column} yet.")
         text = f"scores {figure(score)}"

@@ -6,12 +6,17 @@ import numpy as np
 
 from agents.acting.actions import ActionLayout
 from agents.acting.behaviour import Behaviour, Exploration, Network, blank_memory
+from agents.envs.frames import Frames
 from agents.envs.normalizer import Scaling
 from agents.envs.observations import ObservationLayout
+from agents.envs.spaces import nest, value_at
+from agents.errors import UsageError
 
 
 class Policy:
-    """`policy(observation) -> action`, for one observation at a time."""
+    """`policy(observation) -> action`, for one episode at a time, or `predict` for many."""
+
+    _batch: tuple[Frames, np.ndarray] | None  # the frames and the memory of `predict`
 
     def __init__(
         self,
@@ -36,11 +41,56 @@ class Policy:
         """An action with the noise of training."""
         return self._act(observation, self._behaviour.draw(rng, 1))
 
+    def predict(
+        self, observations: Any, episode_start: Any = None, rng: np.random.Generator | None = None
+    ) -> Any:
+        """The actions for a batch, as a vector environment gives and takes them, or for a list.
+
+        Each row goes on from the same row of the last call, unless its `episode_start` is True.
+        With `rng`, the actions have the noise of training.
+        """
+        observations, count = self._as_batch(observations)
+        if self._batch is None or len(self._batch[1]) != count:
+            self._batch = Frames(self._observations, count), blank_memory(self._actions, count)
+        frames, memory = self._batch
+        starts = np.asarray(False if episode_start is None else episode_start, bool)
+        if starts.shape not in ((), (count,)):
+            raise UsageError(f"episode_start needs {count} truth values, one for each observation.")
+        parts = frames.encode(observations)
+        if starts.any():
+            starts = np.broadcast_to(starts, count)
+            parts, memory[starts] = frames.first(observations, starts), 0
+        noise = None if rng is None else self._behaviour.draw(rng, count)
+        actions, memory = self._behaviour.act(parts, memory, noise)
+        self._batch = frames, memory
+        return self._actions.to_vector_env(actions)
+
     def reset(self) -> None:
-        """Start an episode. Until then, Ornstein-Uhlenbeck noise carries over from step to step."""
-        self._memory = blank_memory(self._actions, 1)
+        """Start an episode. Until then, stacked frames and noise carry over from step to step."""
+        self._frames, self._memory = Frames(self._observations), blank_memory(self._actions, 1)
+        self._batch = None
+
+    def follow(self, earlier: "Policy") -> None:
+        """Go on with the episodes of another policy of the same agent."""
+        self._frames, self._memory, self._batch = earlier._frames, earlier._memory, earlier._batch
 
     def _act(self, observation: Any, noise: np.ndarray | None) -> Any:
-        parts = tuple([part[None] for part in self._observations.encode(observation)])
+        parts = tuple([part[None] for part in self._frames.encode(observation)])
         action, self._memory = self._behaviour.act(parts, self._memory, noise)
         return self._actions.to_env(action)[0]
+
+    def _as_batch(self, observations: Any) -> tuple[Any, int]:
+        layout = self._observations.frame
+        if isinstance(observations, list) and layout.leaves[0].path:
+            each = (np.array([leaf.read(x) for x in observations]) for leaf in layout.leaves)
+            observations = nest(layout.space, each)
+        try:
+            shape = np.shape(value_at(observations, layout.leaves[0].path))
+        except (LookupError, TypeError, ValueError):
+            shape = ()
+        if len(shape) <= len(layout.leaves[0].space.shape) or not shape[0]:
+            raise UsageError(
+                f"predict takes a batch of one or more observations of {layout.space}. "
+                "For a single one, call policy(observation)."
+            )
+        return observations, shape[0]

@@ -1,9 +1,13 @@
 """The flags that several commands share."""
 
 import argparse
+import ast
 import math
 import re
 from collections.abc import Callable
+from typing import Any
+
+from agents.config.sources import parse_value
 
 _MOST_SEEDS = 10_000
 
@@ -32,6 +36,61 @@ def add_placement_flags(parser: argparse.ArgumentParser, on_ray: str) -> None:
         metavar="ADDRESS",
         help=f"{on_ray} on Ray; with no address, on a local instance",
     )
+
+
+def add_environment_flags(parser: argparse.ArgumentParser, on_env: str | None) -> None:
+    if on_env:
+        parser.add_argument("--env", metavar="ID|module:callable", help=on_env)
+    parser.add_argument(
+        "--env-arg",
+        metavar="key=value",
+        type=_argument,
+        action="append",
+        default=[],
+        help="an argument of the environment, laid over any others; 'none' drops those",
+    )
+    parser.add_argument(
+        "--wrapper",
+        metavar="module:callable",
+        type=_wrapper,
+        action="append",
+        default=[],
+        help="innermost first, in place of any others; also 'module:callable(key=value)' or 'none'",
+    )
+
+
+def environment_keys(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The config keys that those flags set."""
+    keys: dict[str, Any] = {"environment": arguments.env} if getattr(arguments, "env", None) else {}
+    for each in arguments.env_arg:
+        keys |= each
+    if arguments.wrapper:
+        keys["env_wrappers"] = [each for each in arguments.wrapper if each]
+    return keys
+
+
+def _argument(text: str) -> dict[str, Any]:
+    if text.strip().lower() == "none":
+        return {"env_kwargs": {}}
+    name, equals, value = (part.strip() for part in text.partition("="))
+    if not (name and equals):
+        raise argparse.ArgumentTypeError(f"takes key=value, such as size=8, not {text!r}")
+    return {f"env_kwargs.{name}": parse_value(value)}
+
+
+def _wrapper(text: str) -> Any:
+    name, bracket, rest = (part.strip() for part in text.partition("("))
+    if not bracket:
+        return None if name.lower() == "none" else name
+    try:
+        call: Any = ast.parse(f"f({rest}", mode="eval").body
+        if not isinstance(call.func, ast.Name) or call.args:
+            raise ValueError
+        return [name, {each.arg: parse_value(ast.unparse(each.value)) for each in call.keywords}]
+    except (SyntaxError, ValueError, AttributeError):
+        raise argparse.ArgumentTypeError(
+            f"takes module:callable or 'module:callable(key=value, ...)', not {text!r}"
+        ) from None
 
 
 def seed_list(text: str) -> list[int]:

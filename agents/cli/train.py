@@ -5,7 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from agents.cli.flags import add_placement_flags, at_least, seed_list
+from agents.cli.flags import (
+    add_environment_flags,
+    add_placement_flags,
+    at_least,
+    environment_keys,
+    seed_list,
+)
 from agents.config.sources import absolute_source, parse_overrides, presets
 from agents.errors import UsageError, run_command
 from agents.jobs import seeds
@@ -34,7 +40,7 @@ def _parser(name: str) -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     add("--cfg", metavar="NAME|FILE.py[:name]", help="a preset, or a dict in your own file")
-    add("--env", metavar="ID|module:callable", help="the environment; alone, it trains on defaults")
+    add_environment_flags(parser, on_env="the environment; alone, it trains on defaults")
     add("--set", metavar="key=value", action="append", default=[], help="change a config key")
     add("--seed", type=at_least(0), metavar="N", help="fixes the whole run (default: 0)")
     add("--seeds", type=seed_list, metavar="0-4", help="one run each, in <run-dir>/seed-<n>")
@@ -56,8 +62,8 @@ def _list_presets(name: str) -> None:
 
 def _overrides(arguments: argparse.Namespace) -> dict[str, Any]:
     flags = {name: getattr(arguments, name) for name in ("seed", "device", "workers")}
-    flags["environment"] = arguments.env
-    return parse_overrides(arguments.set) | {k: v for k, v in flags.items() if v is not None}
+    given = {name: value for name, value in flags.items() if value is not None}
+    return parse_overrides(arguments.set) | given | environment_keys(arguments)
 
 
 def _train(algorithm: "str | type[Agent]", arguments: argparse.Namespace) -> int:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, ClassVar, Self
 
+from agents.config import environment as env
 from agents.config.keys import (
     MOST,
     Kind,
@@ -28,11 +29,20 @@ from agents.errors import RunError, UsageError, suggestion
 log = logging.getLogger("agents")
 
 _ALIASES = {"gae_gamma": "gamma"}
+_DICT_KEYS = ("env_kwargs", "eval_env_kwargs", "env_schedules", "info_aggregates")
 
 # Stable-Baselines3's names, and ours for the same thing.
 _FOREIGN_NAMES = {
     "env": ["environment"],
     "learning_rate": ["adam_actor_alpha", "adam_critic_alpha"],
+    "wrapper_class": ["env_wrappers"],
+    "wrapper_kwargs": ["env_wrappers"],
+    "env_wrapper": ["env_wrappers"],
+    "n_stack": ["frame_stack"],
+    "eval_env": ["eval_environment"],
+    "eval_freq": ["eval_interval"],
+    "n_eval_episodes": ["eval_episodes"],
+    "info_keywords": ["info_aggregates"],
     "lr": ["adam_actor_alpha", "adam_critic_alpha"],
     "n_steps": ["rollout"],
     "batch_size": ["batchsize"],
@@ -60,10 +70,6 @@ _FOREIGN_NAMES = {
     "action_noise": ["noise", "noise_sigma"],
 }
 
-_environment = Kind(
-    "a Gymnasium id, 'module:callable', a callable with no arguments, or a compiled environment",
-    lambda value: isinstance(value, str) or callable(value) or hasattr(value, "observe"),
-)
 _device = Kind(
     "'auto', 'cpu', 'gpu' or a numbered device such as 'gpu:1'",
     lambda value: bool(re.fullmatch(r"auto|(cpu|gpu)(:\d+)?", str(value).lower())),
@@ -78,7 +84,14 @@ class AgentConfig:
 
     unused: ClassVar[tuple[str, ...]] = ()  # inherited keys that the algorithm has no use for
 
-    environment: Any = key(dataclasses.MISSING, _environment, "What to train on.")
+    environment: Any = key(dataclasses.MISSING, env.environment, "What to train on.")
+    env_kwargs: dict[str, Any] = key({}, env.arguments, "For `gymnasium.make`, or the callable.")
+    env_wrappers: tuple[Any, ...] = key((), env.wrappers, "Innermost first.")
+    frame_stack: int = key(1, whole(1, 1000), "The latest observations to act on.", fixed=True)
+    env_schedules: dict[str, Any] = key({}, env.schedules, "Attributes to set before each reset.")
+    info_aggregates: dict[str, str] = key(
+        {}, env.aggregates, "Figures of `info` to take over the episode, and not from its end."
+    )
     seed: int = key(0, whole(), "Fixes the weights, the environments and the exploration.")
     device: str = key("auto", _device, "Where to train. 'auto' is a GPU if there is one.")
     total_steps: int = key(1_000_000, whole(1), "Steps over all environments together.")
@@ -153,6 +166,10 @@ class AgentConfig:
     eval_interval: int | None = key(
         None, whole(1), "Steps between evaluations, on a separate environment without exploration."
     )
+    eval_environment: Any = key(None, env.environment, "What to evaluate on, if another.")
+    eval_env_kwargs: dict[str, Any] | None = key(
+        None, env.arguments, "Laid over `env_kwargs` in evaluation."
+    )
     eval_episodes: int = key(10, whole(1, MOST), "Episodes in an evaluation.")
     model_save_interval: int | None = key(
         10_000, whole(1), "Steps between numbered model folders.", optional=True
@@ -175,7 +192,7 @@ class AgentConfig:
     def from_dict(cls, cfg: Mapping[str, Any]) -> Self:
         """Check a user's dict and fill in the defaults."""
         rules = cls.rules()
-        values = canonical(cfg)
+        values = folded(canonical(cfg))
         for name in values:
             if name not in rules:
                 raise UsageError(cls._unknown(name))
@@ -183,15 +200,11 @@ class AgentConfig:
             raise UsageError(
                 "The config has no 'environment'. Add one, such as 'CartPole-v1', or pass --env."
             )
-        if hasattr(values["environment"], "unwrapped") and not callable(values["environment"]):
-            raise UsageError(
-                "environment is an instance, but training needs copies of its own. "
-                "Pass a function that makes one, such as: lambda: MyEnv()"
-            )
         checked = {name: rules[name].check(name, value) for name, value in values.items()}
         for name in cls.unused:
             if checked.get(name, default := getattr(cls, name)) != default:
                 log.warning(f"{name} has no effect on {cls.__name__.removesuffix('Config')}.")
+        env.attributes_at(checked.get("env_schedules", {}), 0)
         checked.setdefault("num_envs", max(checked.get("workers", 0), 1))
         return cls(**checked)
 
@@ -232,6 +245,13 @@ class AgentConfig:
                 for name, rule in self.rules().items()
                 if rule.scheduled and getattr(self, name) is not None
             }
+        except UsageError as error:
+            raise RunError(str(error)) from None
+
+    def attributes_at(self, step: int) -> dict[str, Any]:
+        """The value of each entry of `env_schedules`."""
+        try:
+            return env.attributes_at(self.env_schedules, step)
         except UsageError as error:
             raise RunError(str(error)) from None
 
@@ -280,3 +300,14 @@ def canonical(cfg: Mapping[str, Any]) -> dict[str, Any]:
         if alias in cfg and name in cfg and cfg[alias] != cfg[name]:
             raise UsageError(f"{alias} and {name} are the same key, but differ. Keep one.")
     return {_ALIASES.get(name, name): value for name, value in cfg.items()}
+
+
+def folded(cfg: Mapping[str, Any]) -> dict[str, Any]:
+    """The dict with each entry such as 'env_kwargs.size' laid over the key before its dot."""
+    entries = [name for name in cfg if "." in str(name) and name.partition(".")[0] in _DICT_KEYS]
+    whole = {name: value for name, value in cfg.items() if name not in entries}
+    for entry in entries:
+        name, _, inner = entry.partition(".")
+        if isinstance(before := whole.get(name) or {}, Mapping):
+            whole[name] = {**before, inner: cfg[entry]}
+    return whole

@@ -131,6 +131,8 @@ def key(
 ) -> Any:
     """Declare a config key. A default of None makes it optional; a resume keeps a fixed one."""
     rule = Rule(kind, help, optional or default is None, scheduled, fixed)
+    if isinstance(default, dict):
+        return dataclasses.field(default_factory=default.copy, metadata={"rule": rule})
     return dataclasses.field(default=default, metadata={"rule": rule})
 
 

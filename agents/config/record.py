@@ -4,12 +4,25 @@ import dataclasses
 import functools
 import hashlib
 import types
+from collections.abc import Mapping
+from pathlib import Path, PurePath
 from typing import Any
 
+import numpy as np
+
 from agents.config.base import AgentConfig
+from agents.config.environment import is_object
 from agents.config.schedules import LinearSchedule, RolloutInverseTimeDecay, StepLambda
 
 _SCHEDULES = {kind.__name__: kind for kind in (LinearSchedule, RolloutInverseTimeDecay)}
+# Arguments must come back as they were, so inside a dict these types have a tag of their own.
+_TAGS: dict[str, Any] = {
+    "$tuple": tuple,
+    "$dict": dict,
+    "$path": Path,
+    "$array": lambda content: np.array(content[0], content[1]),
+}
+_LARGEST_ARRAY = 10_000
 
 
 def record(config: AgentConfig) -> dict[str, Any]:
@@ -22,46 +35,112 @@ def record_value(value: Any) -> Any:
         return value
     if isinstance(value, tuple | list):
         return [record_value(item) for item in value]
+    if isinstance(value, Mapping):
+        return record_exactly(dict(value))
     if type(value) in _SCHEDULES.values():
         fields = {name: float(item) for name, item in dataclasses.asdict(value).items()}
         return {"schedule": type(value).__name__, **fields}
     if isinstance(value, StepLambda):
         return record_value(value.f)
-    digest = hashlib.sha256(repr(_contents(value)).encode()).hexdigest()
-    return {"code": name_of(value), "fingerprint": digest[:12]}
+    return _as_code(value)
+
+
+def record_exactly(value: Any) -> Any:
+    """As `record_value`, for a value whose type matters, such as an environment's argument."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if type(value) in (str, int, float, bool, type(None)):
+        return value
+    if type(value) in (list, tuple):
+        items = list(map(record_exactly, value))
+        return items if type(value) is list else {"$tuple": items}
+    if type(value) is dict:
+        if all(type(name) is str for name in value) and not _is_tagged(value):
+            return {name: record_exactly(item) for name, item in value.items()}
+        return {"$dict": [list(map(record_exactly, pair)) for pair in value.items()]}
+    if isinstance(value, PurePath):
+        return {"$path": str(value)}
+    if type(value) is np.ndarray and value.dtype.kind in "fiubU" and value.size <= _LARGEST_ARRAY:
+        return {"$array": [value.tolist(), value.dtype.str]}
+    return record_value(value) if callable(value) else _as_code(value)
 
 
 def is_code(recorded: Any) -> bool:
     """Whether the value can only come from the user's own Python."""
-    return isinstance(recorded, dict) and "code" in recorded
+    return isinstance(recorded, dict) and recorded.keys() == {"code", "fingerprint"}
+
+
+def holds_code(recorded: Any) -> bool:
+    """Whether any part of it is code."""
+    inside = recorded.values() if isinstance(recorded, dict) else recorded
+    return is_code(recorded) or (isinstance(recorded, dict | list) and any(map(holds_code, inside)))
 
 
 def restore_value(recorded: Any) -> Any:
     """The inverse of `record_value`, for anything but code."""
-    if isinstance(recorded, dict) and recorded.get("schedule") in _SCHEDULES:
-        fields = {name: item for name, item in recorded.items() if name != "schedule"}
-        return _SCHEDULES[recorded["schedule"]](**fields)
+    if isinstance(recorded, list):
+        return list(map(restore_value, recorded))
+    if not isinstance(recorded, dict):
+        return recorded
+    fields = {name: restore_value(item) for name, item in recorded.items()}
+    if is_code(recorded) or not _is_tagged(recorded):
+        return fields
+    if "schedule" in fields:
+        return _SCHEDULES[fields.pop("schedule")](**fields)
+    ((tag, content),) = fields.items()
+    return _TAGS[tag](content)
+
+
+def essence(recorded: Any) -> Any:
+    """A recorded value without the names of its code, which change when that is only moved."""
+    if isinstance(recorded, list):
+        return list(map(essence, recorded))
+    if is_code(recorded):
+        return {"fingerprint": recorded["fingerprint"]}
+    if isinstance(recorded, dict):
+        return {name: essence(item) for name, item in recorded.items()}
     return recorded
 
 
 def differs(before: Any, after: Any) -> bool:
     """Whether two recorded values differ. Code that only moved or was renamed does not."""
-    if is_code(before) and is_code(after):
-        return before["fingerprint"] != after["fingerprint"]
-    return before != after
+    return repr(before) != repr(after) and essence(before) != essence(after)  # NaN equals no NaN
 
 
 def as_text(recorded: Any) -> str:
     """A recorded value in a few words."""
-    return recorded["code"] if is_code(recorded) else str(restore_value(recorded))
+    if is_code(recorded):
+        return recorded["code"]
+    if holds_code(recorded) and isinstance(recorded, list):
+        return f"[{', '.join(map(as_text, recorded))}]"
+    if holds_code(recorded):
+        return f"{{{', '.join(f'{name}: {as_text(x)}' for name, x in recorded.items())}}}"
+    return str(restore_value(recorded))
 
 
 def name_of(code: Any) -> str:
     """'module:name' of a function or class, or of an object's class."""
     if isinstance(code, functools.partial):
         return f"{name_of(code.func)}(...)"
+    if is_object(code):
+        spec_id = getattr(code.unwrapped.spec, "id", None)
+        return f"{spec_id or name_of(type(code.unwrapped))} object"
     named = code if hasattr(code, "__qualname__") else type(code)
     return f"{named.__module__}:{named.__qualname__}"
+
+
+def _is_tagged(fields: dict[str, Any]) -> bool:
+    is_schedule = str(fields.get("schedule")) in _SCHEDULES
+    return is_schedule or is_code(fields) or (len(fields) == 1 and fields.keys() <= _TAGS.keys())
+
+
+def _as_code(value: Any) -> dict[str, str]:
+    if is_object(value):  # its attributes change as it is played
+        contents: Any = [name_of(value), name_of(type(value))]
+    else:
+        contents = value.tobytes() if isinstance(value, np.ndarray) else _contents(value)
+    digest = hashlib.sha256(repr(contents).encode()).hexdigest()
+    return {"code": name_of(value), "fingerprint": digest[:12]}
 
 
 def _contents(value: Any, depth: int = 6) -> Any:

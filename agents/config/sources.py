@@ -13,7 +13,7 @@ from agents.errors import UsageError, suggestion, summary
 # Found by path, because users have a `configs` of their own.
 _PRESETS = Path(__file__).resolve().parents[2] / "configs"
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
-_PATH_KEYS = {"log_dir", "model_load_path_prefix", "safe_start", "environment"}
+_PATH_KEYS = {"log_dir", "model_load_path_prefix", "safe_start", "environment", "eval_environment"}
 
 
 def presets(algorithm: str) -> dict[str, dict[str, Any]]:
@@ -21,6 +21,10 @@ def presets(algorithm: str) -> dict[str, dict[str, Any]]:
     file = _PRESETS / f"{algorithm}.py"
     found = _dicts_in(file) if algorithm.isidentifier() and file.is_file() else {}
     return {name.removesuffix("_cfg"): cfg for name, cfg in found.items() if name.endswith("_cfg")}
+
+
+def all_presets() -> list[dict[str, Any]]:
+    return [cfg for file in _PRESETS.glob("*.py") for cfg in presets(file.stem).values()]
 
 
 def load_config(source: str, algorithm: str = "") -> dict[str, Any]:
@@ -70,14 +74,14 @@ def parse_overrides(assignments: list[str]) -> dict[str, Any]:
         name, equals, text = (part.strip() for part in assignment.partition("="))
         if not (name and equals and text):
             raise UsageError(f"--set takes key=value, such as gamma=0.9, not {assignment!r}.")
-        value = _parse_value(text)
+        value = parse_value(text)
         # A folder named 2026 or 1e3 is not a number.
         is_text = name in _PATH_KEYS and not isinstance(value, str | None)
         overrides[name] = text if is_text else value
     return canonical(overrides)
 
 
-def _parse_value(text: str) -> Any:
+def parse_value(text: str) -> Any:
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
     try:

@@ -1,6 +1,6 @@
 """model.json: all that is known of a saved policy, apart from its weights and moments."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,8 @@ class Description:
     recipe: Recipe | None  # of the actor's NumPy form
     noise_memory: float  # as in `Exploration`
     extras: dict[str, float]  # what else the algorithm has learned, such as a multiplier
+    env_keys: dict[str, Any] = field(default_factory=dict)  # as `record_environment` gives them
+    needs_wrappers: list[str] = field(default_factory=list)  # those that are not in the policy
 
     def to_json(self) -> dict[str, Any]:
         fields = {name: x for name, x in vars(self).items() if name not in _LAYOUTS}
@@ -37,6 +39,7 @@ class Description:
             "action_space": describe(self.actions.space),
             "scale_actions": self.actions.scale_actions,
             "join_frames": self.observations.joins_frames,
+            "frame_stack": self.observations.frame_stack,
             "heads": [head.__name__ for head in self.actions.own_heads],
         }
 
@@ -53,7 +56,10 @@ class Description:
 
 
 _LAYOUTS = ("observations", "actions")
-_NOT_IN_VERSION_1: dict[str, Any] = {
+_IF_ABSENT: dict[str, Any] = {
+    "env_keys": {},
+    "needs_wrappers": [],
+    "frame_stack": 1,
     "heads": [],
     "join_frames": False,
     "noise_memory": 0.0,
@@ -63,7 +69,7 @@ _NOT_IN_VERSION_1: dict[str, Any] = {
 
 def read_description(folder: Path) -> Description:
     file = folder / DESCRIPTION_FILE
-    document = _NOT_IN_VERSION_1 | read_versioned_json(file, COPY_AGAIN)
+    document = _IF_ABSENT | read_versioned_json(file, COPY_AGAIN)
     try:
         heads = [KNOWN_HEADS.get(name) or _unknown(name, folder) for name in document["heads"]]
         return Description(
@@ -72,7 +78,9 @@ def read_description(folder: Path) -> Description:
             step=int(document["step"]),
             max_episode_steps=document["max_episode_steps"],
             observations=ObservationLayout(
-                from_description(document["observation_space"]), document["join_frames"]
+                from_description(document["observation_space"]),
+                document["join_frames"],
+                int(document["frame_stack"]),
             ),
             actions=ActionLayout(
                 from_description(document["action_space"]), document["scale_actions"], heads
@@ -80,6 +88,8 @@ def read_description(folder: Path) -> Description:
             recipe=document["recipe"],
             noise_memory=float(document["noise_memory"]),
             extras={name: float(value) for name, value in document["extras"].items()},
+            env_keys={"environment": str(document["environment"]), **document["env_keys"]},
+            needs_wrappers=list(map(str, document["needs_wrappers"])),
         )
     except UsageError:
         raise

@@ -11,7 +11,7 @@ from agents.deploy.description import Description
 from agents.deploy.formats import Graph
 from agents.envs.spaces import choices, leaves
 
-_SHARED = ("format_version", "algorithm", "environment", "step")
+_SHARED = ("format_version", "algorithm", "environment", "step", "frame_stack", "needs_wrappers")
 _SPACES = ("observation_space", "action_space")
 
 
@@ -25,6 +25,8 @@ def describe_export(format: str, graph: Graph, model: Description) -> str:
     ]
     document = {
         **{name: saved[name] for name in _SHARED},
+        "env_kwargs": model.env_keys.get("env_kwargs", {}),
+        "env_wrappers": model.env_keys.get("env_wrappers", []),
         "format": format,
         "inputs": inputs,
         "output": {"name": graph.output_name, "dtype": "float32", "shape": [None, *(shape or ())]},
@@ -48,3 +50,16 @@ def _readings_of(actions: ActionLayout) -> Iterator[dict[str, Any]]:
         for rule in rules:
             columns = next(heads).columns
             yield {"key": path, "columns": [columns.start, columns.stop], **rule}
+
+
+def left_outside(model: Description) -> list[str]:
+    """What a program must still do to an observation before it feeds the export."""
+    notes = []
+    if names := ", ".join(model.needs_wrappers):
+        notes.append(f"These wrappers are not inside the export, so use it under them: {names}.")
+    if (count := model.observations.frame_stack) > 1:
+        notes.append(
+            f"The export takes the latest {count} observations, oldest first, as [batch, {count}, "
+            "...]. An episode starts with copies of its first."
+        )
+    return notes

@@ -1,5 +1,6 @@
 """From a snapshot to a checked export."""
 
+import logging
 import tempfile
 from pathlib import Path
 
@@ -9,13 +10,15 @@ import tensorflow as tf
 
 from agents.deploy.destination import deliver
 from agents.deploy.export_check import TOLERANCE, Trial
-from agents.deploy.export_description import describe_export
+from agents.deploy.export_description import describe_export, left_outside
 from agents.deploy.formats import FORMATS, Format, Graph
 from agents.deploy.policy_model import PolicyModel
 from agents.deploy.snapshot import Snapshot
 from agents.errors import AgentsError, RunError, UsageError, summary
 from agents.models.networks import forward
 from agents.startup import without_chatter
+
+log = logging.getLogger("agents")
 
 
 def export(snapshot: Snapshot, name: str, out: Path) -> float:
@@ -42,6 +45,8 @@ def export(snapshot: Snapshot, name: str, out: Path) -> float:
                 f"action range, where {TOLERANCE:.0e} is allowed, so nothing is written. {fix}"
             )
         deliver(path, describe_export(name, graph, model), out)
+    for note in left_outside(model):
+        log.warning(note)
     return difference
 
 

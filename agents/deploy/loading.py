@@ -63,7 +63,7 @@ def load_into(own: Snapshot, folder: Path) -> Snapshot:
 def _check_description(saved: Description, own: Description, folder: Path) -> None:
     saved.check_spaces(own.observations.space, own.actions.space, folder)
     before, now = saved.to_json(), own.to_json()
-    for name in ("scale_actions", "heads", "join_frames"):
+    for name in ("scale_actions", "heads", "join_frames", "frame_stack"):
         if before[name] != now[name]:
             raise UsageError(f"{folder} was trained with {name}={before[name]}. Set that here too.")
 

@@ -1,14 +1,14 @@
 """One environment's `reset` and `step`, with everything that they return checked."""
 
 import math
-import numbers
 from typing import Any
 
 import gymnasium
 import numpy as np
 
 from agents.envs.flat_actions import FlatActions
-from agents.envs.observations import ObservationLayout, Parts
+from agents.envs.frames import Frames
+from agents.envs.observations import Parts
 from agents.errors import AgentsError, RunError, UsageError, summary
 
 NO_COST = (
@@ -26,19 +26,21 @@ def checked_reset(env: gymnasium.Env[Any, Any], seed: int | None) -> Any:
 
 
 def checked_step(
-    env: gymnasium.Env[Any, Any], layout: ObservationLayout, action: Any, needs_cost: bool = False
+    env: gymnasium.Env[Any, Any], frames: Frames, action: Any, needs_cost: bool = False
 ) -> tuple[Parts, float, float, bool, bool, dict[str, Any]]:
     """(parts, reward, cost, terminated, truncated, info). A cost that is not reported is NaN."""
     observation, reward, terminated, truncated, info = env.step(action)
     cost = cost_in(info, needs_cost)
     reward = finite_number("reward", reward)
-    return layout.encode(observation), reward, cost, bool(terminated), bool(truncated), info
+    return frames.encode(observation), reward, cost, bool(terminated), bool(truncated), info
 
 
 def cost_in(info: dict[str, Any], is_needed: bool = False) -> float:
     """NaN if there is none. Unless one is needed, so is anything else that goes by that name."""
+    if "cost" not in info:
+        return math.nan
     try:
-        return finite_number("cost", info["cost"]) if "cost" in info else math.nan
+        return finite_number("cost", info["cost"])
     except UsageError:
         if is_needed:
             raise
@@ -68,15 +70,6 @@ def finite_number(name: str, value: Any) -> float:
     if not math.isfinite(number):
         raise UsageError(f"The {name} is {number}. It must be finite, not NaN or infinite.")
     return number
-
-
-def numbers_in(info: dict[str, Any]) -> dict[str, float]:
-    """The entries of an `info` that can be plotted."""
-    return {
-        str(name): float(value)
-        for name, value in info.items()
-        if isinstance(value, numbers.Real | np.bool_)
-    }
 
 
 def failure(where: str, error: Exception) -> RunError:

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from gymnasium import Space, spaces
 
-from agents.envs.spaces import choices, leaves, nest
+from agents.envs.spaces import choices, leaves, nest, value_at
 from agents.errors import UsageError
 
 # Environments often write "no bound" as the largest float.
@@ -64,6 +64,7 @@ class FlatActions:
         is_vector = isinstance(space, spaces.Box) and space.shape == (self.action_size,)
         is_unscaled = bool((self.scale == 1).all()) and not self.shift.any()
         self._only_clips = is_vector and space.dtype == np.float32 and is_unscaled
+        self._is_index = isinstance(space, spaces.Discrete) and is_unscaled
         scale = np.where(self.scale > 0, self.scale, 1)
         # The bounds in the actor's units.
         self.limits: Any = tuple(
@@ -84,20 +85,25 @@ class FlatActions:
         if self._only_clips:
             low, high = self._bounds
             return np.minimum(np.maximum(actions, low, dtype=np.float32), high)
+        if self._is_index:
+            return actions[:, 0].astype(self.space.dtype)
         applied = self.applied(actions)
         if self._leaves[0][0] is self.space:
             return _as_members(self.space, applied)
         batches = [_as_members(leaf, applied[:, columns]) for leaf, columns in self._leaves]
         return [nest(self.space, iter(values)) for values in zip(*batches, strict=True)]
 
+    def to_vector_env(self, actions: np.ndarray) -> Any:
+        """Actions `[B, A]` as a vector environment takes them: one array for each simple space."""
+        if self._leaves[0][0] is self.space:
+            return np.asarray(self.to_env(actions))
+        applied = self.applied(actions)
+        each = (np.asarray(_as_members(leaf, applied[:, own])) for leaf, own in self._leaves)
+        return nest(self.space, each)
+
     def from_env(self, action: Any) -> np.ndarray:
         """A member of the space as an action `[A]`."""
-        values = []
-        for path, _ in leaves(self.space, "action"):
-            value = action
-            for name in path:
-                value = value[name]
-            values.append(np.ravel(value))
+        values = [np.ravel(value_at(action, path)) for path, _ in leaves(self.space, "action")]
         scale = np.where(self.scale > 0, self.scale, 1)
         return ((np.concatenate(values) - self.shift) / scale).astype(np.float32)
 

@@ -11,7 +11,7 @@ from gymnasium import spaces
 
 from agents.envs.normalizer import Normalizer
 from agents.envs.observations import ObservationLayout
-from agents.envs.spaces import nest
+from agents.envs.spaces import nest, value_at
 from agents.errors import UsageError
 from agents.storage import FORMAT_VERSION, check_version, read_state, replacing, write_state
 
@@ -104,9 +104,7 @@ class NormalizeWrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
         center, scale, _ = self.normalizer.scaling.parts[0]
         values, end = [], 0
         for leaf in self._layout.leaves:
-            value = observation
-            for name in leaf.path:
-                value = value[name]
+            value = value_at(observation, leaf.path)
             end += 0 if leaf.is_image else leaf.width
             if isinstance(leaf.space, spaces.Box) and not leaf.is_image:
                 own = (

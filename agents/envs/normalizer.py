@@ -2,9 +2,8 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from agents.envs.observations import ObservationLayout, Parts
 from agents.envs.running import Moments, episode_sums
 from agents.storage import State
 
-_SHARES = 10
+_SHARES, _LARGEST_TILE = 10, 1024
 
 
 class PartScaling(NamedTuple):
@@ -29,21 +28,25 @@ class Scaling:
 
     parts: tuple[PartScaling, ...]
 
-    @cached_property
-    def _rows(self) -> list[tuple[np.ndarray, ...]]:
-        """NumPy is quickest on equal shapes, and one environment's readings are `[1, R]`."""
-        return [
-            tuple(np.array(x)[None] for x in np.broadcast_arrays(center, scale, -limit, limit))
-            for center, scale, limit in self.parts
-        ]
+    _tiles: dict[Any, Any] = field(default_factory=dict, compare=False, repr=False)
+
+    def _tiled(self, index: int, shape: tuple[int, ...]) -> list[np.ndarray]:
+        """A part's centre, scale and bounds. On small batches NumPy is quickest at equal shapes."""
+        center, scale, limit = self.parts[index]
+        terms = [center, scale, *([-limit, limit] if limit < math.inf else [])]
+        if math.prod(shape) <= _LARGEST_TILE:
+            self._tiles[index, shape] = terms = [np.broadcast_to(x, shape).copy() for x in terms]
+        return terms
 
     def __call__(self, raw: Parts) -> Parts:
         inputs = []
-        for part, (center, scale, low, high) in zip(raw, self._rows, strict=True):
+        for index, part in enumerate(raw):
+            shape = part.shape
+            center, scale, *bounds = self._tiles.get((index, shape)) or self._tiled(index, shape)
             scaled = part - center
             scaled *= scale
-            if high.flat[0] < math.inf:
-                np.minimum(np.maximum(scaled, low, out=scaled), high, out=scaled)
+            if bounds:
+                np.minimum(np.maximum(scaled, bounds[0], out=scaled), bounds[1], out=scaled)
             inputs.append(scaled.astype(np.float32, copy=False))
         return tuple(inputs)
 

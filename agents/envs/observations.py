@@ -7,14 +7,14 @@ image is a further part, channels last, in its own dtype.
 import keyword
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
 
-from agents.envs.spaces import Path, choices, label, leaves
+from agents.envs.spaces import Path, choices, label, leaves, stacked
 from agents.errors import UsageError
 
 Parts = tuple[np.ndarray, ...]
@@ -31,10 +31,13 @@ class Leaf:
     space: Any
     name: str  # of its input in policy.h5 and in exports
     is_image: bool
+    frame: "Leaf | None" = None  # what the space is a stack of, under `frame_stack`
 
     @cached_property
     def is_compact(self) -> bool:
         """Whether it is stored as integers. Other Boxes are stored as floats, with fractions."""
+        if self.frame:
+            return self.frame.is_compact
         is_whole = isinstance(self.space, spaces.Box) and self.space.dtype.kind != "f"
         is_large = self.is_image or (self.space.dtype.itemsize == 1 and self.width >= _MANY_BYTES)
         return is_whole and is_large
@@ -48,6 +51,8 @@ class Leaf:
         """An image's axes as height, width, and then those that become its channels."""
         shape = self.space.shape
         height = (len(shape) == 4) + _channels_first(shape[-3:])
+        if self.frame:
+            height = 1 + self.frame.axes[0]
         return (height, height + 1, *range(height), *range(height + 2, len(shape)))
 
     @cached_property
@@ -55,23 +60,23 @@ class Leaf:
         height, width, *channels = (self.space.shape[axis] for axis in self.axes)
         return (height, width, math.prod(channels))
 
-    @property
+    @cached_property
     def width(self) -> int:
         """The readings that it takes up."""
         return int(choices(self.space)[1].sum()) if self.is_choice else math.prod(self.space.shape)
 
-    def read(self, observation: Any) -> np.ndarray:
-        """This leaf's value in an observation, checked."""
+    def read(self, observation: Any, batch: tuple[int, ...] = ()) -> np.ndarray:
+        """This leaf's value in an observation or in a batch of them, checked."""
         try:
             for name in self.path:
                 observation = observation[name]
             value = np.asarray(observation)
         except (LookupError, TypeError, ValueError):
             raise self._wrong("is missing or is not an array") from None
-        if value.shape != self.space.shape:
-            if value.size != 1 or math.prod(self.space.shape) != 1:
-                raise self._wrong(f"has shape {value.shape} instead of {self.space.shape}")
-            value = value.reshape(self.space.shape)
+        if value.shape != (shape := batch + self.space.shape):
+            if value.size != math.prod(batch) or math.prod(self.space.shape) != 1:
+                raise self._wrong(f"has shape {value.shape} instead of {shape}")
+            value = value.reshape(shape)
         if value.dtype.kind == "f":
             if np.count_nonzero(np.isfinite(value)) < value.size:  # a third of the time of all()
                 raise self._wrong("holds a NaN or an infinite value")
@@ -80,7 +85,7 @@ class Leaf:
         if value.dtype == self.space.dtype or not self.is_compact:
             return value
         whole = value.astype(self.space.dtype)  # so that acting sees what training stored
-        is_wiped = value.max() <= 1 < self.space.high.max() and (whole != value).any()
+        is_wiped = value.max(initial=0) <= 1 < self.space.high.max() and (whole != value).any()
         if is_wiped or (np.abs(whole - value) >= 1).any():
             raise self._wrong(f"has values that {self.space.dtype} cannot hold")
         return whole
@@ -91,19 +96,27 @@ class Leaf:
         batch = tf.transpose(batch, (0, *(axis + 1 for axis in self.axes)))
         return tf.reshape(batch, (-1, *self.image_shape))
 
-    def encode(self, observation: Any) -> np.ndarray:
-        value = self.read(observation)
+    def encode(self, observation: Any, batch: tuple[int, ...] = ()) -> np.ndarray:
+        value, lead = self.read(observation, batch), len(batch)
         if self.is_image:
-            return value.transpose(self.axes).reshape(self.image_shape)
+            axes = (*range(lead), *(axis + lead for axis in self.axes))
+            return value.transpose(axes).reshape(batch + self.image_shape)
+        flat = value.reshape(*batch, math.prod(self.space.shape))
         if not self.is_choice:
-            return value.ravel()
-        start, counts = choices(self.space)
-        index = value.ravel() - start
-        if np.any((index < 0) | (index >= counts) | (index % 1 != 0)):
+            return flat
+        start, counts, offsets = self._options
+        index = flat - start
+        if ((index < 0) | (index >= counts) | (index % 1 != 0)).any():
             raise self._wrong(f"is {value}, which is out of range")
-        one_hot = np.zeros(counts.sum(), np.uint8)
-        one_hot[np.cumsum(counts) - counts + index.astype(np.int64)] = 1
+        one_hot = np.zeros((*batch, self.width), np.uint8)
+        rows = (np.arange(batch[0])[:, None],) if batch else ()
+        one_hot[*rows, offsets + index.astype(np.int64)] = 1
         return one_hot
+
+    @cached_property
+    def _options(self) -> tuple[np.ndarray, ...]:
+        start, counts = choices(self.space)
+        return start, counts, np.cumsum(counts) - counts
 
     def _wrong(self, fault: str) -> UsageError:
         name = label("observation", self.path)
@@ -113,18 +126,27 @@ class Leaf:
 class ObservationLayout:
     """How an observation space maps to parts."""
 
-    def __init__(self, space: Space[Any], join_frames: bool = False) -> None:
-        """With `join_frames`, a stack of colour frames is one image with all their channels."""
-        self.space = space
+    def __init__(self, space: Space[Any], join_frames: bool = False, frame_stack: int = 1) -> None:
+        """With `join_frames`, a stack of colour frames is one image with all their channels.
+
+        Under `frame_stack`, each leaf is a stack of that many values. `frame` is the layout of one.
+        """
+        self.space, self.frame_stack = space, frame_stack
+        self.frame = ObservationLayout(space, join_frames) if frame_stack > 1 else self
         found = list(leaves(space, "observation"))
         names = _input_names([path for path, _ in found])
         self.leaves = [
             Leaf(path, leaf, name, _is_image(leaf, join_frames))
             for (path, leaf), name in zip(found, names, strict=True)
         ]
+        self.joins_frames = any(x.is_image and len(x.space.shape) == 4 for x in self.leaves)
+        if frame_stack > 1:
+            self.leaves = [
+                replace(leaf, space=stacked(leaf.space, frame_stack), frame=leaf)
+                for leaf in self.leaves
+            ]
         self.readings = [leaf for leaf in self.leaves if not leaf.is_image]
         self.images = [leaf for leaf in self.leaves if leaf.is_image]
-        self.joins_frames = any(len(leaf.space.shape) == 4 for leaf in self.images)
         width = sum(leaf.width for leaf in self.readings)
         if width > MAX_READINGS or not (width or self.images):
             raise UsageError(
@@ -149,13 +171,14 @@ class ObservationLayout:
             np.array(is_measured, bool), [leaf.width for leaf in self.readings]
         ).reshape(self.readings_shape)
 
-    def encode(self, observation: Any) -> Parts:
-        """One observation's parts. They may share memory with the observation."""
+    def encode(self, observation: Any, batch: tuple[int, ...] = ()) -> Parts:
+        """The parts of one observation, or of a batch. They may share memory with it."""
         if self._is_plain:
-            return (self.leaves[0].read(observation),)
-        parts = [leaf.encode(observation) for leaf in self.images]
+            return (self.leaves[0].read(observation, batch),)
+        parts = [leaf.encode(observation, batch) for leaf in self.images]
         if self.readings:
-            parts.insert(0, np.concatenate([leaf.encode(observation) for leaf in self.readings]))
+            readings = [leaf.encode(observation, batch) for leaf in self.readings]
+            parts.insert(0, np.concatenate(readings, axis=-1))
         return tuple(parts)
 
     def allocate(self, *leading: int) -> Parts:

@@ -36,6 +36,23 @@ def nest(space: Space[Any], values: Iterator[Any]) -> Any:
     return next(values)
 
 
+def value_at(value: Any, path: Path) -> Any:
+    for name in path:
+        value = value[name]
+    return value
+
+
+def stacked(leaf: Any, count: int) -> Any:
+    """The space of `count` values of a simple space, along a new first axis."""
+    if isinstance(leaf, spaces.MultiBinary):
+        return spaces.MultiBinary((count, *leaf.shape))
+    if isinstance(leaf, spaces.Box):
+        low, high = (np.stack([side] * count) for side in (leaf.low, leaf.high))
+        return spaces.Box(low, high, dtype=leaf.dtype.type)
+    start, counts = (np.stack([x.reshape(leaf.shape)] * count) for x in choices(leaf))
+    return spaces.MultiDiscrete(counts, start=start)
+
+
 def label(role: str, path: Path) -> str:
     """For messages: observation['arm'][0]."""
     return role + "".join(f"[{name!r}]" for name in path)

@@ -12,6 +12,7 @@ from agents.acting.behaviour import acting_in_graph, blank_memory
 from agents.compiler.loops import scan
 from agents.compiler.program import Program
 from agents.envs.compiled import CompiledEnv
+from agents.envs.compiled_frames import CompiledFrames
 from agents.errors import AgentsError, RunError, UsageError, summary
 from agents.experience.env_setup import EnvSetup
 from agents.experience.transitions import Request, Rollout, Transitions
@@ -41,12 +42,14 @@ class CompiledCollector:
     def __init__(
         self, setup: EnvSetup, env: CompiledEnv, actor: keras.Model, device: str, jit_compile: bool
     ) -> None:
-        self._setup, self._env, self._actor = setup, env, actor
+        count = setup.observations.frame_stack
+        self._env = CompiledFrames(env, count) if count > 1 else env
+        self._setup, self._actor = setup, actor
         self.program = Program(self._rollout, device, jit_compile)
         self._restarts = 0
         self._episodes: Any = None
 
-    def open(self, state: State | None) -> list[int]:
+    def open(self, state: State | None, attributes: dict[str, Any] | None = None) -> list[int]:
         self.restart()
         if state is not None:
             self._restarts = int(state["restarts"])
@@ -83,6 +86,12 @@ class CompiledCollector:
         if transitions.cost.size == 0:
             transitions = transitions._replace(cost=np.full(shape, np.nan))
         return Rollout(transitions, [])
+
+    def call(self, name: str, arguments: Any, keywords: Any) -> list[Any]:
+        raise UsageError(
+            f"{self._setup.source.name} runs inside XLA, where it has no {name} to call. "
+            "Use a Gymnasium form of it."
+        )
 
     def state(self) -> State:
         return {"restarts": self._restarts, "episodes": numbered(tf.nest.flatten(self._episodes))}

@@ -57,9 +57,11 @@ class Episodes:
         """What each environment's episode in progress has so far."""
         return Totals(*self._open.T)
 
-    def add(self, transitions: Transitions) -> None:
+    def add(self, transitions: Transitions, real: np.ndarray | None = None) -> None:
+        """Rows that are not `real` lie between episodes, and have no reward or cost."""
         reward, ended = transitions.reward, transitions.ended
-        values = np.stack([reward, np.ones_like(reward), transitions.cost], axis=-1)
+        steps = np.ones_like(reward) if real is None else real
+        values = np.stack([reward, steps, transitions.cost], axis=-1)
         # A NaN would leak through the ends of episodes, so missing costs are counted apart.
         missing = np.isnan(values[..., 2:])
         carried = np.concatenate([self._open, np.isnan(self._open[:, 2:])], axis=1)

@@ -3,6 +3,7 @@
 import functools
 import logging
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import gymnasium
@@ -10,12 +11,40 @@ import numpy as np
 
 from agents.acting.policy import Policy
 from agents.envs.checked import checked_reset, cost_in, failure, finite_number
+from agents.envs.info import Figures, means, numbers_in
 from agents.experience.episodes import Totals
 from agents.seeding import Stream, derive_seed
 
 log = logging.getLogger("agents")
 
 DEFAULT_MAX_STEPS = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """Raw figures, one for each episode. One that an episode did not report is NaN."""
+
+    returns: np.ndarray
+    lengths: np.ndarray
+    costs: np.ndarray
+    infos: list[Figures]
+
+    @property
+    def info(self) -> dict[str, np.ndarray]:
+        """The figures from `info`, by name."""
+        names = sorted({name for figures in self.infos for name in figures})
+        return {name: np.array([of.get(name, np.nan) for of in self.infos]) for name in names}
+
+    @property
+    def mean_return(self) -> float:
+        return float(self.returns.mean())
+
+    def means(self) -> tuple[float | None, ...]:
+        """The mean return, length and cost. The cost is None if there is none."""
+        return Totals(self.returns, self.lengths, self.costs).means()
+
+    def mean_info(self, prefix: str = "") -> Figures:
+        return means(self.infos, prefix)
 
 
 def play(
@@ -25,11 +54,11 @@ def play(
     seed: int,
     max_steps: int | None = None,
     rng: np.random.Generator | None = None,
-) -> Totals:
-    """Raw totals of each episode. With `rng`, the policy acts with the noise of training."""
+) -> Result:
+    """With `rng`, the policy acts with the noise of training."""
     act = policy if rng is None else functools.partial(policy.sample, rng=rng)
     cap = max_steps or _time_limit(env) or DEFAULT_MAX_STEPS
-    totals, capped = np.zeros((episodes, 3)), 0
+    totals, infos, capped = np.zeros((episodes, 3)), [], 0
     for episode, total in enumerate(totals):
         earned, length, spent, ended = 0.0, 0, 0.0, False
         try:
@@ -45,13 +74,14 @@ def play(
             place = f"The evaluation environment failed at step {length} of episode {episode}"
             raise failure(place, error) from error
         total[:] = earned, length, spent
+        infos.append(numbers_in(info))
         capped += not ended
     if capped and not max_steps:
         log.warning(
             f"{capped} of {episodes} evaluation episodes had not ended at the cap of {cap} steps. "
             "Set another with --max-steps, or with clip_eplength in training."
         )
-    return Totals(*totals.T)
+    return Result(totals[:, 0], totals[:, 1], totals[:, 2], infos)
 
 
 def _time_limit(env: Any) -> float | None:

@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from typing import Any
 
 import numpy as np
 
 from agents.acting.behaviour import blank_memory
-from agents.envs.checked import checked_step, failure, numbers_in
+from agents.envs.checked import checked_step, failure
+from agents.envs.info import numbers_in
 from agents.envs.observations import Parts
+from agents.envs.wrapping import call
 from agents.experience.env_setup import EnvSetup
 from agents.experience.resumable_env import ResumableEnv
 from agents.experience.transitions import Request, Rollout, Transitions
@@ -24,9 +27,10 @@ class HostCollector:
         self._envs: list[ResumableEnv] = []
         self._current = setup.observations.allocate(len(indices))
         self._memory = blank_memory(setup.actions, len(indices))
+        self._attributes: dict[str, Any] = {}
 
-    def open(self, state: State | None) -> list[int]:
-        lost = []
+    def open(self, state: State | None, attributes: dict[str, Any] | None = None) -> list[int]:
+        lost, self._attributes = [], attributes or {}
         for slot, index in enumerate(self._indices):
             self._envs.append(self._make(index))
             try:
@@ -51,7 +55,7 @@ class HostCollector:
     def collect(self, request: Request) -> Rollout:
         setup, envs, current = self._setup, self._envs, self._current
         layout, actions, act = setup.observations, setup.actions, request.behaviour.act
-        steps = request.steps_per_env
+        steps, self._attributes = request.steps_per_env, request.attributes
         noise = np.stack([request.draw(steps, setup.seed, index) for index in self._indices], 1)
         shape = (steps, len(envs))
         observation, next_observation = layout.allocate(*shape), layout.allocate(*shape)
@@ -67,7 +71,7 @@ class HostCollector:
             for slot, env in enumerate(envs):
                 try:
                     parts, reward, cost, terminated, truncated, info = checked_step(
-                        env.env, layout, applied[slot], setup.needs_cost
+                        env.env, env.frames, applied[slot], setup.needs_cost
                     )
                     # Copied at once: many environments write their next observation over this one.
                     for stored, now, part in zip(next_observation, current, parts, strict=False):
@@ -89,6 +93,9 @@ class HostCollector:
         )
         return Rollout(transitions, final_infos)
 
+    def call(self, name: str, arguments: Any, keywords: Any) -> list[Any]:
+        return [call(env.env, name, arguments, keywords) for env in self._envs]
+
     def state(self) -> State:
         return {
             str(env.index): {
@@ -109,6 +116,7 @@ class HostCollector:
         return ResumableEnv(env, setup, index)
 
     def _begin(self, slot: int, parts: Parts = (), memory: np.ndarray | float = 0.0) -> None:
-        for now, part in zip(self._current, parts or self._envs[slot].next_episode(), strict=True):
+        parts = parts or self._envs[slot].next_episode(self._attributes)
+        for now, part in zip(self._current, parts, strict=True):
             now[slot] = part
         self._memory[slot] = memory

@@ -25,15 +25,19 @@ class RandomPlay:
     ended: np.ndarray
     seconds: float
     repeats: bool  # a fresh copy can take over in the middle of an episode, as in a resume
+    info_names: list[str]  # of the figures with which episodes ended
 
 
 def play_at_random(setup: EnvSetup, steps: int, seconds: float) -> RandomPlay:
     """Play at least `steps` steps, or fewer if they would take more than about `seconds`."""
     scaling, chunks, spent = Normalizer(setup.observations).scaling, list[Transitions](), 0.0
     behaviour = Behaviour(setup.actions, scaling, Exploration(0.0, uniform=True))
+    names: set[str] = set()
 
     def play(collector: HostCollector, chunk: int) -> Transitions:
-        return collector.collect(Request(chunk * _CHUNK, _CHUNK, 2**31, behaviour)).transitions
+        rollout = collector.collect(Request(chunk * _CHUNK, _CHUNK, 2**31, behaviour))
+        names.update(*rollout.final_infos)
+        return rollout.transitions
 
     with closing(HostCollector(setup, [0])) as first:
         first.open(None)
@@ -58,7 +62,8 @@ def play_at_random(setup: EnvSetup, steps: int, seconds: float) -> RandomPlay:
         np.concatenate([getattr(chunk, name)[:, 0] for chunk in chunks])
         for name in ("reward", "cost", "ended")
     )
-    return RandomPlay(np.concatenate(readings).astype(float), reward, cost, ended, spent, repeats)
+    seen = np.concatenate(readings).astype(float)
+    return RandomPlay(seen, reward, cost, ended, spent, repeats, sorted(names))
 
 
 def _same(one: Transitions, other: Transitions) -> bool:

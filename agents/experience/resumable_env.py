@@ -1,13 +1,17 @@
 """A Gymnasium environment that can be brought back to where it was."""
 
+import json
 from typing import Any
 
 import gymnasium
 import numpy as np
 
+from agents.config.record import record_exactly, restore_value
 from agents.envs.checked import checked_reset, checked_step
+from agents.envs.frames import Frames
 from agents.envs.observations import Parts
 from agents.envs.reseeding import plain_reset
+from agents.envs.wrapping import set_attributes
 from agents.experience.env_setup import EnvSetup
 from agents.seeding import Stream, derive_seed
 from agents.storage import State, in_order, numbered
@@ -22,19 +26,19 @@ class ResumableEnv:
 
     def __init__(self, env: gymnasium.Env[Any, Any], setup: EnvSetup, index: int) -> None:
         self.env, self.index, self.length = env, index, 0
-        self._setup, self._observations, self._actions = setup, setup.observations, setup.actions
+        self._setup, self.frames, self._actions = setup, Frames(setup.observations), setup.actions
         self._episode = -1
         self._earlier: list[int] | None = None  # the lengths of the episodes since that seed
+        self._attributes: list[dict[str, Any]] = []  # what was set before each, and the present one
         self._taken: list[np.ndarray] = []
         self._earned: list[np.ndarray] = []
 
-    def next_episode(self) -> Parts:
-        """Reset, and give the first observation that the agent sees."""
+    def next_episode(self, attributes: dict[str, Any]) -> Parts:
+        """Set the attributes and reset. Gives the first observation that the agent sees."""
         earlier = [] if self._earlier is None else [*self._earlier, self.length]
         is_long = sum(earlier) * self._actions.action_size > _MOST_UNSEEDED
-        return self._begin(
-            [] if is_long or len(earlier) >= self._setup.reseed_interval else earlier
-        )
+        is_due = is_long or len(earlier) >= self._setup.reseed_interval
+        return self._begin([] if is_due else earlier, attributes)
 
     def remember(self, actions: np.ndarray, rewards: np.ndarray) -> None:
         """Note the end of a rollout that came after the last seed."""
@@ -50,6 +54,7 @@ class ResumableEnv:
         return {
             "episode": self._episode,
             "earlier": np.array(self._earlier, np.int64),
+            "attributes": json.dumps(record_exactly(self._attributes)),
             "length": self.length,
             "actions": np.concatenate([no_actions, *self._taken]),
             "rewards": np.concatenate([np.zeros(0), *self._earned]),
@@ -60,8 +65,10 @@ class ResumableEnv:
         """Repeat the saved episodes. Gives the observation, or None if they went differently."""
         earlier, rewards = list(map(int, state.get("earlier", ()))), []
         self._episode = int(state["episode"]) - len(earlier) - 1
+        attributes = restore_value(json.loads(str(state.get("attributes", "[]"))))
         for count, actions in enumerate(np.split(state["actions"], np.cumsum(earlier, dtype=int))):
-            parts, earned, ended = self._play(self._begin(earlier[:count]), actions)
+            first = self._begin(earlier[:count], attributes[count] if attributes else {})
+            parts, earned, ended = self._play(first, actions)
             rewards += earned
         self._taken, self._earned = [state["actions"]], [state["rewards"]]
         self.length = int(state["length"])
@@ -76,13 +83,15 @@ class ResumableEnv:
         self._earlier = None
         return None
 
-    def _begin(self, earlier: list[int]) -> Parts:
+    def _begin(self, earlier: list[int], attributes: dict[str, Any]) -> Parts:
         self._episode, self._earlier, self.length = self._episode + 1, earlier, 0
         if not earlier:
-            self._taken, self._earned = [], []
+            self._taken, self._earned, self._attributes = [], [], []
+        self._attributes.append(attributes)
+        set_attributes(self.env, attributes)
         reset = plain_reset if earlier else checked_reset
         seed = derive_seed(self._setup.seed, Stream.RESET, self.index, self._episode)
-        parts = self._observations.encode(reset(self.env, seed))
+        parts = self.frames.first(reset(self.env, seed))
         if not self._setup.random_start_actions:
             return parts
         rng = np.random.default_rng([seed, 1])
@@ -94,12 +103,12 @@ class ResumableEnv:
                 return parts
             # Stop short of the action that ended the episode.
             actions = actions[: len(rewards) - 1]
-            parts = self._observations.encode(reset(self.env, seed))
+            parts = self.frames.first(reset(self.env, seed))
 
     def _play(self, parts: Parts, actions: np.ndarray) -> tuple[Parts, list[float], bool]:
         rewards = []
         for action in self._actions.to_env(actions):
-            step = checked_step(self.env, self._observations, action)
+            step = checked_step(self.env, self.frames, action)
             parts, reward, _, terminated, truncated, _ = step
             rewards.append(reward)
             if terminated or truncated:

@@ -11,12 +11,13 @@ from agents.config.base import AgentConfig
 from agents.envs.checked import NO_COST, failure, finite_number
 from agents.envs.compiled import CompiledEnv
 from agents.envs.normalizer import Normalizer
-from agents.errors import RunError, diverged
+from agents.errors import RunError, diverged, suggestion
 from agents.experience.compiled import CompiledCollector, can_compile
 from agents.experience.env_setup import EnvSetup
 from agents.experience.episodes import Episodes
 from agents.experience.host import HostCollector
-from agents.experience.transitions import Collector, Request, Transitions
+from agents.experience.transitions import Collector, Request, Rollout, Transitions
+from agents.experience.vector import VectorCollector
 from agents.experience.workers import WorkerCollector
 from agents.models.host_actor import HostActor
 from agents.seeding import Stream
@@ -25,6 +26,10 @@ from agents.storage import State
 log = logging.getLogger("agents")
 
 _NO_CAP = 2**31 - 1
+_FOR_AN_EXACT_RESUME = (
+    "For an exact resume, draw all randomness from self.np_random; python -m agents.check tests "
+    "this."
+)
 
 
 class Rollouts:
@@ -47,7 +52,10 @@ class Rollouts:
         self._blank = normalizer.scaling(setup.observations.allocate(config.num_envs))
         self._paused: State | None = None
         self.collector: Collector = HostCollector(setup, range(config.num_envs))
-        if config.workers and host_actor.recipe is None:
+        self._unseen = set(config.info_aggregates)
+        if setup.is_vector:
+            self.collector = VectorCollector(setup)
+        elif config.workers and host_actor.recipe is None:
             log.warning(f"No workers are started: the actor acts {host_actor.description}.")
         elif config.workers:
             self.collector = WorkerCollector(setup, config.workers)
@@ -63,21 +71,24 @@ class Rollouts:
         return f"Rollouts run {self.collector.description}{acting}."
 
     @contextmanager
-    def running(self) -> Iterator[None]:
+    def running(self, step: int = 0) -> Iterator[None]:
         """Make the environments, bring them to where they were, and close them afterwards."""
         paused, self._paused = self._paused, None
         everything = list(range(self._config.num_envs))
-        # Compiled and host environments keep different states.
-        fits = paused is not None and ("restarts" in paused) == self._is_compiled
+        # Compiled, vector and host environments keep different states.
+        marks = {"restarts": CompiledCollector, "vector_restarts": VectorCollector}
+        fits = paused is not None and all(
+            (mark in paused) == isinstance(self.collector, kind) for mark, kind in marks.items()
+        )
         try:
-            lost = self.collector.open(paused if fits else None)
+            lost = self.collector.open(paused if fits else None, self._config.attributes_at(step))
             lost = lost if fits else everything
             if lost and paused is not None:
+                is_vector = isinstance(self.collector, VectorCollector)
                 log.warning(
                     f"This resume is not exact: {len(lost)} of {len(everything)} environments "
-                    "could not repeat the episode in progress, and start a new one. For an exact "
-                    "resume, draw all randomness from self.np_random; python -m agents.check "
-                    "tests this."
+                    "could not repeat the episode in progress, and start a new one. "
+                    + ("A vector environment never can." if is_vector else _FOR_AN_EXACT_RESUME)
                 )
             self.episodes.drop(lost)
             self._open_returns[lost] = 0
@@ -92,7 +103,7 @@ class Rollouts:
         if not normalizer.needs_priming:
             return
         request = self._request(0, exploration, settings, Stream.PRIMING)
-        transitions = self._as_learned(self._checked(request), request)
+        transitions = self._as_learned(self._checked(request).transitions, request)
         if not normalizer.readings.count:
             normalizer.update_observations(transitions.observation)
         if not normalizer.returns.count:
@@ -104,8 +115,9 @@ class Rollouts:
     ) -> Transitions:
         """The next rollout, not normalised, with `reward_transform` and `bootstrap_truncated`."""
         request = self._request(step, exploration, settings, Stream.EXPLORATION)
-        transitions = self._checked(request)
-        self.episodes.add(transitions)
+        transitions, self.final_infos, played = self._checked(request)
+        self.episodes.add(*played or (transitions,))
+        self._check_aggregates()
         return self._as_learned(transitions, request)
 
     def merge_returns(self, transitions: Transitions) -> None:
@@ -140,15 +152,25 @@ class Rollouts:
             max_episode_steps=int(min(settings.get("clip_eplength", _NO_CAP), _NO_CAP)),
             behaviour=Behaviour(self._actions, self._normalizer.scaling, exploration, network),
             stream=stream,
+            attributes=self._config.attributes_at(step),
         )
 
-    def _checked(self, request: Request) -> Transitions:
-        transitions, self.final_infos = self.collector.collect(request)
-        if self._needs_cost and np.isnan(transitions.cost).any():
-            time, index = np.argwhere(np.isnan(transitions.cost))[0].tolist()
+    def _checked(self, request: Request) -> Rollout:
+        rollout = self.collector.collect(request)
+        cost = (rollout.played[0] if rollout.played else rollout.transitions).cost
+        if self._needs_cost and np.isnan(cost).any():
+            time, index = np.argwhere(np.isnan(cost))[0].tolist()
             place = request.place(time, index, self._config.num_envs)
             raise RunError(f"{place}: It reported no cost. {NO_COST}")
-        return transitions
+        return rollout
+
+    def _check_aggregates(self) -> None:
+        """A misspelt name would give a column of zeros."""
+        while self._unseen and self.final_infos:
+            name, known = self._unseen.pop(), {x for info in self.final_infos for x in info}
+            if not any(info.get(name) for info in self.final_infos):
+                hint = suggestion(name, known - self._config.info_aggregates.keys())
+                log.warning(f"info[{name!r}] was absent or 0 in the first episodes.{hint}")
 
     def _as_learned(self, transitions: Transitions, request: Request) -> Transitions:
         if transform := self._config.reward_transform:

@@ -1,6 +1,6 @@
 """What a collector is asked for, and what it gives."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -30,6 +30,8 @@ class Transitions(NamedTuple):
 class Rollout(NamedTuple):
     transitions: Transitions
     final_infos: list[dict[str, float]]  # the numbers in `info` at each episode's end
+    # If not all that was played is learned from: all of it, and which rows `[T, N]` are real.
+    played: tuple[Transitions, np.ndarray] | None = None
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class Request:
     max_episode_steps: int
     behaviour: Behaviour
     stream: Stream = Stream.EXPLORATION
+    attributes: dict[str, Any] = field(default_factory=dict)  # the values of `env_schedules`
 
     def draw(self, count: int, seed: int, *position: int) -> np.ndarray:
         """The noise for `count` actions."""
@@ -58,13 +61,16 @@ class Collector(Protocol):
 
     description: str
 
-    def open(self, state: State | None) -> list[int]:
+    def open(self, state: State | None, attributes: dict[str, Any] | None = None) -> list[int]:
         """Start, or go on from `state()`. Returns the environments whose episode was lost."""
 
     def collect(self, request: Request) -> Rollout: ...
 
     def restart(self) -> None:
         """Drop the episodes in progress."""
+
+    def call(self, name: str, arguments: Any, keywords: Any) -> list[Any]:
+        """For each environment, what its method gives, or the value of its attribute."""
 
     def state(self) -> State: ...
 

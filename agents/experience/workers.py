@@ -123,13 +123,13 @@ class WorkerCollector:
         self._channels: list[Channel] = []
         self._step = 0
 
-    def open(self, state: State | None) -> list[int]:
+    def open(self, state: State | None, attributes: dict[str, Any] | None = None) -> list[int]:
         self._threads = ThreadPoolExecutor(len(self._shares))
         placement = _placement.get(_LocalProcesses())
         self.description = self._how_many + placement.where
         self._channels = placement.connect(len(self._shares))
         self._each("create", [(self._setup, share) for share in self._shares])
-        return [index for lost in self._all("open", state) for index in lost]
+        return [index for lost in self._all("open", state, attributes) for index in lost]
 
     def restart(self) -> None:
         self._all("restart")
@@ -140,6 +140,9 @@ class WorkerCollector:
         fields = zip(*(rollout.transitions for rollout in rollouts), strict=True)
         infos = [info for rollout in rollouts for info in rollout.final_infos]
         return Rollout(Transitions(*map(_side_by_side, fields)), infos)
+
+    def call(self, name: str, arguments: Any, keywords: Any) -> list[Any]:
+        return [x for share in self._all("call", name, arguments, keywords) for x in share]
 
     def state(self) -> State:
         return {index: env for share in self._all("state") for index, env in share.items()}

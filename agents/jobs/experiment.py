@@ -6,13 +6,13 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from agents.config import AgentConfig
+from agents.config.base import folded
 from agents.config.record import differs
-from agents.envs.observations import ObservationLayout
-from agents.envs.source import EnvSource
 from agents.errors import UsageError
+from agents.experience.env_setup import inspect_environment
 from agents.experience.memory import check_fits_memory
 from agents.jobs.job import Job
-from agents.training.trust import trust_environment
+from agents.training.trust import trust_keys
 
 if TYPE_CHECKING:
     from agents.agent import Agent
@@ -23,11 +23,12 @@ def checked(job: Job) -> "tuple[type[Agent], dict[str, Any], AgentConfig]":
     if "seed" in job.overrides:
         raise UsageError("The seeds come from --seeds. Leave out --seed and --set seed=...")
     kind, cfg = job.load()
-    config = kind.Config.from_dict(cfg | job.overrides)
-    source = EnvSource(config.environment)
-    with source.make() as env:
-        check_fits_memory(config, ObservationLayout(env.observation_space, config.joins_frames))
-    trust_environment(source.name)
+    given = folded(cfg | job.overrides)
+    config, setup, _ = inspect_environment(
+        kind.Config.from_dict(given), given, kind.action_heads, kind.check_actions, kind.needs_cost
+    )
+    check_fits_memory(config, setup.observations)
+    trust_keys(vars(config))
     return kind, cfg, config
 
 

@@ -1,14 +1,17 @@
 """One training run, described so that this process, another one or another machine can do it."""
 
 import gc
+import logging
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from agents.algorithms import agent_class
-from agents.config.record import is_code
+from agents.config.environment import wrappers
+from agents.config.record import holds_code
 from agents.config.sources import load_config
+from agents.envs.record import record_environment
 from agents.startup import import_tensorflow, without_collection
 from agents.training.resuming import source_record
 from agents.training.run_folder import read_config
@@ -16,6 +19,8 @@ from agents.training.trust import trust_config_file
 
 if TYPE_CHECKING:
     from agents.agent import Agent
+
+log = logging.getLogger("agents")
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +51,7 @@ class Job:
     def train(self, quiet: bool) -> None:
         """Train in this process, and print the result."""
         kind, cfg = self.load()
+        _note_replaced_wrappers(cfg, self.overrides)
         if self.resume:
             assert self.folder is not None
             agent = kind.resume(self.folder, _edits(cfg, self.folder) | self.overrides, quiet=quiet)
@@ -60,6 +66,17 @@ class Job:
         print("\n".join(closing_lines(agent)))
 
 
+def _note_replaced_wrappers(cfg: dict[str, Any], overrides: dict[str, Any]) -> None:
+    lists = [of.get("env_wrappers") for of in (cfg, overrides)]
+    if all(each and wrappers.accepts(each) for each in lists):
+        before, after = (
+            [name for name, _ in record_environment({"env_wrappers": each})["env_wrappers"]]
+            for each in map(wrappers.convert, lists)
+        )
+        if dropped := ", ".join(name for name in before if name not in after):
+            log.warning(f"--wrapper replaces the config's wrappers, so this leaves out {dropped}.")
+
+
 def _edits(cfg: dict[str, Any], run: Path) -> dict[str, Any]:
     """A config that is given again brings its code and its edits, and undoes no earlier --set."""
     recorded = read_config(run)
@@ -68,7 +85,7 @@ def _edits(cfg: dict[str, Any], run: Path) -> dict[str, Any]:
     return {
         name: value
         for name, value in cfg.items()
-        if is_code(now[name])
+        if holds_code(now[name])
         or now[name] == recorded.get(name)
         or name not in began_with
         or began_with[name] != now[name]

@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from agents.config.record import record_value, restore_value
 from agents.envs.source import EnvSource
 from agents.errors import UsageError
 from agents.jobs.experiment import changed_keys, checked, saying_once
@@ -22,7 +23,7 @@ from agents.results.report import figure, report
 from agents.storage import FORMAT_VERSION, read_versioned_json, replacing
 from agents.training import run_folder
 from agents.training.resuming import source_record
-from agents.training.trust import trusted_config_file, trusted_environment
+from agents.training.trust import check_trusted, trusted_config_file, unnamed
 
 log = logging.getLogger("agents")
 
@@ -146,7 +147,7 @@ def summary(folder: Path, seeds: Sequence[int], column: str = "episode_return") 
 
 def _remember(folder: Path, job: Job, source: Any, seeds: list[int]) -> None:
     group = {"format_version": FORMAT_VERSION, "algorithm": job.name, "seeds": seeds}
-    group |= {"source": source, "overrides": job.overrides}
+    group |= {"source": source, "overrides": record_value(job.overrides)}
     with replacing(folder / GROUP_FILE) as file:
         file.write(json.dumps(group, indent=2).encode() + b"\n")
 
@@ -161,8 +162,8 @@ def _recalled(job: Job, seeds: list[int]) -> tuple[Job, list[int], Any]:
         algorithm, source = group["algorithm"], None if job.source else group["source"]
         seeds = sorted({*seeds, *map(int, group["seeds"])})
         name = source["name"] if source else job.source
-        job = replace(job, source=name, overrides=group["overrides"] | job.overrides)
-        recorded = group["overrides"].get("environment")
+        recorded = restore_value(group["overrides"])
+        job = replace(job, source=name, overrides=recorded | job.overrides)
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise UsageError(f"{path} is damaged ({error!r}). {fix}") from None
     if algorithm != job.name:
@@ -172,6 +173,5 @@ def _recalled(job: Job, seeds: list[int]) -> tuple[Job, list[int], Any]:
         )
     if source:
         trusted_config_file(str(name), folder)
-    if recorded and "environment" not in given:
-        trusted_environment(str(recorded), folder)
+    check_trusted(unnamed(recorded, given), folder)
     return job, seeds, source

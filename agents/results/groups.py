@@ -25,6 +25,7 @@ class Group:
     label: str
     runs: list[Run] = field(repr=False)
     column: str
+    minimize: bool = False
 
     @cached_property
     def scores(self) -> dict[int, float]:
@@ -61,9 +62,10 @@ class Group:
         return self.runs[0].cost_limit(max(run.step for run in self.runs))
 
     def beats(self, other: "Group") -> float:
-        """The probability that a seed of this group scores above a seed of the other."""
+        """The probability that a seed of this group scores better than a seed of the other."""
+        high, low = (other, self) if self.minimize else (self, other)
         return statistics.probability_of_beating(
-            list(self.scores.values()), list(other.scores.values())
+            list(high.scores.values()), list(low.scores.values())
         )
 
     def _by_seed(self, column: str) -> dict[int, float]:
@@ -76,7 +78,10 @@ class Group:
 
 
 def compare(
-    runs: Iterable[Run], column: str = "episode_return", ignore: Collection[str] = ()
+    runs: Iterable[Run],
+    column: str = "episode_return",
+    ignore: Collection[str] = (),
+    minimize: bool = False,
 ) -> list[Group]:
     """Group the runs by config, leaving the keys in `ignore` aside. Best first by environment."""
     runs = list(runs)
@@ -94,10 +99,11 @@ def compare(
     named = list(named_groups(scored, ignore))
     several = len({environment for environment, _, _ in named}) > 1
     groups = [
-        Group(f"{environment} " * several + label, environment, label, members, column)
+        Group(f"{environment} " * several + label, environment, label, members, column, minimize)
         for environment, label, members in named
     ]
-    return sorted(groups, key=lambda group: (group.environment, -group.iqm, group.label))
+    sign = 1 if minimize else -1
+    return sorted(groups, key=lambda group: (group.environment, sign * group.iqm, group.label))
 
 
 def by_environment(groups: Iterable[Group]) -> dict[str, list[Group]]:

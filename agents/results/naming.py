@@ -5,12 +5,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
-from agents.config.record import is_code
+from agents.config.record import essence, is_code
 from agents.results.runs import Run
 
 # These change what a run writes, shows or spends its time on, and not what it learns.
 _NOT_LEARNING = {
     "checkpoint_interval",
+    "info_aggregates",
     "log_dir",
     "model_save_interval",
     "render",
@@ -20,6 +21,9 @@ _NOT_LEARNING = {
     "video_interval",
 }
 _UNSET = "unset"  # a key that came with a later release
+# What runs did before these keys came.
+_AS_BEFORE = {"env_kwargs": {}, "env_wrappers": [], "env_schedules": {}, "frame_stack": 1}
+_AS_BEFORE |= {"critic_layer_norm": False}
 
 
 def named_groups(
@@ -34,11 +38,11 @@ def named_groups(
     environments = _texts([run.config.get("environment") for run in runs])
     families: dict[tuple[str, str], dict[Any, list[Run]]] = defaultdict(lambda: defaultdict(list))
     for run, environment in zip(runs, environments, strict=True):
-        given = {k: v for k, v in run.config.items() if k not in skipped and v is not None}
+        given = {k: v for k, v in _keys(run).items() if k not in skipped and v is not None}
         keys = frozenset((k, _identity(v)) for k, v in given.items())
         families[environment, run.algorithm][keys].append(run)
     for (environment, algorithm), family in families.items():
-        configs = [members[0].config for members in family.values()]
+        configs = [_keys(members[0]) for members in family.values()]
         names = sorted({name for config in configs for name in config} - skipped)
         texts = {name: _texts([config.get(name, _UNSET) for config in configs]) for name in names}
         differing = [name for name in names if len(set(texts[name])) > 1]
@@ -47,11 +51,15 @@ def named_groups(
             yield environment, " ".join([algorithm, *words]), members
 
 
+def _keys(run: Run) -> dict[str, Any]:
+    return _AS_BEFORE | run.config
+
+
 def _identity(value: Any) -> Any:
     """Equal for 1 and 1.0, and for code that has only moved."""
     if is_code(value):
         return ("code", value["fingerprint"])
-    return json.dumps(value, sort_keys=True) if isinstance(value, dict | list) else value
+    return json.dumps(essence(value), sort_keys=True) if isinstance(value, dict | list) else value
 
 
 def _texts(values: list[Any]) -> list[str]:
@@ -69,6 +77,11 @@ def value_text(value: Any, exact: bool = False) -> str:
         return value["code"] + f"#{value['fingerprint'][:6]}" * exact
     if isinstance(value, list):
         return f"({','.join(value_text(item, exact) for item in value)})"
+    if isinstance(value, dict) and "schedule" not in value:
+        pairs = [(name, value_text(item, exact)) for name, item in value.items()]
+        if len(pairs) == 1 and pairs[0][0].startswith("$"):  # the tag of a type
+            return pairs[0][1]
+        return f"({','.join(map('='.join, pairs))})"
     if isinstance(value, dict):
         fields = [item for name, item in value.items() if name != "schedule"]
         return f"{value.get('schedule', '')}{value_text(fields, exact)}"

@@ -13,8 +13,9 @@ _NAMED = 3
 
 def report(groups: Sequence[Group]) -> str:
     """A table for each environment, and what a reader must know before trusting them."""
+    order = ", lowest first" * any(group.minimize for group in groups)
     parts = [
-        f"{environment}, final {own[0].column}\n\n{_ranking(own)}"
+        f"{environment}, final {own[0].column}{order}\n\n{_ranking(own)}"
         for environment, own in by_environment(groups).items()
     ]
     return "\n\n".join(filter(None, [*parts, "\n".join(cautions(groups))]))

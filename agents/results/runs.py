@@ -61,7 +61,7 @@ class Run:
         absent = np.full(len(self.columns["step"]), np.nan)
         places, values = self.columns.get(by, absent), self.columns.get(column, absent)
         ended = np.maximum(np.diff(self.columns["episodes"], prepend=0), 1)
-        weights = ended if column.startswith("episode_") else np.ones_like(ended)
+        weights = ended if column.startswith(("episode_", "info/")) else np.ones_like(ended)
         known = np.isfinite(values) & np.isfinite(places)
         return places[known], values[known], weights[known]
 

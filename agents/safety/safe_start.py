@@ -9,11 +9,13 @@ import numpy as np
 import tensorflow as tf
 
 from agents.acting.actions import ActionLayout
+from agents.acting.policy import Policy
 from agents.compiler.loops import repeat
 from agents.compiler.program import Program
 from agents.config import AgentConfig
 from agents.config.keys import Kind
 from agents.envs.checked import checked_reset
+from agents.envs.frames import Frames
 from agents.envs.normalizer import Normalizer
 from agents.envs.observations import Parts
 from agents.errors import UsageError, summary
@@ -78,8 +80,11 @@ def _demonstrate(
     with setup.source.make() as env:
         while len(seen) < SHOWN_STEPS:
             observation = checked_reset(env, int(rng.integers(2**31)))
+            frames = Frames(setup.observations)
+            if isinstance(controller, Policy):
+                controller.reset()
             for _ in range(cap):
-                seen.append(tuple(map(np.array, setup.observations.encode(observation))))
+                seen.append(tuple(map(np.array, frames.encode(observation))))
                 chosen.append(_action_of(setup.actions, controller, observation))
                 noisy = chosen[-1] + setup.actions.draw_noise(rng, 1, settings["noise_sigma"])
                 observation, _, terminated, truncated, _ = env.step(setup.actions.to_env(noisy)[0])

@@ -26,8 +26,9 @@ class Evaluation(Callback):
         if agent.progress.passed(config.eval_interval):
             seed = derive_seed(config.seed, Stream.EVALUATION)
             cap = int(config.settings_at(agent.step).get("clip_eplength", 0))
-            totals = play(agent.policy(), self._env, config.eval_episodes, seed, cap)
-            logs |= zip(_COLUMNS, totals.means(), strict=True)
+            result = play(agent.policy(), self._env, config.eval_episodes, seed, cap)
+            logs |= zip(_COLUMNS, result.means(), strict=True)
+            logs |= result.mean_info("eval_info/")
 
     def close(self) -> None:
         if self._env is not None:

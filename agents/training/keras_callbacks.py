@@ -99,12 +99,17 @@ class _Monitor(_Adapter):
                 f"{type(callback).__name__} monitors {monitor}, which this run never has. Set "
                 "monitor='episode_return', or monitor='eval_return' and the key eval_interval."
             )
-        if callback.mode == "auto" and monitor.endswith(("_return", "_cost")):
-            callback.mode = "max" if monitor.endswith("_return") else "min"
+        if callback.mode == "auto" and monitor.endswith(("_return", "success", "_cost")):
+            callback.mode = "min" if monitor.endswith("_cost") else "max"
+        if "info/" in monitor:
+            self._blanks[monitor] = None  # iterations in which no episode ended lack it
+            if self._judges and callback.mode == "auto":
+                raise UsageError(f"Say which way {monitor} is better: mode='max' or mode='min'.")
 
     def on_train_batch_begin(self, batch: int, logs: Logs) -> None:
         # Training episodes were played before the update, and evaluations after it.
-        is_due = self._judges and "episode_" in self.monitor and logs["episode_return"] is not None
+        is_earned = "episode_" in self.monitor or self.monitor.startswith("info/")
+        is_due = self._judges and is_earned and logs["episode_return"] is not None
         self._earners = self.model.get_weights() if is_due else None
         self._callback.on_train_batch_begin(batch, logs)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from agents.acting.behaviour import Exploration
 from agents.config import AgentConfig
+from agents.envs.info import means
 from agents.errors import diverged
 from agents.experience.episodes import Episodes
 from agents.experience.rollouts import Rollouts
@@ -58,6 +59,7 @@ def train(
         notify("on_train_batch_begin", 0, logs)
         figures = algorithm.update(transitions, settings)
         logs |= _scalars(figures, progress.step + size)
+        logs |= means(rollouts.final_infos, "info/")
         algorithm.merge_moments(transitions)
         notify("on_train_batch_end", 0, logs)
 
@@ -74,12 +76,12 @@ def train(
 
 
 def _first_columns(progress: Progress, episodes: Episodes, size: int) -> Logs:
-    means = zip(("return", "length", "cost"), episodes.finished.means(), strict=True)
+    totals = zip(("return", "length", "cost"), episodes.finished.means(), strict=True)
     return {
         "step": progress.step + size,
         "iteration": progress.iteration + 1,
         "episodes": episodes.count,
-        **{f"episode_{name}": mean for name, mean in means},
+        **{f"episode_{name}": mean for name, mean in totals},
         "steps_per_second": None,
         "wall_seconds": None,
     }

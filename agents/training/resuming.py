@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from agents.config.base import AgentConfig, canonical
-from agents.config.record import as_text, differs, is_code, record, record_value, restore_value
+from agents.config.record import as_text, differs, holds_code, record, record_value, restore_value
 from agents.config.sources import load_config
 from agents.deploy.description import read_description
 from agents.deploy.folder import find_model
@@ -19,7 +19,7 @@ from agents.errors import UsageError
 from agents.storage import State
 from agents.training.checkpoints import read_latest
 from agents.training.run_folder import ABOUT_THE_RUN, has_no_results, read_config
-from agents.training.trust import trusted_config_file, trusted_environment
+from agents.training.trust import check_trusted, trusted_config_file, unnamed
 
 log = logging.getLogger("agents")
 
@@ -36,12 +36,10 @@ def resumed_config(folder: Path, algorithm: str, changes: Mapping[str, Any]) -> 
             f"Resume it with: python -m agents.{document.get('algorithm')} --resume {folder}"
         )
     recorded = {name: value for name, value in document.items() if name not in ABOUT_THE_RUN}
-    cfg = {name: restore_value(value) for name, value in recorded.items() if not is_code(value)}
+    cfg = {name: restore_value(value) for name, value in recorded.items() if not holds_code(value)}
     needed = [name for name in recorded if name not in cfg and name not in changes]
     in_source = _from_source(folder, document.get("source"), algorithm, required=bool(needed))
-    environment = None if "environment" in changes else cfg.get("environment")
-    if isinstance(environment, str) and environment != in_source.get("environment"):
-        trusted_environment(environment, folder)
+    check_trusted(unnamed(cfg, changes, same_in=in_source), folder)
     if document["format_version"] == 1:
         cfg = _as_in_version_1(folder) | cfg
     if missing := [name for name in needed if name not in in_source]:
@@ -60,7 +58,7 @@ def resumed_state(folder: Path, config: AgentConfig, spaces: Mapping[str, Any]) 
     state = None if has_no_results(folder) else read_latest(folder)
     for name in changed:
         old, new = as_text(before[name]), as_text(after[name])
-        is_edit = is_code(before[name]) and is_code(after[name])
+        is_edit = holds_code(before[name]) and holds_code(after[name])
         if state and config.rules()[name].fixed and not is_edit:
             raise UsageError(
                 f"{name} cannot change from {old} to {new} in a resume, since the run's weights "

@@ -41,7 +41,7 @@ def session(
     command: str,
 ) -> Iterator[tuple[list[Any], StopRequest]]:
     """All callbacks, with the user's `own` among them, and the request that a signal makes."""
-    source, stop = EnvSource(config.environment), StopRequest(_STOPPING)
+    source, stop = EnvSource.of(vars(config), evaluation=True), StopRequest(_STOPPING)
 
     def go_on(lead: str) -> str:
         return f"{lead}\n  {command} --resume {shlex.quote(str(run.path))}"
@@ -53,7 +53,7 @@ def session(
                 return stack.enter_context(closing(thing))
 
             recorder = opened(VideoRecorder(source, config.seed)) if config.video_interval else None
-            stack.enter_context(rollouts.running())
+            stack.enter_context(rollouts.running(progress.step))
             stack.enter_context(stop.listening())
             # Earlier callbacks add to the logs that later ones read.
             callbacks = [opened(Evaluation(config, source)), *own, *[PlainNumbers()] * bool(own)]

@@ -99,6 +99,7 @@ class TensorBoardLog(Callback):
             _TAGS.get(name, name if "/" in name else f"train/{name}"): value
             for name, value in self._pending.items()
             if name not in _NOT_SHOWN and isinstance(value, numbers.Real)
+            if not name.startswith("info/")
         }
         scalars |= {f"env_info/{name}": sum(of) / len(of) for name, of in self._infos.items()}
         self._writer.write(self._by_step(scalars), self.model.step)

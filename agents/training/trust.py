@@ -5,14 +5,21 @@ The list lies outside every run folder, so a run from elsewhere cannot add to it
 
 import hashlib
 import importlib.util
+import json
 import os
 import re
+import shlex
 import socket
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-from agents.config.sources import file_of
-from agents.envs.source import search_working_directory
+from agents.config.base import folded
+from agents.config.record import essence, record_value, restore_value
+from agents.config.sources import all_presets, file_of
+from agents.envs.lookup import search_working_directory
+from agents.envs.record import ARGUMENT_KEYS, record_environment
 from agents.errors import UsageError
 from agents.training.run_folder import CONFIG_FILE, read_config
 
@@ -22,6 +29,58 @@ _SAME_MOMENT = 60  # seconds
 def trust_environment(name: str) -> None:
     if place := _module_place(name):
         _trust(f"{name} in {place}")
+
+
+def trust_keys(keys: Mapping[str, Any]) -> None:
+    """Note all in a config that chooses its environment's code."""
+    recorded = record_environment(keys)
+    for name in ("environment", "eval_environment"):
+        trust_environment(recorded.get(name, ""))
+    for mark, _ in _choices(recorded):
+        _trust(mark)
+
+
+def check_trusted(keys: Mapping[str, Any], folder: Path) -> None:
+    """Refuse keys from a run, if they choose code that this user has not trained with.
+
+    Arguments count too: they can name a file to load, or a class to import.
+    """
+    try:
+        recorded = record_environment(keys)
+        new = {mark: flag for mark, flag in _choices(recorded) if not _mark(mark).exists()}
+    except (TypeError, ValueError, AttributeError) as error:
+        raise UsageError(f"The environment's keys in {folder} are damaged ({error}).") from None
+    for name in ("environment", "eval_environment"):
+        trusted_environment(recorded.get(name, ""), folder)
+    for cfg in all_presets() if new else ():
+        for mark, _ in _choices(record_environment(cfg)):
+            new.pop(mark, None)
+    if new:
+        is_wrapper = any(flag.startswith("--wrapper") for flag in new.values())
+        # The flag replaces the whole list of wrappers.
+        flags = [
+            flag
+            for mark, flag in _choices(recorded)
+            if mark in new or (is_wrapper and flag.startswith("--wrapper"))
+        ]
+        raise UsageError(
+            f"{folder} gives its environment arguments or wrappers that you have not trained with, "
+            "and those can choose code. If you trust them, name them yourself, with --cfg FILE.py "
+            f"or with: {' '.join(flags)}"
+        )
+
+
+def unnamed(
+    recorded: Mapping[str, Any], named: Mapping[str, Any], same_in: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
+    """The recorded keys that the user has not replaced, and that a trusted config does not have."""
+    own, left = same_in or {}, {}
+    for key, value in folded(recorded).items():
+        if isinstance(value, Mapping):
+            value = {name: x for name, x in value.items() if f"{key}.{name}" not in named}
+        if key not in named and not (key in own and record_value(own[key]) == record_value(value)):
+            left[key] = value
+    return left
 
 
 def trust_config_file(source: str) -> None:
@@ -54,6 +113,20 @@ def trusted_environment(name: str, folder: Path) -> str:
         f"{folder} names the environment {name}, which is {fault} that you have not trained with. "
         "If you trust it, name it yourself, with --env module:callable or with --cfg FILE.py."
     )
+
+
+def _choices(recorded: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """For each argument and wrapper, its line in the list, and the flag that names it."""
+    for key in ARGUMENT_KEYS:
+        flag = f"--set {key}." if key == "env_schedules" else "--env-arg "
+        for name, value in recorded.get(key, {}).items():
+            if not callable(plain := restore_value(value)):  # our schedules give only numbers
+                text = shlex.quote(f"{name}={plain!r}")
+                yield f"argument {name} {json.dumps(essence(value))}", flag + text
+    for name, kwargs in recorded.get("env_wrappers", ()):
+        given = ", ".join(f"{key}={value!r}" for key, value in restore_value(kwargs).items())
+        mark = f"wrapper {name} in {_module_place(name)} {json.dumps(essence(kwargs))}"
+        yield mark, "--wrapper " + shlex.quote(f"{name}({given})" if given else name)
 
 
 def _module_place(name: str) -> Path | None:

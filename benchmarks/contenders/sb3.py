@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import math
 import sys
 from typing import Any
 
@@ -11,7 +12,7 @@ import torch
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.noise import NormalActionNoise
-from stable_baselines3.common.vec_env import SubprocVecEnv, VecNormalize
+from stable_baselines3.common.vec_env import SubprocVecEnv, VecFrameStack, VecNormalize
 
 from agents.config.record import restore_value
 from agents.seeding import Stream, derive_seed
@@ -128,10 +129,22 @@ def main(work: dict[str, Any]) -> None:
     package = {"SBX": "sbx", "SB3": "sb3_contrib" if algorithm == "trpo" else "stable_baselines3"}
     kind = getattr(importlib.import_module(package[work["library"]]), algorithm.upper())
     vectorizer = SubprocVecEnv if work.get("subprocesses") else None
-    env = make_vec_env(keys["environment"], keys["num_envs"], keys["seed"], vec_env_cls=vectorizer)
+    is_atari = keys["environment"].startswith("ALE/")
+    atari = {
+        "env_kwargs": keys["env_kwargs"],
+        "wrapper_class": gymnasium.wrappers.AtariPreprocessing,
+        "wrapper_kwargs": {"grayscale_newaxis": True},
+    }
+    name = "ale_py:" * is_atari + keys["environment"]
+    env = make_vec_env(
+        name, keys["num_envs"], keys["seed"], vec_env_cls=vectorizer, **(atari if is_atari else {})
+    )
+    if keys["frame_stack"] > 1:
+        env = VecFrameStack(env, keys["frame_stack"])
     if work.get("normalize"):
         env = VecNormalize(env, norm_reward=keys["normalize_rewards"])
-    model = kind("MlpPolicy", env, seed=keys["seed"], **options(work, env.action_space.shape[0]))
+    settings = options(work, math.prod(env.action_space.shape))
+    model = kind("CnnPolicy" if is_atari else "MlpPolicy", env, seed=keys["seed"], **settings)
     stopwatch = Stopwatch(work["began"])
     laps = Laps(stopwatch, keys.get("warmup_steps", 0))
     model.learn(keys["total_steps"], [laps, Rates(keys)] if needs_rates(work) else laps)

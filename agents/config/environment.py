@@ -1,0 +1,77 @@
+"""The values of the keys that describe an environment."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from agents.config.keys import Kind
+from agents.errors import UsageError, summary
+
+# A callable or its 'module:callable', and its arguments.
+Wrapping = tuple[Any, dict[str, Any]]
+
+_PLAIN = (str, int, float, bool, type(None), tuple, list, np.ndarray)
+
+
+def is_object(environment: Any) -> bool:
+    """Whether it is an environment that is already built, single or vector."""
+    return hasattr(environment, "unwrapped") and not isinstance(environment, type)
+
+
+def _is_named(value: Any) -> bool:
+    return isinstance(value, Mapping) and all(isinstance(name, str) for name in value)
+
+
+def _is_wrapper(entry: Any) -> bool:
+    if isinstance(entry, tuple | list):
+        return len(entry) == 2 and _is_named(entry[1]) and _is_wrapper(entry[0])
+    return (isinstance(entry, str) and bool(entry)) or callable(entry)
+
+
+def wrapping(entry: Any) -> Wrapping:
+    """Any form of an entry of `env_wrappers` as a pair."""
+    wrapper, arguments = entry if isinstance(entry, tuple | list) else (entry, {})
+    if isinstance(wrapper, functools.partial) and not wrapper.args:
+        return wrapper.func, {**wrapper.keywords, **arguments}
+    if isinstance(wrapper, str) and ":" not in wrapper:  # 'package.Wrapper'
+        wrapper = ":".join(wrapper.rsplit(".", 1))
+    return wrapper, dict(arguments)
+
+
+def attributes_at(schedules: Mapping[str, Any], step: int) -> dict[str, Any]:
+    """The values of `env_schedules`. Whole numbers stay whole."""
+    values = {}
+    for name, schedule in schedules.items():
+        try:
+            value = schedule(step) if callable(schedule) else schedule
+            if hasattr(value, "__array__"):
+                value = np.asarray(value) if np.ndim(value) else np.asarray(value).item()
+            if type(value) not in _PLAIN or (isinstance(value, float) and np.isnan(value)):
+                raise ValueError(f"it gave {value!r}")
+        except Exception as error:
+            raise UsageError(
+                f"The schedule for {name} in env_schedules failed at step {step} "
+                f"({summary(error)}). It must take the step, and return numbers or text."
+            ) from None
+        values[name] = value
+    return values
+
+
+environment = Kind(
+    "a Gymnasium id, 'module:callable', a callable, or an environment: single, vector or compiled",
+    lambda x: isinstance(x, str) or callable(x) or is_object(x) or hasattr(x, "observe"),
+)
+arguments = Kind("a dict such as {'size': 8}", _is_named, dict)
+schedules = Kind("a dict {attribute: schedule}", _is_named, dict)
+wrappers = Kind(
+    "a list of callables, 'module:callable's, or pairs of one and a dict of its arguments",
+    lambda x: _is_wrapper(x) or (isinstance(x, tuple | list) and all(map(_is_wrapper, x))),
+    lambda x: (x,) if _is_wrapper(x) else tuple(x),
+)
+aggregates = Kind(
+    "a dict {name: 'sum' or 'mean'}",
+    lambda x: _is_named(x) and all(how in ("sum", "mean") for how in x.values()),
+    dict,
+)

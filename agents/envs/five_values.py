@@ -1,0 +1,66 @@
+"""Our own outermost wrapper, and the list of the environments that are open."""
+
+from typing import Any
+from weakref import WeakValueDictionary
+
+import gymnasium
+
+from agents.errors import UsageError
+
+ONE_COPY = (
+    "If it allows one copy at a time, set num_envs=1, eval_interval=None and video_interval=None, "
+    "and close() an agent that has trained on it."
+)
+# This process's environments that are not closed yet, by the `id` of the innermost.
+_OPEN: "WeakValueDictionary[int, Made]" = WeakValueDictionary()
+
+
+def is_open(name: str) -> bool:
+    return any(env._name == name for env in _OPEN.values())
+
+
+def five_values(result: Any) -> Any:
+    """Moves the cost of a six-value step into `info`, and refuses the old four-value step."""
+    if len(result) in (5, 6) and not hasattr(result[-1], "items"):
+        raise UsageError(
+            f"step() gave {result[-1]!r} as its info. It must be a dict, such as {{}}."
+        )
+    if len(result) == 5:
+        return result
+    if len(result) == 6:
+        observation, reward, cost, terminated, truncated, info = result
+        return observation, reward, terminated, truncated, {**info, "cost": cost}
+    raise UsageError(
+        f"step() returned {len(result)} values. It must return five: (observation, reward, "
+        "terminated, truncated, info). Split the old `done` into `terminated` and `truncated`."
+    )
+
+
+class FiveValues(gymnasium.Wrapper[Any, Any, Any, Any]):
+    def step(self, action: Any) -> Any:
+        result: Any = self.env.step(action)
+        return result if len(result) == 5 and type(result[4]) is dict else five_values(result)
+
+
+class Made(FiveValues):
+    """An environment that we made, and so close."""
+
+    def __init__(self, env: gymnasium.Env[Any, Any], name: str) -> None:
+        if id(env.unwrapped) in _OPEN:
+            raise UsageError(
+                f"{name} gives the same object on every call. It must make a new environment each "
+                f"time. {ONE_COPY}"
+            )
+        super().__init__(env)
+        self._name, _OPEN[id(env.unwrapped)] = name, self
+
+    def close(self) -> None:
+        _OPEN.pop(id(self.unwrapped), None)
+        super().close()
+
+
+class Lent(FiveValues):
+    """The user's own object, which is theirs to close."""
+
+    def close(self) -> None:
+        pass

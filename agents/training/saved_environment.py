@@ -1,0 +1,71 @@
+"""The environment that a saved model was trained or evaluated on."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from agents.config.base import AgentConfig, folded
+from agents.config.environment import is_object
+from agents.config.record import holds_code, restore_value
+from agents.deploy.description import read_description
+from agents.errors import UsageError
+from agents.training.trust import check_trusted, unnamed
+
+_KEYS = ("environment", "env_kwargs", "env_wrappers", "info_aggregates")
+_OF_EVALUATION = ("eval_environment", "eval_env_kwargs")
+_CANNOT_BE_IMPORTED = re.compile(r"^__main__:|<|\(| object$")
+
+
+def saved_environment(
+    folder: Path, cfg: Mapping[str, Any], named: dict[str, Any], evaluation: bool = False
+) -> dict[str, Any]:
+    """The keys for `EnvSource.of`: as the model recorded them, under `cfg`, under `named`.
+
+    With `evaluation`, they are those of the evaluation environment.
+    """
+    recorded, cfg = read_description(folder).env_keys, folded(cfg)
+    if "environment" in cfg:  # it describes the environment whole
+        recorded = {}
+    keys = {name: restore_value(x) for name, x in recorded.items()}
+    keys, own = (_chosen(of, evaluation) for of in (keys, cfg))
+    left = unnamed(keys, own | named)
+    _check_can_be_made(left, folder)
+    check_trusted(left, folder)
+    rules = AgentConfig.rules()
+    return {name: rules[name].check(name, x) for name, x in folded(keys | own | named).items()}
+
+
+def has_own_evaluation(folder: Path, cfg: Mapping[str, Any]) -> bool:
+    keys = folded(cfg) if "environment" in cfg else read_description(folder).env_keys
+    return any(keys.get(name) not in (None, {}) for name in _OF_EVALUATION)
+
+
+def _chosen(keys: Mapping[str, Any], evaluation: bool) -> dict[str, Any]:
+    chosen = {name: keys[name] for name in _KEYS if name in keys}
+    if evaluation and (other := keys.get("eval_environment")) is not None:
+        chosen["environment"] = other
+        if is_object(other):
+            chosen.pop("env_kwargs", None)
+    if evaluation and keys.get("eval_env_kwargs"):
+        chosen["env_kwargs"] = {**chosen.get("env_kwargs", {}), **keys["eval_env_kwargs"]}
+    return chosen
+
+
+def _check_can_be_made(keys: Mapping[str, Any], folder: Path) -> None:
+    def refuse(what: str, flag: str) -> UsageError:
+        return UsageError(
+            f"{folder} was trained with {what}, which existed only in the Python that trained it. "
+            f"Pass {flag}, or the config file as --cfg FILE.py."
+        )
+
+    if _CANNOT_BE_IMPORTED.search(name := keys.get("environment", "")):
+        is_registered = name.endswith(" object") and ":" not in name
+        flag = name.removesuffix(" object") if is_registered else "ID|module:callable"
+        raise refuse(f"the environment {name}", f"--env {flag} with any --env-arg and --wrapper")
+    for name, value in keys.get("env_kwargs", {}).items():
+        if holds_code(value):
+            raise refuse(f"an object as the argument {name}", f"--env-arg {name}=VALUE")
+    for name, kwargs in keys.get("env_wrappers", ()):
+        if _CANNOT_BE_IMPORTED.search(name) or holds_code(kwargs):
+            raise refuse(f"the wrapper {name} or its arguments", "each --wrapper module:callable")
