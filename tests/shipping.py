@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 
+from agents.envs.frames import Frames
 from tests.probes import AnySpaces
 from tests.small import small
 
@@ -18,7 +19,8 @@ def seasoned(algorithm="ppo", spaces=None, **keys):
     for weight in agent.actor.trainable_weights:
         fan_in = np.prod(weight.shape[:-1]) if weight.ndim > 1 else 10
         weight.assign(rng.normal(0, fan_in**-0.5, weight.shape))
-    seen = [agent.observations.encode(x) for x in samples(agent.observations.space, 50, seed=1)]
+    frames = Frames(agent.observations)
+    seen = [frames.encode(x) for x in samples(agent.observations.space, 50, seed=1)]
     parts = [np.stack(part) for part in zip(*seen, strict=True)]
     # A narrower stream than the space's, so that its samples reach beyond the clip range.
     agent.normalizer.update_observations([0.5 * parts[0].astype(float) + 0.25, *parts[1:]])

@@ -1,5 +1,6 @@
 """Rollouts of a vector environment, whose copies all step in one call."""
 
+import logging
 import math
 from typing import Any
 
@@ -21,6 +22,8 @@ from agents.experience.transitions import Request, Rollout, Transitions
 from agents.seeding import Stream, derive_seed, generator
 from agents.storage import State
 
+log = logging.getLogger("agents")
+
 
 class VectorCollector:
     """Gives each copy's first `steps_per_env` real steps.
@@ -35,6 +38,7 @@ class VectorCollector:
     def __init__(self, setup: EnvSetup) -> None:
         self._setup, self._restarts = setup, 0
         self._made: Any = None
+        self._has_warned = False
 
     def open(self, state: State | None, attributes: dict[str, Any] | None = None) -> list[int]:
         self._made = self._setup.source.make()
@@ -87,6 +91,8 @@ class VectorCollector:
                 f"{request.place(time, index, count)}: The reward is {played.reward[time, index]}. "
                 "It must be finite."
             )
+        if self._mode is AutoresetMode.SAME_STEP and not self._has_warned:
+            self._check_last_observations(played)
         if real.all():
             return Rollout(played, infos)
         firsts = np.argsort(~real, axis=0, kind="stable")[:steps], np.arange(count)
@@ -177,6 +183,20 @@ class VectorCollector:
             for index in finished:
                 batch[index] = value_at(info["final_obs"][index], path)
         return nest(space, iter(batches))
+
+    def _check_last_observations(self, played: Transitions) -> None:
+        """Gymnasium keeps the last observation without copying it, and then resets."""
+        cut = played.truncated[:-1]
+        before, last = (
+            [x[:-1][cut] for x in of] for of in (played.observation, played.next_observation)
+        )
+        first = [part[1:][cut] for part in played.observation]
+        if all(map(np.array_equal, last, first)) and not all(map(np.array_equal, last, before)):
+            self._has_warned = True
+            log.warning(
+                "info['final_obs'] is the next episode's first observation, so time limits "
+                "bootstrap from the wrong state. Let the environment's reset return a new array."
+            )
 
     def _read(self, observation: Any) -> Parts:
         try:

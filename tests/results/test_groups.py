@@ -31,3 +31,16 @@ def test_a_seed_that_was_run_again_is_no_new_evidence(tmp_path):
         write_run(tmp_path / name, [score])
     (group,) = compare(read_runs(tmp_path))
     assert (group.scores, group.interval) == ({0: 2}, None)
+
+
+def test_minimize_turns_the_ranking_and_the_odds(tmp_path):
+    write_group(tmp_path / "low", [1, 2], env_kwargs={"size": 4, "shape": {"$tuple": [1, 2]}})
+    write_group(tmp_path / "high", [5, 6], env_kwargs={"size": 8})
+    low, high = compare(read_runs(tmp_path), minimize=True)
+    assert (low.name, low.beats(high)) == ("ppo env_kwargs=(size=4,shape=(1,2))", 1)
+
+
+def test_a_run_from_before_a_key_is_grouped_with_those_that_leave_it_alone(tmp_path):
+    write_run(tmp_path / "old", [1])
+    write_run(tmp_path / "new", [2], seed=1, env_kwargs={}, env_wrappers=[], frame_stack=1)
+    assert [group.scores for group in compare(read_runs(tmp_path))] == [{0: 1, 1: 2}]

@@ -20,7 +20,9 @@ FOLDER = "a ?%41 sweep"
 
 @pytest.fixture
 def trainer(in_tmp, monkeypatch):
-    (in_tmp / "poor.py").write_text('cfg = {"environment": "CartPole-v1", "total_steps": 400}')
+    (in_tmp / "poor.py").write_text(
+        'cfg = {"environment": "tests.corridor:Corridor", "total_steps": 400}'
+    )
     monkeypatch.setattr("agents.jobs.pool.run_here", trainer := Trainer())
     monkeypatch.setitem(sys.modules, "utils", sys.modules["utils"])
     trainer.behave = lambda keys, write, stop: write(keys["gamma"])
@@ -165,3 +167,18 @@ def test_a_mistake_costs_no_trial(trainer, capsys, keys, arguments, message):
     assert sweep(keys, *arguments) == 2
     assert message in capsys.readouterr().err and not trainer.jobs
     assert sweep(GAMMA, "--fresh-seeds", "2", trials=1) == 0
+
+
+def test_any_column_can_be_minimised_and_an_environments_argument_tuned(trainer):
+    trainer.behave = lambda keys, write, stop: write(0, cost=keys["env_kwargs.pay"])
+    space = '"env_kwargs.pay": trial.suggest_float("pay", 0, 1)'
+    assert sweep(space, "--column", "episode_cost", "--minimize", "--env-arg=length=4") == 0
+    assert best()["env_kwargs.pay"] == min(trial.params["pay"] for trial in stored_trials())
+    assert best()["env_kwargs.length"] == 4
+    assert sweep(space, "--column", "episode_cost", "--env-arg=length=4") == 2
+
+
+def test_a_misspelt_column_stops_the_sweep_and_can_be_corrected(trainer, capsys):
+    assert sweep(GAMMA, "--column", "episode_lenght") == 2
+    assert "Did you mean 'episode_length'?" in capsys.readouterr().err
+    assert sweep(GAMMA, "--column", "episode_length") == 0
