@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from agents.compiler.packing import Packing
+from agents.compiler.sharing import shared
 from agents.errors import UsageError
 from agents.startup import without_collection
 
@@ -60,6 +61,9 @@ class Program:
         # A concrete function skips tf.function's dispatch, which costs as much as a small update.
         with without_collection():
             concrete = compiled.get_concrete_function(*map(tf.constant, inputs.join(flat)))
+        if self._jit_compile:
+            inputs_like = tuple((tuple(x.shape), x.dtype) for x in concrete.inputs)
+            concrete = shared(concrete, (self._device, inputs_like))
         arguments = None  # the first batch need not live as long as the program
 
         def call(flat: list[np.ndarray]) -> Any:
