@@ -23,12 +23,14 @@ if TYPE_CHECKING:
     from agents.ppo import PPOAgent as PPOAgent
     from agents.ppo_lagrangian import PPOLagrangianAgent as PPOLagrangianAgent
     from agents.saved_policy import load_policy as load_policy
+    from agents.scoring import evaluate_policy as evaluate_policy
     from agents.td3 import TD3Agent as TD3Agent
     from agents.trpo import TRPOAgent as TRPOAgent
 
 _HOMES = {
     "Agent": "agent",
     **{name: module for module, name in ALGORITHMS.items()},
+    "evaluate_policy": "scoring",
     "load_policy": "saved_policy",
     "export_policy": "export",
     "on_ray": "jobs.cluster",

@@ -4,11 +4,10 @@ import dataclasses
 import logging
 import math
 import sys
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
-
-import agents.backend  # noqa: F401
 
 import keras
 import numpy as np
@@ -16,32 +15,37 @@ import tensorflow as tf
 
 from agents.acting.actions import ActionLayout
 from agents.acting.behaviour import Exploration
+from agents.acting.distribution import ActionDistribution
+from agents.acting.env_distribution import in_env_units
 from agents.acting.heads import Head
 from agents.acting.policy import Policy
+from agents.algorithms import agent_class
 from agents.compiler.program import Program
 from agents.config.base import AgentConfig, canonical, folded
-from agents.deploy.description import Description
-from agents.deploy.destination import checked_destination
-from agents.deploy.exporter import export
+from agents.deploy.description import Description, read_description
 from agents.deploy.folder import PathLike, find_model
 from agents.deploy.loading import load_into
 from agents.deploy.snapshot import Snapshot
 from agents.deploy.writer import ModelWriter
 from agents.envs.normalizer import Normalizer
-from agents.envs.record import outer_wrappers, record_environment
+from agents.envs.source import EnvSource
 from agents.errors import UsageError, diverged
 from agents.experience.env_setup import inspect_environment
 from agents.experience.memory import check_fits_memory
 from agents.experience.rollouts import Rollouts
+from agents.experience.scores import training_score
 from agents.experience.transitions import Transitions
+from agents.keras_model import AgentAsModel
 from agents.models.host_actor import HostActor
 from agents.models.keras_settings import check_keras_settings
-from agents.models.networks import NetworkFactory, has_convolutions
+from agents.models.networks import NetworkFactory, forward, has_convolutions
 from agents.seeding import Stream, derive_seed, generator, seeded
 from agents.storage import State, replace_folder
 from agents.training import run_folder
 from agents.training.devices import select_device
-from agents.training.keras_callbacks import History, adapted
+from agents.training.keras_callbacks import History, adapted, learn_arguments
+from agents.training.live import LiveEnvironments
+from agents.training.loaded_config import ConfigInModels, loaded_config
 from agents.training.loop import Algorithm, train
 from agents.training.progress import Progress
 from agents.training.resuming import resumed_config, resumed_state, spaces_state
@@ -57,7 +61,7 @@ Settings = dict[str, Any]
 Figures = dict[str, Any]
 
 
-class Agent(keras.Model):
+class Agent(AgentAsModel):
     """An algorithm supplies `Config`, `create`, `exploration` and `update`.
 
     Checkpoints hold the attributes that it adds. `RunState` says which kinds.
@@ -125,6 +129,10 @@ class Agent(keras.Model):
         )
         self._writer: ModelWriter | None = None
         self._acting: Policy | None = None
+        for_evaluation = EnvSource.of(vars(config), evaluation=True)
+        self._live = LiveEnvironments(self.rollouts, self.source, for_evaluation)
+        self._closing = weakref.finalize(self, self._live.close)  # also when Python exits
+        self._recorded = ConfigInModels()
         self._unsaved = vars(self).keys() - self._saved
         self._run_state = RunState(self._state_attributes())
         if folder or config.log_dir:
@@ -166,6 +174,12 @@ class Agent(keras.Model):
     def saved_networks(self) -> dict[str, keras.Model]:
         """The networks of a model folder, by the stem of their file."""
         return {"actor": self.actor, "critic": self.critic}
+
+    def state_value(self, observation: Sequence[tf.Tensor]) -> tf.Tensor:
+        """`[B]`, in normalised reward. A critic of actions judges the actor's own."""
+        if len(getattr(self.critic, "inputs", ())) > len(observation):
+            observation = [*observation, forward(self.actor, observation)]
+        return tf.reduce_min(forward(self.critic, observation), axis=1)
 
     def noise_memory(self) -> float:
         """The `Exploration.memory` with which a saved policy samples."""
@@ -236,27 +250,112 @@ class Agent(keras.Model):
         agent._take_over(Path(run_dir).expanduser())
         return agent
 
+    @classmethod
+    def load(cls, path: PathLike, cfg: Mapping[str, Any] | None = None, **options: Any) -> Self:
+        """The agent of a saved model, at that model's step. Keys in `cfg` replace its own.
+
+        It has fresh optimisers, and learns in a new run folder. `resume` goes on with a run itself.
+        """
+        description = read_description(folder := find_model(path))
+        if description.algorithm != getattr(cls, "algorithm", None):
+            kind = agent_class(description.algorithm)
+            if cls is not Agent:
+                raise UsageError(f"{path} is a model of {kind.__name__}. Use {kind.__name__}.load.")
+            return kind.load(folder, cfg, **options)
+        agent = cls(loaded_config(folder, cfg or {}), **options)
+        agent.progress.step = agent.progress.previous_step = description.step
+        return agent
+
     def learn(
-        self, callbacks: Sequence[keras.callbacks.Callback] = (), total_steps: int | None = None
+        self,
+        callbacks: Sequence[keras.callbacks.Callback] | keras.callbacks.Callback | int | None = (),
+        total_steps: int | None = None,
+        **unknown: Any,
     ) -> keras.callbacks.History:
-        """Train until `total_steps`, counted from the run's start. An iteration is an epoch."""
+        """Train until `total_steps`, counted from the run's start. An iteration is an epoch.
+
+        The environments stay open for the next call, until `close`.
+        """
+        self._check_open()
+        callbacks, total_steps = learn_arguments(callbacks, total_steps, unknown)
         if total_steps is not None:
             total = self.Config.rules()["total_steps"].check("total_steps", total_steps)
+            if total < self.planned_steps and "total_steps" in self._given:
+                self.progress.notes["planned_steps"] = self.planned_steps
             self.config = dataclasses.replace(self.config, total_steps=total)
-        parts = (self.config, self.progress, self.rollouts)
+        history, self.stop_training = History(), False
+        own = [adapted(each, self.config, self.late_columns, self.optimizer) for each in callbacks]
+        if self.step >= self.config.total_steps:
+            log.warning(
+                f"There is nothing left to learn: the agent is at step {self.step:,} of "
+                f"{self.config.total_steps:,}. To go on, call learn(total_steps=agent.step + N)."
+            )
+            history.on_train_begin()
+            return history
+        parts = (self.config, self.progress)
         algorithm = Algorithm(
             self.exploration, self.update, self.merge_moments, self._check_weights
         )
-        history, self.stop_training = History(), False
-        own = [
-            adapted(each, self.config, self.late_columns, self.optimizer)
-            for each in callbacks or ()
-        ]
-        with session(*parts, self.run, own, self.quiet, self.command()) as (ours, stop):
+        with session(*parts, self._live, self.run, own, self.quiet, self.command()) as (ours, stop):
             for callback in (everyone := [*ours, history]):
                 callback.set_model(self)
-            train(*parts, algorithm, everyone, lambda: self.stop_training or stop.is_made())
+            train(
+                *parts,
+                self.rollouts,
+                algorithm,
+                everyone,
+                lambda: self.stop_training or stop.is_made(),
+            )
+            if self.stop_training:
+                self.run.note_stop(self.step)
         return history
+
+    def close(self) -> None:
+        """Close the environments and end the workers. The agent can still act and be saved."""
+        self._closing.detach()
+        self._live.release()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        self.close()
+
+    def call_envs(self, name: str, *arguments: Any, **keywords: Any) -> list[Any]:
+        """For each training environment, what its method gives, or the value of its attribute."""
+        self._check_open()
+        if not self.rollouts.is_open:
+            with self._live.in_use(self.step):
+                pass
+        return self.rollouts.collector.call(name, arguments, keywords)
+
+    def value(self, observation: Any) -> Any:
+        """The discounted return that the critic expects, for a raw observation or a batch."""
+        inputs, is_batch = self._inputs(observation)
+        with tf.device(self.device):
+            values = self.normalizer.reward_scale * np.asarray(self.state_value(inputs), float)
+        return values if is_batch else float(values[0])
+
+    def action_distribution(self, observation: Any) -> Any:
+        """What training samples from, in the environment's units and before clipping."""
+        inputs, is_batch = self._inputs(observation)
+        with tf.device(self.device):
+            scores, log_std = (
+                forward(self.actor, inputs),
+                tf.convert_to_tensor(self.log_std_stateless),
+            )
+            of = ActionDistribution(self.actions.heads, scores, log_std)
+            return in_env_units(self.actions, of, (len(inputs[0]),) * is_batch)
+
+    @property
+    def transitions(self) -> Transitions | None:
+        """The latest rollout, for callbacks: raw NumPy arrays `[T, N, ...]`."""
+        return self.rollouts.latest
+
+    @property
+    def planned_steps(self) -> int:
+        """The length of the whole run, also while `learn` does a piece of it."""
+        return max(self.config.total_steps, self.progress.notes.get("planned_steps", 0))
 
     @property
     def step(self) -> int:
@@ -275,9 +374,7 @@ class Agent(keras.Model):
 
     def act(self, observation: Any) -> Any:
         """The deterministic action for one raw observation. For a loop, `policy()` is quicker."""
-        earlier, self._acting = self._acting, self.policy()
-        if earlier:
-            self._acting.follow(earlier)
+        self._acting = self._present_policy()
         return self._acting(observation)
 
     def reset(self) -> None:
@@ -288,7 +385,9 @@ class Agent(keras.Model):
         """The present policy, as `load_policy` would give it. Ask again after training on."""
         network, log_std = self.host_actor.network(), self.log_std_stateless.numpy()
         layouts = (self.observations, self.actions)
-        return Policy(*layouts, self.normalizer.scaling, network, log_std, self.noise_memory())
+        policy = Policy(*layouts, self.normalizer.scaling, network, log_std, self.noise_memory())
+        policy.origin = self._live.evaluation_source
+        return policy
 
     def save_model(self, path: PathLike) -> Path:
         """Write the model folder `<path>/models/<step>`, and return it."""
@@ -301,7 +400,7 @@ class Agent(keras.Model):
         folder, before = find_model(path), self.get_weights()
         try:
             with tf.device(self.device):
-                loaded = load_into(self.snapshot(), folder)
+                loaded = load_into(self.snapshot(), folder, self.config.allow_new_action_bounds)
         except UsageError:
             self.set_weights(before)
             raise
@@ -338,8 +437,8 @@ class Agent(keras.Model):
             recipe=self.host_actor.recipe,
             noise_memory=self.noise_memory(),
             extras=self.extras(),
-            env_keys=record_environment(vars(self.config) | {"env_schedules": None}),
-            needs_wrappers=outer_wrappers(vars(self.config)),
+            training_score=training_score(self.rollouts.episodes.recent.returns),
+            **self._recorded(self.config),
         )
         log_std = self.log_std_stateless.numpy()
         return Snapshot(description, self.saved_networks(), self.normalizer, log_std)
@@ -356,42 +455,23 @@ class Agent(keras.Model):
         for name, value in self._run_state.restore(self._state_attributes(), state).items():
             setattr(self, name, value)
 
-    def call(self, observations: Any) -> Any:
-        """What policy.h5 gives for a batch of raw observations."""
-        return self._policy_model()(observations)
+    def _check_open(self) -> None:
+        if not self._closing.alive:
+            raise UsageError(
+                "This agent is closed, and so are its environments. To train on, use "
+                f"{type(self).__name__}.resume(run_dir) or {type(self).__name__}.load(folder)."
+            )
 
-    def save(self, filepath: PathLike, **options: Any) -> None:
-        """Write the policy alone, as in policy.h5. `save_model` writes what can train on."""
-        self._policy_model().save(filepath, **options)
+    def _present_policy(self) -> Policy:
+        """In the episode of `act`."""
+        policy = self.policy()
+        if self._acting:
+            policy.follow(self._acting)
+        return policy
 
-    def export(self, filepath: PathLike, format: str = "savedmodel") -> float:
-        """Write and check the policy as `python -m agents.export` does. Gives the largest error."""
-        out = checked_destination(format, filepath)
-        return export(self.snapshot(), format, out)
-
-    def get_weights(self) -> list[np.ndarray]:
-        """Keras' weights and then the moments, without which they are another policy."""
-        moments = self.normalizer.readings.state().values()
-        return [*super().get_weights(), *map(np.array, moments)]
-
-    def set_weights(self, weights: Sequence[np.ndarray]) -> None:
-        state = self.normalizer.state()
-        super().set_weights(weights[: -len(state["obs"])])
-        moments = dict(zip(state["obs"], weights[-len(state["obs"]) :], strict=True))
-        self.normalizer.restore({**state, "obs": moments})
-
-    def save_own_variables(self, store: Any) -> None:
-        """`save_weights` keeps the moments too."""
-        super().save_own_variables(store)
-        for name, value in self.normalizer.readings.state().items():
-            store[name] = np.asarray(value)
-
-    def load_own_variables(self, store: Any) -> None:
-        state = self.normalizer.state()
-        own = set(store.keys()) - set(state["obs"])
-        super().load_own_variables({name: store[name] for name in own})
-        moments = {name: np.asarray(store[name]) for name in state["obs"]}
-        self.normalizer.restore({**state, "obs": moments})
+    def _inputs(self, observation: Any) -> tuple[list[tf.Tensor], bool]:
+        parts, is_batch = self._present_policy().peek(observation)
+        return list(map(tf.constant, self.normalizer.scaling(parts))), is_batch
 
     def _state_attributes(self) -> dict[str, Any]:
         """Ours that change, all that `create` made, and public ones that came later."""
@@ -424,7 +504,7 @@ class Agent(keras.Model):
 
     def _model_writer(self) -> ModelWriter:
         if self._writer is None:
-            with tf.device(self.device):
+            with tf.init_scope(), tf.device(self.device):
                 self._writer = ModelWriter(self.snapshot(), self.config.has_own_layers)
         return self._writer
 
@@ -432,5 +512,6 @@ class Agent(keras.Model):
         policy = self._model_writer().policy
         if policy is None:
             raise UsageError("This actor has no plain Keras form. Use act() and save_model().")
-        policy.follow(self.normalizer.scaling)
+        with tf.init_scope():  # or a graph that calls the agent would keep setting these moments
+            policy.follow(self.normalizer.scaling)
         return policy.model

@@ -1,12 +1,9 @@
 """The algorithms by name. Each is imported when it is asked for, and TensorFlow with it."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import Any
 
 from agents.errors import UsageError
-
-if TYPE_CHECKING:
-    from agents.agent import Agent
 
 # module: class
 ALGORITHMS = {
@@ -19,7 +16,7 @@ ALGORITHMS = {
 }
 
 
-def agent_class(algorithm: str) -> "type[Agent]":
+def agent_class(algorithm: str) -> Any:
     """The class of an algorithm, by its module's name, such as 'ppo'."""
     if algorithm not in ALGORITHMS:
         raise UsageError(f"Unknown algorithm {algorithm!r}. Choose from: {', '.join(ALGORITHMS)}.")

@@ -1,37 +1,40 @@
-"""`python -m agents.evaluate`: the score of a saved policy."""
+"""`python -m agents.evaluate`: the score of a saved policy, a group of seeds or a controller."""
 
 import argparse
 import contextlib
 import json
+import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import gymnasium
+import numpy as np
 
 from agents.cli.flags import add_environment_flags, at_least, environment_keys
 from agents.config.keys import MOST
 from agents.config.sources import load_config
-from agents.deploy.description import read_algorithm, read_description
+from agents.deploy.description import read_algorithm
 from agents.deploy.folder import find_model
+from agents.envs.info import means
+from agents.envs.lookup import resolve
 from agents.envs.source import EnvSource
-from agents.envs.video import MAX_FPS, Filmed, pace, video_file
-from agents.errors import run_command
-from agents.experience.evaluation import DEFAULT_MAX_STEPS, play
-from agents.saved_policy import load_policy
-from agents.seeding import Stream, generator
+from agents.errors import UsageError, run_command
+from agents.experience.evaluation import DEFAULT_MAX_STEPS, Result
+from agents.experience.scores import margin, with_interval
+from agents.scoring import Player
 from agents.training.saved_environment import has_own_evaluation, saved_environment
+
+_SOURCE = "a model folder, a run for its last model, a group of seeds, or a module:callable"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
-        prog="python -m agents.evaluate", description="Score a saved policy.", allow_abbrev=False
+        prog="python -m agents.evaluate", description="Score a policy.", allow_abbrev=False
     )
     add = parser.add_argument
-    add(
-        "path", type=Path, metavar="PATH", help="a model folder, or a run folder for its last model"
-    )
+    add("path", metavar="SOURCE", help=_SOURCE)
+    add("--against", metavar="SOURCE", help="play this too, and give the paired difference")
     add_environment_flags(parser, on_env="default: the run's own, or its eval_environment")
     add("--as-trained", action="store_true", help="ignore eval_environment and eval_env_kwargs")
     add("--cfg", metavar="FILE.py[:name]", help="the training config, if the run needs its code")
@@ -52,51 +55,102 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _report(arguments: argparse.Namespace) -> None:
     with contextlib.redirect_stdout(sys.stderr):  # environments print too
-        result = _score(arguments)
-    cost = "" if result["mean_cost"] is None else f", cost {result['mean_cost']:.2f}"
-    text = (
-        f"Return {result['mean_return']:.2f} ± {result['std_return']:.2f}, "
-        f"length {result['mean_length']:.1f}{cost}, over {result['episodes']} episodes"
-    )
-    text += "".join(f"\n{name}: {value:.4g}" for name, value in result["info"].items())
-    print(json.dumps(result) if arguments.json else text)
+        own, *rival = _play(arguments)
+    report, lines = _figures(own), _lines(own)
+    for other in rival:
+        difference, half = _difference(own, other)
+        low, high = (None, None) if half is None else (difference - half, difference + half)
+        report["against"] = _figures(other)
+        report["difference"] = {"mean": difference, "low": low, "high": high}
+        lines += ["", f"Against {arguments.against}:", *_lines(other), ""]
+        lines.append(f"Difference on the same episodes: {with_interval(difference, half)}")
+    print(json.dumps(report) if arguments.json else "\n".join(lines))
 
 
-def _score(arguments: argparse.Namespace) -> dict[str, Any]:
-    folder = find_model(arguments.path)
-    cfg = load_config(arguments.cfg, read_algorithm(folder)) if arguments.cfg else {}
-    description = read_description(folder)
+def _play(arguments: argparse.Namespace) -> list[dict[str, Result]]:
+    """For each source, the result of each of its members. All play the same episodes."""
+    sources = [_members(text) for text in (arguments.path, arguments.against) if text]
+    folders = [x for members in sources for x in members.values() if isinstance(x, Path)]
+    if arguments.video and len(sources[0]) > 1:
+        raise UsageError(f"--video films one policy. Name one, such as {folders[0].parents[1]}")
+    algorithm = read_algorithm(folders[0]) if folders else "ppo"
+    cfg = load_config(arguments.cfg, algorithm) if arguments.cfg else {}
+    keys = _environment(arguments, cfg, folders[0] if folders else None)
+    players = [
+        {name: Player.of(x, {**cfg, **keys} if cfg else None) for name, x in members.items()}
+        for members in sources
+    ]
+    caps = [player.max_episode_steps for each in players for player in each.values()]
+    cap = arguments.max_steps or next(filter(None, caps), None)
+    how = (EnvSource.of(keys), arguments.episodes, arguments.seed, arguments.stochastic, cap)
+    results = [
+        {name: player.score(*how, video) for name, player in each.items()}
+        for each, video in zip(players, (arguments.video, None), strict=False)
+    ]
+    if arguments.video:
+        print(f"Wrote {arguments.video}")
+    return results
+
+
+def _members(text: str) -> dict[str, Any]:
+    """A source's model folders by name, or its controller."""
+    path = Path(text).expanduser()
+    if not path.exists() and re.fullmatch(r"[\w.]+:[\w.]+", text):
+        return {text: resolve(text)}
+    seeds = sorted(path.glob("seed-*/"), key=lambda run: (len(run.name), run.name))
+    return {run.name: find_model(run) for run in seeds or [path]}
+
+
+def _environment(arguments: argparse.Namespace, cfg: Any, folder: Path | None) -> dict[str, Any]:
     named, is_other = environment_keys(arguments), not (arguments.as_trained or arguments.env)
-    keys = saved_environment(folder, cfg, named, evaluation=is_other)
+    if folder is None and "environment" not in cfg | named:
+        raise UsageError("A controller needs an environment. Add --env, --cfg or --against RUN.")
     if is_other and has_own_evaluation(folder, cfg):
-        print("This is the run's environment of evaluation. --as-trained plays that of training.")
-    policy = load_policy(folder, {**cfg, **keys} if cfg else None)
-    rng = generator(arguments.seed, Stream.EXPLORATION) if arguments.stochastic else None
-    with _environment(EnvSource.of(keys), arguments.video) as env:
-        description.check_spaces(env.observation_space, env.action_space, folder)
-        cap = arguments.max_steps or description.max_episode_steps
-        totals = play(policy, env, arguments.episodes, arguments.seed, cap, rng)
-    mean_return, mean_length, mean_cost = totals.means()
-    return {
-        "episodes": arguments.episodes,
-        "mean_return": mean_return,
-        "std_return": float(totals.returns.std()),
-        "mean_length": mean_length,
-        "mean_cost": mean_cost,
-        "info": totals.mean_info(),
+        print("This is the environment of evaluation. --as-trained plays that of training.")
+    return saved_environment(folder, cfg, named, evaluation=is_other)
+
+
+def _figures(results: dict[str, Result]) -> dict[str, Any]:
+    returns, lengths, costs = (
+        np.array([getattr(each, name) for each in results.values()])
+        for name in ("returns", "lengths", "costs")
+    )
+    figures = {
+        "episodes": returns.shape[1],
+        "mean_return": float(returns.mean()),
+        "std_return": float(returns.std()),
+        "mean_length": float(lengths.mean()),
+        "mean_cost": None if np.isnan(costs).any() else float(costs.mean()),
+        "info": means(info for each in results.values() for info in each.infos),
     }
+    by_seed = {name: each.mean_return for name, each in results.items()}
+    return figures | ({"seeds": by_seed} if len(results) > 1 else {})
 
 
-@contextlib.contextmanager
-def _environment(source: EnvSource, video: Path | None) -> Iterator[gymnasium.Env[Any, Any]]:
-    with source.make_for_video() if video else source.make() as env:
-        if video is None:
-            yield env
-            return
-        stride, fps = pace(env, MAX_FPS)
-        with video_file(video.expanduser(), fps) as take:
-            yield Filmed(env, take, stride)
-    print(f"Wrote {video}", file=sys.stderr)
+def _lines(results: dict[str, Result]) -> list[str]:
+    of = _figures(results)
+    size = max(abs(of["mean_return"]), of["std_return"])
+    style = ".2f" if size >= 1 or not size else ".3g"
+    cost = "" if of["mean_cost"] is None else f", cost {of['mean_cost']:.2f}"
+    lines = [
+        f"Return {of['mean_return']:{style}} ± {of['std_return']:{style}}, "
+        f"length {of['mean_length']:.1f}{cost}, over {of['episodes']} episodes"
+    ]
+    if "seeds" in of:
+        lines += [f"  {name}: {score:{style}}" for name, score in of["seeds"].items()]
+        lines.append(f"Over the seeds: {with_interval(*_difference(results))}")
+    return lines + [f"{name}: {value:.4g}" for name, value in of["info"].items()]
+
+
+def _difference(*sides: dict[str, Result]) -> tuple[float, float | None]:
+    """The first side's mean return less the second's, and half of its 95% interval.
+
+    Episodes are paired. A group's interval also counts how its seeds differ.
+    """
+    tables = [np.array([each.returns for each in side.values()]) for side in sides]
+    by_episode = tables[0].mean(axis=0) - sum(table.mean(axis=0) for table in tables[1:])
+    by_seed = [table.mean(axis=1) for table in tables if len(table) > 1]
+    return float(by_episode.mean()), margin(by_episode, *by_seed)
 
 
 if __name__ == "__main__":

@@ -100,13 +100,14 @@ class OffPolicyAgent(Agent):
         config, replay, rng = self.config, self.replay, self.update_rng()
         replay.add(transitions._replace(action=self.actions.clip(transitions.action)))
         figures: Figures = {"replay_size": len(replay)}
-        if self.is_warming_up:
+        # A loaded agent is past its warm-up, but its replay is empty.
+        if replay.added - transitions.reward.size < config.warmup_steps:
             return figures
 
         updates = config.block * config.gradient_updates_per_step
         most = _BYTES_A_CALL * replay.capacity / replay.nbytes / config.batchsize
         at_once = max(n for n in range(1, min(updates, max(int(most), 1)) + 1) if updates % n == 0)
-        correction = 0.4 + 0.6 * min(self.step / config.total_steps, 1)
+        correction = 0.4 + 0.6 * min(self.step / self.planned_steps, 1)
         calls = []
         for _ in range(updates // at_once):
             rows, sample = replay.sample(rng, (at_once, config.batchsize), correction)

@@ -21,7 +21,9 @@ def load_policy(path: PathLike, cfg: Mapping[str, Any] | None = None) -> Policy:
     training config, and is needed only for an actor that plain h5 cannot hold.
     """
     folder = find_model(path)
-    return read_policy(folder) or rebuilt_agent(folder, cfg).policy()
+    policy = read_policy(folder) or rebuilt_agent(folder, cfg).policy()
+    policy.origin = policy.origin or folder
+    return policy
 
 
 def rebuilt_agent(folder: Path, cfg: Mapping[str, Any] | None) -> "Agent":

@@ -6,6 +6,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 from gymnasium import spaces
+from gymnasium.vector import SyncVectorEnv
 
 import agents
 from agents.acting.heads import Gaussian
@@ -23,7 +24,9 @@ Try [PPO](ppo.md) first. [TRPO](trpo.md) has no actor learning rate to tune. [DD
 {grid}
 
 A "no" is refused before training, with the reason. Every agent resumes to the bit, runs with
-`--seeds`, `--ray` and sweeps, and exports to all formats. No agent has memory or action masks.
+`--seeds`, `--ray` and sweeps, and exports to all formats. A
+[vector environment](real_tasks.md#vector-environments) takes no workers, and does not resume
+exactly. No agent has memory or action masks.
 
 `python docs/agents_page.py` makes this page, by building each agent for each row.
 """
@@ -62,6 +65,8 @@ _CASES = {
     ),
     "An environment without a cost": _on(cost=False),
     "A compiled environment": {"environment": "agents/PointCircle-v0"},
+    "A vector environment": {"environment": lambda: SyncVectorEnv([_on()["environment"]] * 2)},
+    "`frame_stack`": _on() | {"frame_stack": 2},
     "`workers`": _on() | {"workers": 2},
     "`cost_limit`": _on() | {"cost_limit": 1},
     "`safe_start`": _on() | {"safe_start": None},

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from agents.envs.five_values import IDLE
 from agents.startup import import_tensorflow
 
 # Processes that tests start find `tests.probes` from any working directory.
@@ -32,3 +33,10 @@ def in_tmp(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     return tmp_path
+
+
+@pytest.fixture(autouse=True)
+def no_workers_are_left():
+    yield
+    for environments in list(IDLE):
+        environments.release()

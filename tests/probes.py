@@ -75,6 +75,17 @@ class Unseeded(Drift):
         return observation, reward, False, False, info
 
 
+class History(Drift):
+    """Walks through a history that no seed brings back."""
+
+    day = 0
+
+    def step(self, action):
+        self.day += 1
+        observation, _, *rest = super().step(action)
+        return observation, self.day % 7, *rest
+
+
 class Unhurried(Drift):
     """Slow enough to be stopped in mid-run. A file named `hurry` lets it run on."""
 

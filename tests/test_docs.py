@@ -6,11 +6,14 @@ from pathlib import Path
 
 import gymnasium
 import keras
+import nbformat
 import pytest
+from nbclient import NotebookClient
 
 from agents import check
 from agents.experience.evaluation import play
 from agents.results import read_runs
+from tests.training.events import events
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
@@ -37,11 +40,28 @@ def test_the_readmes_example_learns(in_tmp):
 
 def test_the_examples_of_training_do_what_they_say(in_tmp):
     names = run_examples("docs/training.md")
-    history = names["history"].history
+    history = names["agent"].learn().history
     assert history["optimizer/actor_lr"][::19] == pytest.approx([1e-3, 1e-3 * 544 / 20_000])
     assert history["episode_return"][-1] > 2 * history["episode_return"][0]
-    assert names["folder"] == Path("somewhere/models/20480")
     assert isinstance(names["agent"].actor.layers[1], keras.layers.LayerNormalization)
+
+
+def test_the_examples_of_python_do_what_they_say(in_tmp):
+    names = run_examples("docs/python.md")
+    assert (names["agent"].step, names["loaded"].step) == (4096, 6144)
+    assert len(events(names["loaded"].run_dir).Tensors("share_to_the_right")) == 2
+
+
+def test_the_example_of_a_real_task_evaluates(in_tmp):
+    history = run_examples("docs/real_tasks.md")["history"]
+    assert history["eval_length"] == [None, 100] * 2 and history["episode_length"] == [100] * 4
+
+
+def test_our_side_of_the_idioms_of_stable_baselines3(in_tmp):
+    names = run_examples("docs/from_sb3.md")
+    assert names["gravities"] == [10] * 4 and names["loaded"].step == 2048
+    assert names["actions"][0] == names["action"] == names["agent"].act([1, 0, 0])
+    assert {path.name for path in Path("tb").glob("*/*/*/models/*")} == {"2048", "best", "last"}
 
 
 def test_the_example_of_a_resume_goes_on_in_the_same_folder(in_tmp):
@@ -60,6 +80,15 @@ def test_the_examples_of_environments_check_and_learn(in_tmp, capsys):
     )
     assert check.main(["--env", "thermostat:Thermostat"]) == 0
     assert "a resume is exact" in capsys.readouterr().out
+
+
+def test_the_notebook_reaches_its_verdict_in_a_real_kernel(in_tmp):
+    notebook = nbformat.read(ROOT / "docs/inventory.ipynb", as_version=4)
+    NotebookClient(notebook, timeout=600).execute()
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    assert "PPO is better: +" in "".join(output.get("text", "") for output in outputs)
+    assert sum("image/png" in output.get("data", ()) for output in outputs) == 2
+    assert Path("shop.onnx").is_file()
 
 
 def test_the_example_of_a_new_algorithm_learns(in_tmp, monkeypatch):

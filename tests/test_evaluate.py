@@ -52,9 +52,9 @@ def test_the_score_is_that_of_the_agents_own_episodes(drifter, score):
 
 def test_known_episodes_give_known_figures(counter, score, capsys):
     expected = {"episodes": 10, "mean_return": 21, "std_return": 0, "mean_length": 6}
-    assert score(counter, *CLOCK) == expected | {"mean_cost": None, "info": {}}
+    assert score(counter, *CLOCK) == expected | {"mean_cost": None, "info": {"time": 6}}
     assert main([str(counter), *CLOCK, "--max-steps", "3"]) == 0
-    assert capsys.readouterr().out == "Return 6.00 ± 0.00, length 3.0, over 10 episodes\n"
+    assert capsys.readouterr().out == "Return 6.00 ± 0.00, length 3.0, over 10 episodes\ntime: 3\n"
 
 
 def test_stochastic_play_differs_and_repeats(drifter, score):

@@ -1,4 +1,6 @@
 import json
+import os
+import re
 import shutil
 import subprocess
 import sys
@@ -6,6 +8,8 @@ import zipfile
 from pathlib import Path
 
 import pytest
+
+from tests.results.stand_ins import write_run
 
 ROOT = Path(__file__).parents[1]
 PACKAGES = ("agents", "configs", "utils")
@@ -48,3 +52,21 @@ def test_the_main_job_is_calm_beside_the_users_own_utils_and_configs(site, in_tm
     assert curves == f"Curves: tensorboard --logdir {run}"
     command = [sys.executable, "-m", "agents.evaluate", run, "--episodes", "200", "--json"]
     assert json.loads(subprocess.check_output(command))["mean_return"] >= 94
+
+
+@pytest.mark.parametrize("tool", ["compare", "sweep"])
+def test_the_tools_run_with_the_users_own_utils_on_the_path(site, in_tmp, monkeypatch, tool):
+    (in_tmp / "utils.py").write_text("SIZE = 3")
+    (in_tmp / "space.py").write_text(
+        "from utils import SIZE\ndef space(trial): return {'oops': SIZE}"
+    )
+    write_run(in_tmp / "run", [1, 2])
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(in_tmp), str(site)]))
+    (entry,) = re.findall(rf"agents-{tool} = (.*):(.*)", (ROOT / "setup.cfg").read_text())
+    arguments, said = {
+        "compare": ("run --plot curves.png", "final episode_return"),
+        "sweep": ("ppo --env CartPole-v1 --space space.py --run-dir s", "config key 'oops'"),
+    }[tool]
+    command = [sys.executable, "-c", "import {0}; {0}.{1}()".format(*entry), *arguments.split()]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert said in result.stdout + result.stderr

@@ -136,7 +136,9 @@ class TestTwoNodes:
         assert sweep([*arguments, "--ray", cluster.address]) == 0
         assert "was killed, and goes on from step 16" in caplog.text
         run = home / "sweep" / "trial-0" / "seed-0"
-        assert rows_without_times(run) == rows_without_times(home / "alone")
+        where = dict.fromkeys(f"info/{x}" for x in ("pid", "parent", "at_home"))
+        there, here = ([x | where for x in rows_without_times(of)] for of in (run, home / "alone"))
+        assert there == here
         assert_same(read_latest(run)["actor"], read_latest(home / "alone")["actor"])
         assert (run / "models" / "last" / "policy.h5").exists()
         assert read_config(run)["source"]["name"] == str(home / "mine.py")

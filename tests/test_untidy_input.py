@@ -121,7 +121,10 @@ def test_a_simulator_that_allows_one_copy_is_told_what_to_set(eager, tmp_path, e
     with pytest.raises(UsageError, match="one copy at a time, set num_envs=1, eval_interval=None"):
         small(run_dir=tmp_path / "run", environment=environment, **keys).learn()
     assert not (tmp_path / "run").exists()
-    assert small(environment=environment).learn().history["step"] == [16, 32]
+    first = small(environment=environment)
+    assert first.learn().history["step"] == [16, 32]
+    small(environment=environment).learn()  # an agent that is not learning makes way
+    assert first.learn(48).history["step"] == [48]
 
 
 @pytest.mark.parametrize(

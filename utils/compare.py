@@ -43,7 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _compare(arguments: argparse.Namespace) -> None:
     if arguments.plot:
         try:
-            from utils import plot
+            from . import plot
         except ModuleNotFoundError:
             raise missing_extra("plot", "--plot") from None
         plot.check_format(arguments.plot)

@@ -26,9 +26,10 @@ from agents.results.report import figure, table
 from agents.storage import replacing
 from agents.training import run_folder
 from agents.training.trust import check_trusted, trust_keys, unnamed
-from utils.space import Space
-from utils.study import KEYS, Study, excess, open_study
-from utils.trial import Judging, Trial, Verdict
+
+from .space import Space
+from .study import KEYS, Study, excess, open_study
+from .trial import Judging, Trial, Verdict
 
 log = logging.getLogger("agents")
 

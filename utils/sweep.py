@@ -57,13 +57,13 @@ def _sweep(arguments: argparse.Namespace) -> int:
     if used := sorted({*seeds} & {*fresh}):
         raise UsageError(f"Seed {used[0]} is in --seeds, so it is not fresh. Change --fresh-seeds.")
     try:
-        from utils.search import Plan, search
-        from utils.space import Space
+        from .search import Plan, search
+        from .space import Space
     except ModuleNotFoundError:
         raise missing_extra("sweep", "agents-sweep") from None
     # From here on, imports find what they find under `python -m`: the user's own utils too.
     sys.path.insert(0, str(Path.cwd()))
-    sys.modules.pop("utils", None)
+    sys.modules.pop(__package__ or "", None)
 
     source = arguments.cfg and absolute_source(arguments.cfg)
     job = Job(arguments.agent, source, overrides, arguments.run_dir.expanduser())

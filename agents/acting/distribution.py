@@ -16,22 +16,22 @@ class ActionDistribution:
     """
 
     def __init__(self, heads: Sequence[Head], scores: tf.Tensor, log_std: tf.Tensor) -> None:
-        self._heads, self._parts, end = heads, [], 0
+        self._heads, self.parts, end = heads, [], 0
         for head in heads:
             first, end = end, end + head.size * head.has_log_std
             own_log_std = log_std if log_std.shape[0] == 1 else log_std[first:end]
-            self._parts.append(head.distribution(scores[:, head.scores], own_log_std))
+            self.parts.append(head.distribution(scores[:, head.scores], own_log_std))
 
     def log_prob(self, action: tf.Tensor) -> tf.Tensor:
-        pairs = zip(self._heads, self._parts, strict=True)
+        pairs = zip(self._heads, self.parts, strict=True)
         return _total([part.log_prob(action[:, head.actions]) for head, part in pairs])
 
     def entropy(self) -> tf.Tensor:
-        return _total([part.entropy() for part in self._parts])
+        return _total([part.entropy() for part in self.parts])
 
     def kl(self, other: "ActionDistribution") -> tf.Tensor:
         """KL(self ‖ other)."""
-        pairs = zip(self._parts, other._parts, strict=True)
+        pairs = zip(self.parts, other.parts, strict=True)
         return _total([tfp.distributions.kl_divergence(mine, theirs) for mine, theirs in pairs])
 
 

@@ -1,5 +1,7 @@
 """A trained policy on its own: raw observations in, the environment's actions out."""
 
+import copy
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,7 @@ from agents.acting.actions import ActionLayout
 from agents.acting.behaviour import Behaviour, Exploration, Network, blank_memory
 from agents.envs.frames import Frames
 from agents.envs.normalizer import Scaling
-from agents.envs.observations import ObservationLayout
+from agents.envs.observations import ObservationLayout, Parts
 from agents.envs.spaces import nest, value_at
 from agents.errors import UsageError
 
@@ -16,6 +18,7 @@ from agents.errors import UsageError
 class Policy:
     """`policy(observation) -> action`, for one episode at a time, or `predict` for many."""
 
+    origin: Any = None  # its model folder, or the `EnvSource` of its agent's evaluation
     _batch: tuple[Frames, np.ndarray] | None  # the frames and the memory of `predict`
 
     def __init__(
@@ -73,6 +76,31 @@ class Policy:
     def follow(self, earlier: "Policy") -> None:
         """Go on with the episodes of another policy of the same agent."""
         self._frames, self._memory, self._batch = earlier._frames, earlier._memory, earlier._batch
+
+    def peek(self, observations: Any) -> tuple[Parts, bool]:
+        """The raw parts `[B, ...]` that it would act on next, and whether it was given a batch.
+
+        Each row of a batch counts as an episode's start.
+        """
+        layout = self._observations.frame
+        is_batch = self._is_batch(observations)
+        observations, *batch = self._as_batch(observations) if is_batch else (observations,)
+        for leaf in layout.leaves:
+            leaf.check_bounds(leaf.read(observations, tuple(batch)))
+        if is_batch:
+            return Frames(self._observations, *batch).first(observations), True
+        return tuple(part[None] for part in copy.copy(self._frames).encode(observations)), False
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "origin": None}  # it may hold a lambda
+
+    def _is_batch(self, observations: Any) -> bool:
+        leaf = self._observations.frame.leaves[0]
+        with suppress(UsageError):
+            batch, count = self._as_batch(observations)
+            shape = np.shape(value_at(batch, leaf.path))
+            return shape == (count, *leaf.space.shape)
+        return False
 
     def _act(self, observation: Any, noise: np.ndarray | None) -> Any:
         parts = tuple([part[None] for part in self._frames.encode(observation)])

@@ -58,6 +58,7 @@ _FOREIGN_NAMES = {
     "normalize_advantage": ["normalize_advantages"],
     "policy": ["actor_model", "critic_model"],
     "policy_kwargs": ["hidden_sizes", "activation", "actor_model", "critic_model"],
+    "features_extractor_class": ["encoder_model", "dict_encoder_model"],
     "net_arch": ["hidden_sizes"],
     "tensorboard_log": ["log_dir"],
     "target_kl": ["max_kl"],
@@ -107,6 +108,11 @@ class AgentConfig:
         None,
         function("f(input_shape) -> keras.Model"),
         "Goes before the actor and the critic; a CNN for images by default. PPO shares one.",
+    )
+    dict_encoder_model: Callable[..., Any] | None = key(
+        None,
+        function("f({key: shape}) -> keras.Model"),
+        "An encoder with one input for each key of a Dict observation.",
     )
     hidden_sizes: tuple[int, ...] = key((64, 64), widths, "The default networks' layers.")
     activation: str = key(
@@ -174,6 +180,12 @@ class AgentConfig:
     model_save_interval: int | None = key(
         10_000, whole(1), "Steps between numbered model folders.", optional=True
     )
+    keep_models: int | None = key(
+        None, whole(), "How many numbered model folders to keep; `best` and `last` always stay."
+    )
+    allow_new_action_bounds: bool = key(
+        False, flag, "Load a model whose actions had other bounds, and stretch them to these."
+    )
     model_load_path_prefix: str | None = key(
         None, path, "A saved model folder to start from.", fixed=True
     )
@@ -214,6 +226,8 @@ class AgentConfig:
         return {field.name: field.metadata["rule"] for field in dataclasses.fields(cls)}
 
     def __post_init__(self) -> None:
+        if self.encoder_model and self.dict_encoder_model:
+            raise UsageError("encoder_model and dict_encoder_model do the same job. Keep one.")
         if self.workers > self.num_envs:
             raise UsageError(
                 f"workers is {self.workers} but num_envs is {self.num_envs}, and each worker needs "
@@ -227,7 +241,8 @@ class AgentConfig:
 
     @property
     def has_own_layers(self) -> bool:
-        return bool(self.actor_model or self.critic_model or self.encoder_model)
+        encoder = self.encoder_model or self.dict_encoder_model
+        return bool(self.actor_model or self.critic_model or encoder)
 
     @property
     def joins_frames(self) -> bool:

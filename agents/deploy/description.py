@@ -29,6 +29,8 @@ class Description:
     extras: dict[str, float]  # what else the algorithm has learned, such as a multiplier
     env_keys: dict[str, Any] = field(default_factory=dict)  # as `record_environment` gives them
     needs_wrappers: list[str] = field(default_factory=list)  # those that are not in the policy
+    training_score: list[float] = field(default_factory=list)  # its mean and standard error
+    config: dict[str, Any] = field(default_factory=dict)  # as in config.json
 
     def to_json(self) -> dict[str, Any]:
         fields = {name: x for name, x in vars(self).items() if name not in _LAYOUTS}
@@ -43,16 +45,20 @@ class Description:
             "heads": [head.__name__ for head in self.actions.own_heads],
         }
 
-    def check_spaces(self, observation_space: Any, action_space: Any, folder: Path) -> None:
+    def check_spaces(
+        self, observation_space: Any, action_space: Any, folder: Any, any_bounds: bool = False
+    ) -> None:
         for role, saved, given in (
-            ("observation", self.observations.space, observation_space),
-            ("action", self.actions.space, action_space),
+            ("observation", describe(self.observations.space), observation_space),
+            ("action", describe(self.actions.space), action_space),
         ):
-            if fault := mismatch(role, describe(saved), given):
-                raise UsageError(
-                    f"{folder} was saved for {fault}. "
-                    f"Use the model with its own environment, {self.environment}."
-                )
+            if fault := mismatch(role, saved, given, any_bounds):
+                fix = f"Use the model with its own environment, {self.environment}"
+                if self.needs_wrappers:
+                    fix += f", under {', '.join(self.needs_wrappers)}"
+                if not mismatch(role, saved, given, any_bounds=True):
+                    fix += ". To fine-tune on these bounds, set allow_new_action_bounds=True"
+                raise UsageError(f"{folder} was saved for {fault}. {fix}.")
 
 
 _LAYOUTS = ("observations", "actions")
@@ -60,6 +66,8 @@ _IF_ABSENT: dict[str, Any] = {
     "env_keys": {},
     "needs_wrappers": [],
     "frame_stack": 1,
+    "training_score": [],
+    "config": {},
     "heads": [],
     "join_frames": False,
     "noise_memory": 0.0,
@@ -88,8 +96,10 @@ def read_description(folder: Path) -> Description:
             recipe=document["recipe"],
             noise_memory=float(document["noise_memory"]),
             extras={name: float(value) for name, value in document["extras"].items()},
-            env_keys={"environment": str(document["environment"]), **document["env_keys"]},
+            env_keys={**document["env_keys"], "environment": str(document["environment"])},
             needs_wrappers=list(map(str, document["needs_wrappers"])),
+            training_score=list(map(float, document["training_score"])),
+            config=dict(document["config"]),
         )
     except UsageError:
         raise

@@ -20,6 +20,16 @@ def description_path(out: Path) -> Path:
     return out.with_name(f"{out.name}.json")
 
 
+def format_of(path: PathLike, format: str | None) -> str:
+    """The format that is named, also by Keras' name for it, or else that of the file's suffix."""
+    suffix = Path(path).suffix.lower()
+    if format is None and suffix in (".h5", ".keras"):
+        raise UsageError(f"export writes .onnx, .tflite or a SavedModel. For {suffix}, use save.")
+    if format is None:
+        return {".onnx": "onnx", ".tflite": "litert"}.get(suffix, "savedmodel")
+    return "savedmodel" if format == "tf_saved_model" else format
+
+
 def checked_destination(format: str, path: PathLike) -> Path:
     """An export may replace an earlier one or something empty, and nothing else."""
     if format not in NEEDS:

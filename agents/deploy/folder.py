@@ -8,6 +8,7 @@ import numpy as np
 
 from agents.acting.behaviour import Network
 from agents.acting.policy import Policy
+from agents.deploy.bundle import unpacked
 from agents.deploy.description import COPY_AGAIN, DESCRIPTION_FILE, Description, read_description
 from agents.envs.normalize_wrapper import load_moments
 from agents.envs.normalizer import Normalizer
@@ -20,12 +21,14 @@ from agents.storage import displaced
 PathLike = str | os.PathLike[str]
 
 # A model of format 1 can have a recipe that ignores these settings.
-_MISREAD = re.compile(r'"dilation_rate": (?!\[1, 1\])|"data_format": "channels_first"')
+_MISREAD = re.compile(r'"dilation_rate": (?!\[1(, 1)?\])|"data_format": "channels_first"')
 
 
 def find_model(path: PathLike) -> Path:
-    """The model folder that a path stands for: itself, or a run's `models/last`."""
+    """The model folder that a path stands for: itself, a run's last, or that in a saved file."""
     path = Path(path).expanduser()
+    if path.is_file() and path.suffix in (".keras", ".h5", ".hdf5") and (inner := unpacked(path)):
+        return inner
     for folder in (path, path / "models" / "last"):
         for candidate in (folder, displaced(folder.absolute())):
             if any((candidate / name).is_file() for name in (DESCRIPTION_FILE, "actor.h5")):

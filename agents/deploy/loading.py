@@ -32,12 +32,12 @@ def load_actor(folder: Path) -> Snapshot | None:
         return Snapshot(description, {"actor": actor.load()}, normalizer, read_log_std(folder))
 
 
-def load_into(own: Snapshot, folder: Path) -> Snapshot:
+def load_into(own: Snapshot, folder: Path, any_bounds: bool = False) -> Snapshot:
     """The folder's snapshot, with its weights put into the networks of `own`."""
     description, normalizer = replace(own.description, extras={}), copy.deepcopy(own.normalizer)
     if any((folder / name).exists() for name in (DESCRIPTION_FILE, "env.npz")):
         description = read_description(folder)
-        _check_description(description, own.description, folder)
+        _check_description(description, own.description, folder, any_bounds)
         load_moments(normalizer, folder / "env.npz")
     else:  # folders from Keras 2 have only the two networks and the log-std
         normalizer.restore({**normalizer.state(), "norm_obs": False})
@@ -60,8 +60,10 @@ def load_into(own: Snapshot, folder: Path) -> Snapshot:
     return Snapshot(description, networks, normalizer, np.broadcast_to(log_std, own.log_std.shape))
 
 
-def _check_description(saved: Description, own: Description, folder: Path) -> None:
-    saved.check_spaces(own.observations.space, own.actions.space, folder)
+def _check_description(
+    saved: Description, own: Description, folder: Path, any_bounds: bool
+) -> None:
+    saved.check_spaces(own.observations.space, own.actions.space, folder, any_bounds)
     before, now = saved.to_json(), own.to_json()
     for name in ("scale_actions", "heads", "join_frames", "frame_stack"):
         if before[name] != now[name]:

@@ -1,18 +1,27 @@
 """Our own outermost wrapper, and the list of the environments that are open."""
 
 from typing import Any
-from weakref import WeakValueDictionary
+from weakref import WeakSet, WeakValueDictionary
 
 import gymnasium
 
 from agents.errors import UsageError
 
 ONE_COPY = (
-    "If it allows one copy at a time, set num_envs=1, eval_interval=None and video_interval=None, "
-    "and close() an agent that has trained on it."
+    "If it allows one copy at a time, set num_envs=1, eval_interval=None and video_interval=None."
 )
 # This process's environments that are not closed yet, by the `id` of the innermost.
 _OPEN: "WeakValueDictionary[int, Made]" = WeakValueDictionary()
+# What agents hold open between calls of `learn`. Each has `names` and `release()`.
+IDLE: WeakSet[Any] = WeakSet()
+
+
+def release_idle(name: str) -> bool:
+    """Have agents that are not learning close their copies. Says whether any had one."""
+    holders = [holder for holder in IDLE if name in holder.names]
+    for holder in holders:
+        holder.release()
+    return bool(holders)
 
 
 def is_open(name: str) -> bool:
@@ -45,7 +54,11 @@ class FiveValues(gymnasium.Wrapper[Any, Any, Any, Any]):
 class Made(FiveValues):
     """An environment that we made, and so close."""
 
+    _name: str
+
     def __init__(self, env: gymnasium.Env[Any, Any], name: str) -> None:
+        if id(env.unwrapped) in _OPEN:
+            release_idle(_OPEN[id(env.unwrapped)]._name)
         if id(env.unwrapped) in _OPEN:
             raise UsageError(
                 f"{name} gives the same object on every call. It must make a new environment each "

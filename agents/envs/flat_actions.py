@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from gymnasium import Space, spaces
 
-from agents.envs.spaces import choices, leaves, nest, value_at
+from agents.envs.spaces import brief, choices, leaves, nest, value_at
 from agents.errors import UsageError
 
 # Environments often write "no bound" as the largest float.
@@ -106,6 +106,27 @@ class FlatActions:
         values = [np.ravel(value_at(action, path)) for path, _ in leaves(self.space, "action")]
         scale = np.where(self.scale > 0, self.scale, 1)
         return ((np.concatenate(values) - self.shift) / scale).astype(np.float32)
+
+    def member(self, action: Any) -> Any:
+        """Someone else's action in the space's own types, if it lies in the space."""
+        members = []
+        try:
+            for path, leaf in leaves(self.space, "action"):
+                value = np.asarray(value_at(action, path))
+                value = value.reshape(leaf.shape) if value.size == 1 else value
+                with np.errstate(invalid="ignore", over="ignore"):
+                    own = value.astype(leaf.dtype)
+                is_kept = value.dtype.kind in "fiub" and (
+                    leaf.dtype.kind == "f" or (own == value).all()
+                )
+                if not (is_kept and leaf.contains(own) and np.isfinite(own).all()):
+                    raise ValueError
+                members.append(own[()] if isinstance(leaf, spaces.Discrete) else own)
+        except (LookupError, TypeError, ValueError):
+            raise UsageError(
+                f"The controller's action {brief(action)} is not in the action space {self.space}."
+            ) from None
+        return nest(self.space, iter(members))
 
     def _add_spans(self, leaf: Any) -> None:
         sizes: list[tuple[Kind, int, int]]

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from agents.envs.spaces import Path, choices, label, leaves, stacked
+from agents.envs.spaces import Path, brief, choices, label, leaves, stacked
 from agents.errors import UsageError
 
 Parts = tuple[np.ndarray, ...]
@@ -75,11 +75,11 @@ class Leaf:
             raise self._wrong("is missing or is not an array") from None
         if value.shape != (shape := batch + self.space.shape):
             if value.size != math.prod(batch) or math.prod(self.space.shape) != 1:
-                raise self._wrong(f"has shape {value.shape} instead of {shape}")
+                raise self._wrong(f"has shape {value.shape} instead of {shape}: {brief(value)}")
             value = value.reshape(shape)
         if value.dtype.kind == "f":
             if np.count_nonzero(np.isfinite(value)) < value.size:  # a third of the time of all()
-                raise self._wrong("holds a NaN or an infinite value")
+                raise self._wrong(f"holds a NaN or an infinite value: {brief(value)}")
         elif value.dtype.kind not in "iub":
             raise self._wrong(f"is not numeric: {observation!r}")
         if value.dtype == self.space.dtype or not self.is_compact:
@@ -89,6 +89,14 @@ class Leaf:
         if is_wiped or (np.abs(whole - value) >= 1).any():
             raise self._wrong(f"has values that {self.space.dtype} cannot hold")
         return whole
+
+    def check_bounds(self, value: np.ndarray) -> None:
+        """Training lets a value pass its Box's bounds, since many environments' own do."""
+        if not self.is_choice:
+            low, high = getattr(self.space, "low", 0), getattr(self.space, "high", 1)
+            slack = 1e-6 * np.maximum(np.abs(value, dtype=float), 1)
+            if ((value + slack < low) | (value - slack > high)).any():
+                raise self._wrong(f"is {brief(value)}, which is out of range")
 
     def image_in_graph(self, batch: Any) -> Any:
         import tensorflow as tf

@@ -13,7 +13,7 @@ from gymnasium.wrappers import HumanRendering, TimeLimit
 from agents.config.environment import Wrapping, is_object, wrapping
 from agents.config.record import name_of
 from agents.envs.compiled import CompiledEnv
-from agents.envs.five_values import ONE_COPY, FiveValues, Lent, Made, is_open
+from agents.envs.five_values import ONE_COPY, FiveValues, Lent, Made, is_open, release_idle
 from agents.envs.info import Tallied
 from agents.envs.lookup import misspelt, resolve, spec_of, takes
 from agents.envs.lookup import search_working_directory as search_working_directory
@@ -73,6 +73,8 @@ class EnvSource:
                     raise missing_extra(extra, self.name) from None
             raise UsageError(f"{self.name} cannot be made: {error}") from None
         except Exception as error:
+            if release_idle(self.name):  # it may allow one copy at a time
+                return self.make(render_mode)
             if is_open(self.name) and not self.kwargs:
                 raise UsageError(
                     f"A second copy of {self.name} cannot be made ({summary(error)}). {ONE_COPY}"

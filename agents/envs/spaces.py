@@ -53,6 +53,15 @@ def stacked(leaf: Any, count: int) -> Any:
     return spaces.MultiDiscrete(counts, start=start)
 
 
+def brief(value: Any) -> str:
+    """A value in one short line, for messages."""
+    with np.printoptions(threshold=12, edgeitems=3):
+        text = " ".join(
+            (str if isinstance(value, np.ndarray | np.generic) else repr)(value).split()
+        )
+    return text if len(text) <= 120 else text[:117] + "..."
+
+
 def label(role: str, path: Path) -> str:
     """For messages: observation['arm'][0]."""
     return role + "".join(f"[{name!r}]" for name in path)
@@ -131,12 +140,12 @@ def _number(item: Any) -> Any:
     return float(item) if isinstance(item, str) else item
 
 
-def mismatch(role: str, saved: dict[str, Any], space: Space[Any]) -> str:
+def mismatch(role: str, saved: dict[str, Any], space: Space[Any], any_bounds: bool = False) -> str:
     """How a space differs from a saved description in a way that a policy would feel, or ''.
 
     Dtypes differ between versions of one environment, and a policy ignores observations' bounds.
     """
-    ignored = {"dtype"} if role == "action" else {"dtype", "low", "high"}
+    ignored = {"dtype"} if role == "action" and not any_bounds else {"dtype", "low", "high"}
 
     def essence(item: Any) -> Any:
         if isinstance(item, dict):

@@ -9,10 +9,13 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from agents.acting.controller import BadAction, Controller
 from agents.acting.policy import Policy
 from agents.envs.checked import checked_reset, cost_in, failure, finite_number
 from agents.envs.info import Figures, means, numbers_in
+from agents.errors import UsageError
 from agents.experience.episodes import Totals
+from agents.experience.scores import margin, with_interval
 from agents.seeding import Stream, derive_seed
 
 log = logging.getLogger("agents")
@@ -28,6 +31,7 @@ class Result:
     lengths: np.ndarray
     costs: np.ndarray
     infos: list[Figures]
+    seeds: list[int]  # of the resets
 
     @property
     def info(self) -> dict[str, np.ndarray]:
@@ -39,6 +43,16 @@ class Result:
     def mean_return(self) -> float:
         return float(self.returns.mean())
 
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """The 95% interval of `mean_return`, if there are two episodes or more."""
+        half = margin(self.returns)
+        return None if half is None else (self.mean_return - half, self.mean_return + half)
+
+    def __repr__(self) -> str:
+        score = with_interval(self.mean_return, margin(self.returns))
+        return f"Mean return {score} over {len(self.returns)} episodes"
+
     def means(self) -> tuple[float | None, ...]:
         """The mean return, length and cost. The cost is None if there is none."""
         return Totals(self.returns, self.lengths, self.costs).means()
@@ -48,7 +62,7 @@ class Result:
 
 
 def play(
-    policy: Policy,
+    policy: Policy | Controller,
     env: gymnasium.Env[Any, Any],
     episodes: int,
     seed: int,
@@ -56,13 +70,16 @@ def play(
     rng: np.random.Generator | None = None,
 ) -> Result:
     """With `rng`, the policy acts with the noise of training."""
-    act = policy if rng is None else functools.partial(policy.sample, rng=rng)
+    act: Any = policy
+    if rng is not None and isinstance(policy, Policy):
+        act = functools.partial(policy.sample, rng=rng)
     cap = max_steps or _time_limit(env) or DEFAULT_MAX_STEPS
     totals, infos, capped = np.zeros((episodes, 3)), [], 0
+    seeds = [derive_seed(seed, Stream.EVALUATION, episode) for episode in range(episodes)]
     for episode, total in enumerate(totals):
         earned, length, spent, ended = 0.0, 0, 0.0, False
         try:
-            observation = checked_reset(env, derive_seed(seed, Stream.EVALUATION, episode))
+            observation = checked_reset(env, seeds[episode])
             policy.reset()
             while not ended and length < cap:
                 length += 1
@@ -70,6 +87,8 @@ def play(
                 earned += finite_number("reward", reward)
                 spent += cost_in(info)
                 ended = bool(terminated or truncated)
+        except BadAction as error:
+            raise UsageError(f"At step {length} of episode {episode}: {error}") from error.__cause__
         except Exception as error:
             place = f"The evaluation environment failed at step {length} of episode {episode}"
             raise failure(place, error) from error
@@ -81,7 +100,7 @@ def play(
             f"{capped} of {episodes} evaluation episodes had not ended at the cap of {cap} steps. "
             "Set another with --max-steps, or with clip_eplength in training."
         )
-    return Result(totals[:, 0], totals[:, 1], totals[:, 2], infos)
+    return Result(totals[:, 0], totals[:, 1], totals[:, 2], infos, seeds)
 
 
 def _time_limit(env: Any) -> float | None:

@@ -35,10 +35,10 @@ class Replay:
         self._fields = [np.zeros((capacity, *field.shape[1:]), field.dtype) for field in row]
         self._parts = len(layout.shapes)
         self.priorities = Priorities(capacity) if prioritized else None
-        self.capacity, self._added = capacity, 0
+        self.capacity, self.added = capacity, 0
 
     def __len__(self) -> int:
-        return min(self._added, self.capacity)
+        return min(self.added, self.capacity)
 
     @property
     def nbytes(self) -> int:
@@ -47,14 +47,14 @@ class Replay:
 
     def add(self, transitions: Transitions) -> None:
         count = transitions.reward.size
-        rows = (self._added + np.arange(count)[-self.capacity :]) % self.capacity
+        rows = (self.added + np.arange(count)[-self.capacity :]) % self.capacity
         values = [*transitions.observation, *transitions.next_observation]
         values += [transitions.action, transitions.reward, transitions.terminated]
         for field, value in zip(self._fields, values, strict=True):
             field[rows] = value.reshape(count, *field.shape[1:])[-self.capacity :]
         if self.priorities:
             self.priorities.add(rows)
-        self._added += count
+        self.added += count
 
     def sample(
         self, rng: np.random.Generator, shape: tuple[int, int], correction: float = 1.0
@@ -69,13 +69,13 @@ class Replay:
         return rows, Sample(before, action, reward, after, terminated, weight)
 
     def state(self) -> State:
-        state = {"added": self._added, "fields": numbered(x[: len(self)] for x in self._fields)}
+        state = {"added": self.added, "fields": numbered(x[: len(self)] for x in self._fields)}
         if self.priorities:
             state["priorities"] = self.priorities.state(len(self))
         return state
 
     def restore(self, state: State) -> None:
-        self._added, saved = int(state["added"]), in_order(state["fields"])
+        self.added, saved = int(state["added"]), in_order(state["fields"])
         if len(saved[0]) != len(self):
             raise ValueError(f"its replay holds {len(saved[0])} transitions")
         for field, values in zip(self._fields, saved, strict=True):

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from agents.experience.episodes import Episodes
 from agents.experience.host import HostCollector
 from agents.experience.transitions import Collector, Request, Rollout, Transitions
 from agents.experience.vector import VectorCollector
-from agents.experience.workers import WorkerCollector
+from agents.experience.workers import WorkerCollector, before_placement_ends, present_placement
 from agents.models.host_actor import HostActor
 from agents.seeding import Stream
 from agents.storage import State
@@ -33,7 +34,7 @@ _FOR_AN_EXACT_RESUME = (
 
 
 class Rollouts:
-    """Collects while `running()`, and keeps its place in between."""
+    """Collects while its environments are open, and keeps its place in between."""
 
     def __init__(
         self,
@@ -51,6 +52,8 @@ class Rollouts:
         self._open_returns = np.zeros(config.num_envs)
         self._blank = normalizer.scaling(setup.observations.allocate(config.num_envs))
         self._paused: State | None = None
+        self._opened_in: Any = None  # where workers were placed then
+        self.latest: Transitions | None = None  # as the environments gave them
         self.collector: Collector = HostCollector(setup, range(config.num_envs))
         self._unseen = set(config.info_aggregates)
         if setup.is_vector:
@@ -70,11 +73,18 @@ class Rollouts:
         acting = "" if self._is_compiled else f", and the actor acts {self._host_actor.description}"
         return f"Rollouts run {self.collector.description}{acting}."
 
-    @contextmanager
-    def running(self, step: int = 0) -> Iterator[None]:
-        """Make the environments, bring them to where they were, and close them afterwards."""
+    @property
+    def is_open(self) -> bool:
+        return self._opened_in is not None
+
+    def open(self, step: int) -> None:
+        """Make the environments and bring them to where they were, unless they are open."""
+        has_workers = isinstance(self.collector, WorkerCollector)
+        if has_workers and self._opened_in is not present_placement():
+            self.pause()
+        if self.is_open:
+            return
         paused, self._paused = self._paused, None
-        everything = list(range(self._config.num_envs))
         # Compiled, vector and host environments keep different states.
         marks = {"restarts": CompiledCollector, "vector_restarts": VectorCollector}
         fits = paused is not None and all(
@@ -82,20 +92,47 @@ class Rollouts:
         )
         try:
             lost = self.collector.open(paused if fits else None, self._config.attributes_at(step))
-            lost = lost if fits else everything
-            if lost and paused is not None:
-                is_vector = isinstance(self.collector, VectorCollector)
-                log.warning(
-                    f"This resume is not exact: {len(lost)} of {len(everything)} environments "
-                    "could not repeat the episode in progress, and start a new one. "
-                    + ("A vector environment never can." if is_vector else _FOR_AN_EXACT_RESUME)
-                )
-            self.episodes.drop(lost)
-            self._open_returns[lost] = 0
-            yield
-            self._paused = self.collector.state()
-        finally:
+        except BaseException:
             self.collector.close()
+            raise
+        self._opened_in = present_placement()
+        if has_workers:
+            before_placement_ends(self.pause)
+        lost = lost if fits else list(range(self._config.num_envs))
+        if lost and paused is not None:
+            is_vector = isinstance(self.collector, VectorCollector)
+            log.warning(
+                f"This resume is not exact: {len(lost)} of {self._config.num_envs} environments "
+                "could not repeat the episode in progress, and start a new one. "
+                + ("A vector environment never can." if is_vector else _FOR_AN_EXACT_RESUME)
+            )
+        self.episodes.drop(lost)
+        self._open_returns[lost] = 0
+
+    def pause(self) -> None:
+        """Note where the environments are, and close them."""
+        try:
+            self._paused = self.collector.state() if self.is_open else self._paused
+        finally:
+            self.close()
+
+    def close(self) -> None:
+        """The episodes in progress are lost."""
+        self._opened_in = None
+        self.collector.close()
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Keep the environments open for a block, and leave them as they were found."""
+        was_open = self.is_open
+        self.open(0)
+        try:
+            yield
+        except BaseException:
+            self.close()
+            raise
+        if not was_open:
+            self.pause()
 
     def prime(self, exploration: Exploration, settings: dict[str, float]) -> None:
         """Fill the moments that are still empty, from a rollout that nothing else sees."""
@@ -118,6 +155,7 @@ class Rollouts:
         transitions, self.final_infos, played = self._checked(request)
         self.episodes.add(*played or (transitions,))
         self._check_aggregates()
+        self.latest = transitions
         return self._as_learned(transitions, request)
 
     def merge_returns(self, transitions: Transitions) -> None:
@@ -135,6 +173,7 @@ class Rollouts:
     def restore(self, state: State) -> None:
         if state["open_returns"].shape != self._open_returns.shape:
             raise ValueError(f"it has num_envs={len(state['open_returns'])}")
+        self.close()
         self._paused, self._open_returns = state["collector"], state["open_returns"]
         self.episodes.restore(state["episodes"])
 

@@ -6,7 +6,7 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextvars import ContextVar
 from typing import Any, Protocol
@@ -94,16 +94,27 @@ class _LocalProcesses:
 
 # Not a config key: it changes no result, and a run folder must not choose what we connect to.
 _placement: ContextVar[Placement] = ContextVar("placement")
+_ending: ContextVar[contextlib.ExitStack] = ContextVar("ending")
+_LOCAL = _LocalProcesses()
 
 
 @contextlib.contextmanager
 def placed(placement: Placement) -> Iterator[None]:
     """The workers that start in this block run there."""
-    token = _placement.set(placement)
-    try:
+    with contextlib.ExitStack() as stack:
+        stack.callback(_placement.reset, _placement.set(placement))
+        stack.callback(_ending.reset, _ending.set(stack))
         yield
-    finally:
-        _placement.reset(token)
+
+
+def present_placement() -> Placement:
+    return _placement.get(_LOCAL)
+
+
+def before_placement_ends(act: Callable[[], None]) -> None:
+    """Workers on a cluster cannot outlive the block that connects to it."""
+    if stack := _ending.get(None):
+        stack.callback(act)
 
 
 class WorkerCollector:
@@ -125,7 +136,7 @@ class WorkerCollector:
 
     def open(self, state: State | None, attributes: dict[str, Any] | None = None) -> list[int]:
         self._threads = ThreadPoolExecutor(len(self._shares))
-        placement = _placement.get(_LocalProcesses())
+        placement = present_placement()
         self.description = self._how_many + placement.where
         self._channels = placement.connect(len(self._shares))
         self._each("create", [(self._setup, share) for share in self._shares])
@@ -148,10 +159,14 @@ class WorkerCollector:
         return {index: env for share in self._all("state") for index, env in share.items()}
 
     def close(self) -> None:
-        if self._channels:
-            with ThreadPoolExecutor(len(self._channels)) as closers:
-                list(closers.map(lambda channel: channel.close(), self._channels))
-            self._channels = []
+        channels, self._channels = self._channels, []
+        if channels:
+            try:
+                with ThreadPoolExecutor(len(channels)) as closers:
+                    list(closers.map(lambda channel: channel.close(), channels))
+            except RuntimeError:  # no thread can start while the interpreter exits
+                for channel in channels:
+                    channel.close()
             self._threads.shutdown()
 
     def _all(self, method: str, *arguments: Any) -> list[Any]:

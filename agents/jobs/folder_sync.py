@@ -1,6 +1,7 @@
 """Keeping a copy of a run folder on another machine, by sending only what has changed."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,6 +26,8 @@ class Changes:
                 file.write(content)
         for name in self.removed:
             (folder / name).unlink(missing_ok=True)
+            with suppress(OSError):  # unless it was the last file in there
+                (folder / name).parent.rmdir()
 
 
 class FolderSync:
@@ -50,7 +53,8 @@ class FolderSync:
                 with path.open("rb") as file:
                     file.seek(offset)
                     written[name] = (offset, file.read())
-        # A model folder is absent only for the moment in which it is replaced.
-        removed = [name for name in self._sent if name not in now and not name.startswith("models")]
+        # These two are absent only for the moment in which they are replaced.
+        staying = ("models/best", "models/last")
+        removed = [name for name in self._sent if name not in now and not name.startswith(staying)]
         self._sent = now
         return Changes(written, removed)

@@ -12,6 +12,7 @@ from agents.config.environment import wrappers
 from agents.config.record import holds_code
 from agents.config.sources import load_config
 from agents.envs.record import record_environment
+from agents.experience.scores import margin, with_interval
 from agents.startup import import_tensorflow, without_collection
 from agents.training.resuming import source_record
 from agents.training.run_folder import read_config
@@ -62,7 +63,8 @@ class Job:
         if agent.step >= agent.config.total_steps:
             print("This run is complete. --set total_steps=... extends it.")
         else:
-            agent.learn()
+            with agent:
+                agent.learn()
         print("\n".join(closing_lines(agent)))
 
 
@@ -99,9 +101,9 @@ def closing_lines(agent: "Agent") -> list[str]:
     lines = [f"No episode has ended in {agent.step:,} steps. clip_eplength cuts long ones."]
     if score is not None:
         lines = [
-            f"Score: {score:.1f}{'' if cost is None else f', at a cost of {cost:.1f}'} "
-            f"(the mean return of the last {len(recent.returns)} training episodes, "
-            f"after {agent.step:,} steps)"
+            f"Score: {with_interval(score, margin(recent.returns))}"
+            f"{'' if cost is None else f', at a cost of {cost:.4g}'}, as the mean return of the "
+            f"last {len(recent.returns)} training episodes, after {agent.step:,} steps"
         ]
     lines += agent.closing_remarks()
     if agent.run_dir and agent.config.save_models:

@@ -81,15 +81,12 @@ def drop_new_settings(path: Path) -> None:
 
 def weight_datasets(file: h5py.File) -> Iterator[h5py.Dataset]:
     """The file's weights, in the order in which Keras stores them."""
-    root = _member(file, "model_weights") if "model_weights" in file else file
+    root = member(file, "model_weights") if "model_weights" in file else file
     top_level = ["top_level_model_weights"] * ("top_level_model_weights" in root)
     for layer in [*root.attrs["layer_names"], *top_level]:
-        group = _member(root, layer)
+        group = member(root, layer)
         for name in group.attrs["weight_names"]:
-            dataset = _member(group, name)
-            if dataset.external or dataset.is_virtual:
-                raise ValueError("it points to other files")
-            yield dataset
+            yield own_dataset(group, name)
 
 
 def code_in(config: Any) -> str | None:
@@ -103,7 +100,14 @@ def code_in(config: Any) -> str | None:
     return next(filter(None, map(code_in, config)), None) if isinstance(config, list) else None
 
 
-def _member(group: h5py.Group, name: str | bytes) -> Any:
+def own_dataset(group: h5py.Group, name: str | bytes) -> h5py.Dataset:
+    dataset = member(group, name)
+    if dataset.external or dataset.is_virtual:
+        raise ValueError("it points to other files")
+    return dataset
+
+
+def member(group: h5py.Group, name: str | bytes) -> Any:
     if isinstance(group.get(name, getlink=True), h5py.ExternalLink):
         raise ValueError("it points to other files")
     return group[name]

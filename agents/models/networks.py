@@ -12,6 +12,7 @@ from agents.config.base import AgentConfig
 from agents.envs.observations import ObservationLayout
 from agents.errors import UsageError, summary
 from agents.models.builders import LAST, Shape, cnn_encoder, mlp
+from agents.models.dict_encoder import dict_encoder, shapes_by_key
 from agents.seeding import seeded as seeded
 
 
@@ -58,6 +59,11 @@ class NetworkFactory:
         """A new encoder for the given roles to share, or None if they need none."""
         shapes = self._observations.shapes
         builder = self._config.encoder_model
+        if by_key := self._config.dict_encoder_model:
+            layout, keys = self._observations, shapes_by_key(self._observations)
+            return _built(
+                "dict_encoder_model", lambda _: dict_encoder(by_key, layout), shapes, shown=keys
+            )
         # A user's model reads a lone image by itself.
         all_default = not any(getattr(self._config, f"{role}_model") for role in roles)
         if builder is None and not (len(shapes) > 1 or (self._observations.images and all_default)):
@@ -124,9 +130,11 @@ def _ends_in_tanh(model: keras.Model) -> bool:
     return getattr(last, "activation", None) is keras.activations.tanh
 
 
-def _built(key: str, builder: Any, shapes: list[Shape], *output_dim: int) -> keras.Model:
+def _built(
+    key: str, builder: Any, shapes: list[Shape], *output_dim: int, shown: Any = None
+) -> keras.Model:
     """Call a builder, and try what it gives."""
-    call = f"{key}({', '.join(map(str, (_unpacked(shapes), *output_dim)))})"
+    call = f"{key}({', '.join(map(str, (shown or _unpacked(shapes), *output_dim)))})"
     rng = np.random.default_rng(0)
     probe = [tf.constant(rng.normal(size=(3, *shape)), tf.float32) for shape in shapes]
     try:

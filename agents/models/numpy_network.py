@@ -59,6 +59,32 @@ def _conv2d(
     return conv2d
 
 
+def _conv1d(
+    kernel: Array, bias: Array | float = 0.0, *, stride: int, padding: str
+) -> Callable[[Array], Array]:
+    before = (len(kernel) - 1) * (padding == "causal")
+    conv2d = _conv2d(kernel[None], bias, strides=[1, stride], padding=padding)
+
+    def conv1d(x: Array) -> Array:
+        x = np.pad(x, [(0, 0), (before, 0), (0, 0)]) if before else x
+        return conv2d(x[:, None])[:, 0]
+
+    return conv1d
+
+
+def _pool(how: str, size: list[int], strides: list[int]) -> Callable[[Array], Array]:
+    """The 'max' or the 'mean' of windows along one axis or two."""
+    reduce: Any = {"max": np.max, "mean": np.mean}[how]
+    if len(size) == 2:
+        return lambda x: reduce(_patches(x, size, strides), axis=(3, 4))
+    return lambda x: reduce(_patches(x[:, None], [1, *size], [1, *strides]), axis=(3, 4))[:, 0]
+
+
+def _softmax(x: Array) -> Array:
+    powers = np.exp(x - x.max(-1, keepdims=True))
+    return powers / powers.sum(-1, keepdims=True)
+
+
 def _patches(x: Array, size: Sequence[int], strides: Sequence[int]) -> Array:
     """`[B, H, W, C]` as `[B, rows, columns, *size, C]`."""
     windows = np.lib.stride_tricks.sliding_window_view(x, tuple(size), axis=(1, 2))
@@ -91,6 +117,7 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "silu": lambda x: x * _sigmoid(x),
     "softplus": lambda x: np.logaddexp(x, 0),
     "softsign": lambda x: x / (1 + np.abs(x)),
+    "softmax": _softmax,
     "mish": lambda x: x * np.tanh(np.logaddexp(x, 0)),
 }
 
@@ -104,7 +131,17 @@ _OPERATIONS: dict[str, Callable[..., Callable[..., Array]]] = {
     "leaky": lambda slope: lambda x: np.where(x > 0, x, slope * x),
     "rescale": lambda scale, offset: lambda x: x * np.float32(scale) + np.float32(offset),
     "reshape": lambda shape: lambda x: x.reshape(len(x), *shape),
-    "max_pool": lambda size, strides: lambda x: _patches(x, size, strides).max(axis=(3, 4)),
+    "conv1d": _conv1d,
+    "max_pool": functools.partial(_pool, "max"),
+    "mean_pool": functools.partial(_pool, "mean"),
+    "global_max": lambda: lambda x: x.max(axis=tuple(range(1, x.ndim - 1))),
+    "global_mean": lambda: lambda x: x.mean(axis=tuple(range(1, x.ndim - 1))),
+    "crop": lambda start, stop: lambda x: x[:, start:stop],
+    "permute": lambda axes: lambda x: x.transpose(0, *axes),
+    "repeat": lambda count: lambda x: x[:, None].repeat(count, axis=1),
+    "multiply": lambda: lambda *xs: functools.reduce(np.multiply, xs),
+    "subtract": lambda: np.subtract,
+    "average": lambda: lambda *xs: functools.reduce(np.add, xs) / len(xs),
     "concatenate": lambda axis: lambda *xs: np.concatenate(xs, axis),
     "add": lambda: lambda *xs: functools.reduce(np.add, xs),
 }

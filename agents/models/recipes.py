@@ -23,12 +23,30 @@ _INERT = (
     layers.SpatialDropout2D,
     layers.Identity,
 )
+_WITHOUT_OPTIONS = {
+    layers.Add: "add",
+    layers.Subtract: "subtract",
+    layers.Multiply: "multiply",
+    layers.Average: "average",
+    **dict.fromkeys((layers.GlobalMaxPooling1D, layers.GlobalMaxPooling2D), "global_max"),
+    **dict.fromkeys((layers.GlobalAveragePooling1D, layers.GlobalAveragePooling2D), "global_mean"),
+}
+_POOLS = {
+    **dict.fromkeys((layers.MaxPooling1D, layers.MaxPooling2D), "max_pool"),
+    **dict.fromkeys((layers.AveragePooling1D, layers.AveragePooling2D), "mean_pool"),
+}
+_CONVOLUTION = {"filters", "kernel_size", "strides", "padding", "activation", "use_bias"}
 # The settings that the NumPy form follows, or that cannot change a trained layer's output. Any
 # other must be at its default.
 _KNOWN: dict[type, set[str]] = {
     layers.Dense: {"units", "activation", "use_bias"},
-    layers.Conv2D: {"filters", "kernel_size", "strides", "padding", "activation", "use_bias"},
-    layers.MaxPooling2D: {"pool_size", "strides"},
+    layers.Conv1D: _CONVOLUTION,
+    layers.Conv2D: _CONVOLUTION,
+    **{kind: {"pool_size", "strides"} for kind in _POOLS},
+    **{kind: set() for kind in _WITHOUT_OPTIONS},
+    layers.Cropping1D: {"cropping"},
+    layers.Permute: {"dims"},
+    layers.RepeatVector: {"n"},
     layers.Flatten: set(),
     layers.Reshape: {"target_shape"},
     layers.BatchNormalization: {"epsilon", "momentum", "synchronized"},
@@ -38,7 +56,6 @@ _KNOWN: dict[type, set[str]] = {
     layers.ReLU: {"negative_slope"},
     layers.Rescaling: {"scale", "offset"},
     layers.Concatenate: {"axis"},
-    layers.Add: set(),
 }
 _NO_EFFECT = ("name", "trainable", "_initializer", "_regularizer", "_constraint")
 
@@ -100,7 +117,7 @@ class _Walk:
             return self._activate(layer, inputs[0])
         operation, options = _translate(layer, shape)
         output = self._add(operation, inputs, options, layer.weights)
-        return self._activate(layer, output) if kind in (layers.Dense, layers.Conv2D) else output
+        return self._activate(layer, output) if "activation" in _KNOWN[kind] else output
 
     def _activate(self, layer: Any, source: int) -> int:
         if layer.activation is keras.activations.linear:
@@ -123,7 +140,7 @@ def _check_settings(layer: Any, rank: int) -> None:
     signature = inspect.signature(kind.__init__).parameters
     usual = {name: [parameter.default] for name, parameter in signature.items()}
     usual |= {"data_format": ["channels_last"], "axis": [-1, rank, [-1], [rank]]}
-    usual |= {"dtype": ["float32"], "dilation_rate": [(1, 1)]}
+    usual |= {"dtype": ["float32"], "dilation_rate": [(1,), (1, 1)]}
     for name, value in (layer.get_config() | {"dtype": layer.dtype_policy.name}).items():
         is_free = name in _KNOWN[kind] or name.endswith(_NO_EFFECT)
         if not (is_free or value in usual.get(name, [None, False])):
@@ -137,8 +154,16 @@ def _translate(layer: Any, shape: Shape) -> tuple[str, dict[str, Any]]:
         return "dense", {}
     if kind is layers.Conv2D:
         return "conv2d", {"strides": list(layer.strides), "padding": layer.padding}
-    if kind is layers.MaxPooling2D:
-        return "max_pool", {"size": list(layer.pool_size), "strides": list(layer.strides)}
+    if kind is layers.Conv1D:
+        return "conv1d", {"stride": layer.strides[0], "padding": layer.padding}
+    if kind is layers.Cropping1D:
+        return "crop", {"start": int(layer.cropping[0]), "stop": int(layer.cropping[0] + shape[0])}
+    if kind is layers.Permute:
+        return "permute", {"axes": list(layer.dims)}
+    if kind is layers.RepeatVector:
+        return "repeat", {"count": layer.n}
+    if kind in _POOLS:
+        return _POOLS[kind], {"size": list(layer.pool_size), "strides": list(layer.strides)}
     if kind in (layers.Flatten, layers.Reshape):
         return "reshape", {"shape": list(map(int, shape))}
     if kind is layers.BatchNormalization:
@@ -152,4 +177,4 @@ def _translate(layer: Any, shape: Shape) -> tuple[str, dict[str, Any]]:
         return "rescale", {"scale": scale, "offset": offset}
     if kind is layers.Concatenate:
         return "concatenate", {"axis": layer.axis}
-    return "add", {}
+    return _WITHOUT_OPTIONS[kind], {}

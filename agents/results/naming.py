@@ -12,6 +12,7 @@ from agents.results.runs import Run
 _NOT_LEARNING = {
     "checkpoint_interval",
     "info_aggregates",
+    "keep_models",
     "log_dir",
     "model_save_interval",
     "render",
@@ -23,7 +24,7 @@ _NOT_LEARNING = {
 _UNSET = "unset"  # a key that came with a later release
 # What runs did before these keys came.
 _AS_BEFORE = {"env_kwargs": {}, "env_wrappers": [], "env_schedules": {}, "frame_stack": 1}
-_AS_BEFORE |= {"critic_layer_norm": False}
+_AS_BEFORE |= {"critic_layer_norm": False, "allow_new_action_bounds": False}
 
 
 def named_groups(

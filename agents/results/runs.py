@@ -12,7 +12,13 @@ import numpy as np
 from agents.config.record import restore_value
 from agents.errors import UsageError
 from agents.training.progress_file import read_progress
-from agents.training.run_folder import ABOUT_THE_RUN, CONFIG_FILE, PROGRESS_FILE, read_config
+from agents.training.run_folder import (
+    ABOUT_THE_RUN,
+    CONFIG_FILE,
+    PROGRESS_FILE,
+    STOPPED,
+    read_config,
+)
 
 log = logging.getLogger("agents")
 
@@ -27,6 +33,7 @@ class Run:
     algorithm: str
     config: dict[str, Any] = field(repr=False)  # the keys, as config.json has them
     columns: dict[str, np.ndarray] = field(repr=False)  # of progress.csv; NaN for an empty cell
+    stopped_at: int | None = None  # the step at which a callback ended it
 
     @property
     def seed(self) -> int:
@@ -39,7 +46,7 @@ class Run:
 
     @property
     def finished(self) -> bool:
-        return self.step >= self.config.get("total_steps", 0)
+        return self.step >= self.config.get("total_steps", 0) or self.step == self.stopped_at
 
     def until(self, step: int) -> "Run":
         """The run as if `step` were its end."""
@@ -92,9 +99,8 @@ def read_runs(*folders: str | os.PathLike[str]) -> list[Run]:
 def read_run(folder: Path) -> Run:
     document = read_config(folder)
     config = {name: value for name, value in document.items() if name not in ABOUT_THE_RUN}
-    return Run(
-        folder, str(document.get("algorithm")), config, read_progress(folder / PROGRESS_FILE)
-    )
+    columns = read_progress(folder / PROGRESS_FILE)
+    return Run(folder, str(document.get("algorithm")), config, columns, document.get(STOPPED))
 
 
 def _run_folders(top: Path) -> Iterator[Path]:

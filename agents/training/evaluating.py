@@ -1,12 +1,16 @@
 """Periodic evaluation during training."""
 
+import logging
+from typing import Any
+
 from keras.callbacks import Callback
 
-from agents.config import AgentConfig
-from agents.envs.source import EnvSource
-from agents.experience.evaluation import play
+from agents.experience.evaluation import Result, play
+from agents.experience.scores import noise_remark, training_score
 from agents.seeding import Stream, derive_seed
 from agents.training.progress import Logs
+
+log = logging.getLogger("agents")
 
 _COLUMNS = ("eval_return", "eval_length", "eval_cost")
 
@@ -14,22 +18,25 @@ _COLUMNS = ("eval_return", "eval_length", "eval_cost")
 class Evaluation(Callback):
     """Adds the `eval_*` columns. Every evaluation plays the same episodes, so they compare."""
 
-    def __init__(self, config: AgentConfig, source: EnvSource) -> None:
+    def __init__(self, env: Any) -> None:
         super().__init__()
-        self._env = source.make() if config.eval_interval else None
+        self._env = env
+        self._latest: Result | None = None
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         agent, config = self.model, self.model.config
-        if self._env is None:
-            return
         logs |= dict.fromkeys(_COLUMNS)
         if agent.progress.passed(config.eval_interval):
             seed = derive_seed(config.seed, Stream.EVALUATION)
             cap = int(config.settings_at(agent.step).get("clip_eplength", 0))
-            result = play(agent.policy(), self._env, config.eval_episodes, seed, cap)
-            logs |= zip(_COLUMNS, result.means(), strict=True)
-            logs |= result.mean_info("eval_info/")
+            self._latest = play(agent.policy(), self._env, config.eval_episodes, seed, cap)
+            logs |= zip(_COLUMNS, self._latest.means(), strict=True)
+            logs |= self._latest.mean_info("eval_info/")
+            self._training = training_score(agent.rollouts.episodes.recent.returns)
 
-    def close(self) -> None:
-        if self._env is not None:
-            self._env.close()
+    def on_train_end(self, logs: Logs) -> None:
+        config = self.model.config
+        is_same_task = config.eval_environment is None and not config.eval_env_kwargs
+        if self._latest and is_same_task and not config.env_schedules:
+            for remark in noise_remark(self._latest.returns, self._training):
+                log.warning(remark)

@@ -1,7 +1,8 @@
 """Making Keras' own callbacks fit a run, whose logs have gaps and whose agent has no optimiser."""
 
 import math
-from collections.abc import Sequence
+import numbers
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from keras import callbacks
 
 from agents.config import AgentConfig
 from agents.errors import UsageError
-from agents.training.progress import Logs
+from agents.training.progress import Logs, Progress
 
 _RATES = "Give adam_actor_alpha and adam_critic_alpha a schedule instead."
 _RESUME = "Every run can be resumed already; checkpoint_interval says how often it is saved."
@@ -39,6 +40,44 @@ class PlainNumbers(callbacks.Callback):
         for name, value in logs.items():
             if hasattr(value, "__array__") and np.size(value := np.asarray(value)) == 1:
                 logs[name] = value.item()
+
+
+class WithSummaries:
+    """Runs a callback's hooks with the run's TensorBoard writer, at the step of its logs."""
+
+    def __init__(self, callback: Any, as_default: Any, progress: Progress) -> None:
+        self._callback, self._as_default, self._progress = callback, as_default, progress
+
+    def __getattr__(self, name: str) -> Any:
+        hook, inner = getattr(self._callback, name), getattr(self._callback, "_callback", None)
+        # Keras' own keeps its writers open from one hook to the next.
+        if not name.startswith("on_") or isinstance(inner, callbacks.TensorBoard):
+            return hook
+
+        def writing(*arguments: Any) -> None:
+            with self._as_default(arguments[-1].get("step") or self._progress.step):
+                hook(*arguments)
+
+        return writing
+
+
+def learn_arguments(given: Any, total_steps: Any, unknown: dict[str, Any]) -> tuple[list[Any], Any]:
+    """The callbacks and the steps of a call of `learn`, which may be `learn(2048)`."""
+    usage = "Write learn(callbacks=[...], total_steps=N)."
+    if unknown:
+        raise UsageError(f"learn takes no {' or '.join(unknown)}. {usage}")
+    if isinstance(given, numbers.Number):
+        if isinstance(total_steps, numbers.Number):
+            raise UsageError(f"learn was given two numbers of steps. {usage}")
+        given, total_steps = total_steps, given
+    own = list(given) if isinstance(given, Iterable) else [] if given is None else [given]
+    for each in own:
+        if isinstance(each, type) or not hasattr(each, "on_epoch_end"):
+            raise UsageError(
+                f"{each!r} is not an instance of keras.callbacks.Callback. For a function, use "
+                "keras.callbacks.LambdaCallback(on_epoch_end=function)."
+            )
+    return own, total_steps
 
 
 def adapted(callback: Any, config: AgentConfig, late_columns: Sequence[str], optimizer: Any) -> Any:
@@ -73,6 +112,10 @@ class _Adapter:
 
     def _pass_on(self, event: Any, number: int, logs: Logs) -> None:
         if isinstance(self._callback, _TABLES):
+            for name in filter(lambda name: "info/" in name, logs):  # these come and go
+                self._blanks[name] = None
+                if isinstance(table := self._callback, callbacks.History):
+                    table.history.setdefault(name, [None] * len(table.epoch))
             _call(event, number, self._blanks | logs, logs)
         else:
             _call(event, number, {name: x for name, x in logs.items() if x is not None}, logs)
@@ -117,12 +160,12 @@ class _Monitor(_Adapter):
         padded = self._blanks | logs
         if self._judges and padded.get(self.monitor, 0) is None:
             return
-        numbers = {name: math.nan if value is None else value for name, value in padded.items()}
+        shown = {name: math.nan if value is None else value for name, value in padded.items()}
         if self._earners is None:
-            return _call(event, number, numbers, logs)
+            return _call(event, number, shown, logs)
         present = self.model.get_weights()
         self.model.set_weights(self._earners)
         try:
-            _call(event, number, numbers, logs)
+            _call(event, number, shown, logs)
         finally:
             self.model.set_weights(present)

@@ -38,7 +38,7 @@ def resumed_config(folder: Path, algorithm: str, changes: Mapping[str, Any]) -> 
     recorded = {name: value for name, value in document.items() if name not in ABOUT_THE_RUN}
     cfg = {name: restore_value(value) for name, value in recorded.items() if not holds_code(value)}
     needed = [name for name in recorded if name not in cfg and name not in changes]
-    in_source = _from_source(folder, document.get("source"), algorithm, required=bool(needed))
+    in_source = from_source(folder, document.get("source"), algorithm, required=bool(needed))
     check_trusted(unnamed(cfg, changes, same_in=in_source), folder)
     if document["format_version"] == 1:
         cfg = _as_in_version_1(folder) | cfg
@@ -105,7 +105,7 @@ def source_record(name: str, cfg: Mapping[str, Any]) -> dict[str, Any]:
     return {"name": name, "keys": {key: record_value(value) for key, value in cfg.items()}}
 
 
-def _from_source(folder: Path, source: Any, algorithm: str, required: bool) -> dict[str, Any]:
+def from_source(folder: Path, source: Any, algorithm: str, required: bool) -> dict[str, Any]:
     try:
         return load_config(trusted_config_file(source["name"], folder), algorithm) if source else {}
     except UsageError as error:

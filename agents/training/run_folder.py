@@ -18,7 +18,8 @@ from agents.version import __version__
 
 CONFIG_FILE, PROGRESS_FILE, CHECKPOINTS = "config.json", "progress.csv", "checkpoint"
 # The entries of config.json that are not config keys.
-ABOUT_THE_RUN = ("format_version", "algorithm", "source", "versions")
+STOPPED = "stopped_by_callback"  # at which step
+ABOUT_THE_RUN = ("format_version", "algorithm", "source", "versions", STOPPED)
 _PACKAGES = {"tensorflow", "keras", "tensorflow_probability", "gymnasium", "numpy", "mujoco"}
 
 
@@ -44,6 +45,12 @@ class RunFolder:
         assert self._path is not None
         self._left_at = saved_checkpoints(self._path)
         self.source = read_config(self._path).get("source")
+
+    def note_stop(self, step: int) -> None:
+        """A callback has ended the run on purpose, so it counts as finished."""
+        if self._path:
+            keys = {k: x for k, x in read_config(self._path).items() if k not in ABOUT_THE_RUN}
+            write_config(self._path, self._algorithm, self.source, {STOPPED: step, **keys})
 
     @contextmanager
     def writing(self, keys: dict[str, Any]) -> Iterator[Path | None]:
@@ -110,7 +117,7 @@ def write_config(folder: Path, algorithm: str, source: Any, keys: dict[str, Any]
     for package in sorted(_PACKAGES):
         with suppress(metadata.PackageNotFoundError):
             versions[package] = metadata.version(package)
-    about = dict(zip(ABOUT_THE_RUN, (FORMAT_VERSION, algorithm, source, versions), strict=True))
+    about = dict(zip(ABOUT_THE_RUN, (FORMAT_VERSION, algorithm, source, versions), strict=False))
     with replacing(folder / CONFIG_FILE) as file:
         file.write(json.dumps(about | keys, indent=2).encode() + b"\n")
 

@@ -1,9 +1,12 @@
 """The environment that a saved model was trained or evaluated on."""
 
 import re
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+
+import gymnasium
 
 from agents.config.base import AgentConfig, folded
 from agents.config.environment import is_object
@@ -18,26 +21,43 @@ _CANNOT_BE_IMPORTED = re.compile(r"^__main__:|<|\(| object$")
 
 
 def saved_environment(
-    folder: Path, cfg: Mapping[str, Any], named: dict[str, Any], evaluation: bool = False
+    folder: Path | None, cfg: Mapping[str, Any], named: dict[str, Any], evaluation: bool = False
 ) -> dict[str, Any]:
     """The keys for `EnvSource.of`: as the model recorded them, under `cfg`, under `named`.
 
     With `evaluation`, they are those of the evaluation environment.
     """
-    recorded, cfg = read_description(folder).env_keys, folded(cfg)
-    if "environment" in cfg:  # it describes the environment whole
-        recorded = {}
-    keys = {name: restore_value(x) for name, x in recorded.items()}
-    keys, own = (_chosen(of, evaluation) for of in (keys, cfg))
-    left = unnamed(keys, own | named)
-    _check_can_be_made(left, folder)
+    cfg = folded(cfg)
+    keys = _chosen(cfg, evaluation) | named
+    if folder and "environment" not in cfg:  # a config describes its environment whole
+        recorded = _chosen(read_description(folder).env_keys, evaluation)
+        keys = rebuilt_keys(folder, recorded, keys) | keys
+    keys = folded(keys)
+    return {name: AgentConfig.rules()[name].check(name, x) for name, x in keys.items()}
+
+
+def rebuilt_keys(
+    folder: Path, recorded: Mapping[str, Any], named: Mapping[str, Any]
+) -> dict[str, Any]:
+    """A model's `env_keys` as config keys. Those that the user has not named must be trusted."""
+    keys = {name: restore_value(value) for name, value in recorded.items()}
+    left = unnamed(keys, named)
+    # A class from a notebook or a script is there to be used, and only by that same program.
+    if own := _class_in_main(left.get("environment", ""), gymnasium.Env):
+        keys["environment"] = own
+        del left["environment"]
+    wrappers = [
+        (_class_in_main(x, gymnasium.Wrapper) or x, kw) for x, kw in left.get("env_wrappers", ())
+    ]
+    _check_can_be_made(
+        left | {"env_wrappers": [x for x in wrappers if isinstance(x[0], str)]}, folder
+    )
     check_trusted(left, folder)
-    rules = AgentConfig.rules()
-    return {name: rules[name].check(name, x) for name, x in folded(keys | own | named).items()}
+    return keys | ({"env_wrappers": wrappers} if wrappers else {})
 
 
-def has_own_evaluation(folder: Path, cfg: Mapping[str, Any]) -> bool:
-    keys = folded(cfg) if "environment" in cfg else read_description(folder).env_keys
+def has_own_evaluation(folder: Path | None, cfg: Mapping[str, Any]) -> bool:
+    keys = folded(cfg) if "environment" in cfg or not folder else read_description(folder).env_keys
     return any(keys.get(name) not in (None, {}) for name in _OF_EVALUATION)
 
 
@@ -52,13 +72,22 @@ def _chosen(keys: Mapping[str, Any], evaluation: bool) -> dict[str, Any]:
     return chosen
 
 
+def _class_in_main(name: str, base: type) -> Any:
+    module, _, attribute = name.partition(":")
+    found = getattr(sys.modules[module], attribute, None) if module == "__main__" else None
+    return found if isinstance(found, type) and issubclass(found, base) else None
+
+
 def _check_can_be_made(keys: Mapping[str, Any], folder: Path) -> None:
     def refuse(what: str, flag: str) -> UsageError:
         return UsageError(
             f"{folder} was trained with {what}, which existed only in the Python that trained it. "
-            f"Pass {flag}, or the config file as --cfg FILE.py."
+            f"Pass {flag}, or the config file as --cfg FILE.py. In Python, give load a config, or "
+            "evaluate_policy an env."
         )
 
+    if _CANNOT_BE_IMPORTED.search(name := keys.get("eval_environment", "")):
+        raise refuse(f"the eval_environment {name}", "--as-trained")
     if _CANNOT_BE_IMPORTED.search(name := keys.get("environment", "")):
         is_registered = name.endswith(" object") and ":" not in name
         flag = name.removesuffix(" object") if is_registered else "ID|module:callable"

@@ -46,7 +46,7 @@ class Saver(Callback):
         config, progress = self.model.config, self.model.progress
         self._consider(logs.get("eval_return"), logs.get("eval_cost"), evaluated=True)
         if config.save_models and progress.passed(config.model_save_interval):
-            self.model.save_model(self._folder)
+            self._save_numbered()
         interval = config.checkpoint_interval
         is_due = progress.passed(interval) if interval else time.perf_counter() >= self._due
         if is_due and progress.step < config.total_steps:
@@ -55,7 +55,14 @@ class Saver(Callback):
     def on_train_end(self, logs: Logs) -> None:
         self._checkpoint()
         if self.model.config.save_models:
-            self.model.save_model(self._folder)
+            self._save_numbered()
+
+    def _save_numbered(self) -> None:
+        models, kept = self.model.save_model(self._folder).parent, self.model.config.keep_models
+        steps = sorted((int(x.name) for x in models.iterdir() if x.name.isdecimal()), reverse=True)
+        # Any that are further on are left from before a resume, and will be written again.
+        for step in [] if kept is None else [x for x in steps if x <= self.model.step][kept:]:
+            shutil.rmtree(models / str(step), ignore_errors=True)
 
     def _consider(
         self, mean_return: float | None, mean_cost: float | None, evaluated: bool

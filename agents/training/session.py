@@ -11,14 +11,13 @@ import tensorflow as tf
 
 from agents.config import AgentConfig
 from agents.config.record import record
-from agents.envs.source import EnvSource
 from agents.errors import RunError
-from agents.experience.rollouts import Rollouts
 from agents.stopping import StopRequest
 from agents.training.console import ProgressBar
 from agents.training.csv_log import ProgressCsv
 from agents.training.evaluating import Evaluation
-from agents.training.keras_callbacks import PlainNumbers
+from agents.training.keras_callbacks import PlainNumbers, WithSummaries
+from agents.training.live import LiveEnvironments
 from agents.training.progress import Progress
 from agents.training.recorder import VideoRecorder
 from agents.training.run_folder import RunFolder
@@ -34,14 +33,14 @@ _STOPPING = "Stopping after this iteration. Ctrl-C now leaves the last checkpoin
 def session(
     config: AgentConfig,
     progress: Progress,
-    rollouts: Rollouts,
+    live: LiveEnvironments,
     run: RunFolder,
     own: Sequence[Any],
     quiet: bool,
     command: str,
 ) -> Iterator[tuple[list[Any], StopRequest]]:
     """All callbacks, with the user's `own` among them, and the request that a signal makes."""
-    source, stop = EnvSource.of(vars(config), evaluation=True), StopRequest(_STOPPING)
+    source, stop = live.evaluation_source, StopRequest(_STOPPING)
 
     def go_on(lead: str) -> str:
         return f"{lead}\n  {command} --resume {shlex.quote(str(run.path))}"
@@ -53,14 +52,17 @@ def session(
                 return stack.enter_context(closing(thing))
 
             recorder = opened(VideoRecorder(source, config.seed)) if config.video_interval else None
-            stack.enter_context(rollouts.running(progress.step))
+            stack.enter_context(live.in_use(progress.step))
             stack.enter_context(stop.listening())
             # Earlier callbacks add to the logs that later ones read.
-            callbacks = [opened(Evaluation(config, source)), *own, *[PlainNumbers()] * bool(own)]
+            callbacks = [Evaluation(live.for_evaluation())] if config.eval_interval else []
+            later = [PlainNumbers()] * bool(own)
             if folder := stack.enter_context(run.writing(record(config))):
-                callbacks += [opened(ProgressCsv(folder, progress.step))]
+                later += [opened(ProgressCsv(folder, progress.step))]
                 board = opened(TensorBoardLog(folder, progress, recorder))
-                callbacks += [board, Saver(folder, before_checkpoint=board.mark)]
+                later += [board, Saver(folder, before_checkpoint=board.mark)]
+                own = [WithSummaries(each, board.as_default, progress) for each in own]
+            callbacks += [*own, *later]
             yield callbacks + ([] if quiet else [opened(ProgressBar())]), stop
     except RunError as error:
         if run.can_resume:

@@ -75,6 +75,10 @@ class TensorBoardLog(Callback):
             self._writer.write(animation("evaluation/video", gif), progress.step)
             self._writer.flush()
 
+    def as_default(self, step: int) -> Any:
+        """A block in which `tf.summary` writes to this run."""
+        return self._writer.file.as_default(step)
+
     def mark(self) -> None:
         """Note how long the event files are, so that a resume can cut them back to here."""
         self._writer.flush()

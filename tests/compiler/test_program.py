@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from agents.compiler import sharing
 from agents.compiler.loops import only_if, repeat, scan
 from agents.compiler.program import Program
 from agents.errors import UsageError
-from tests.small import assert_same
+from tests.small import assert_same, small
 
 
 def test_nests_of_any_dtype_and_size_come_back_as_they_went():
@@ -49,3 +50,33 @@ def test_loops_and_branches_run_their_step_just_as_often_as_asked(request, is_ea
 
     assert_same(Program(everything, "/CPU:0")(False), (1, 0, 6, np.array([0, 0, 1, 3])))
     assert calls == 3
+
+
+def test_equal_graphs_share_one_compiled_function_and_keep_their_own_variables():
+    def program(variable, factor):
+        def add(x):
+            repeat(3, lambda _: {"sum": variable.assign_add(factor * x)})
+            return tf.identity(variable)
+
+        return Program(add, "/CPU:0")
+
+    def compiled():
+        return sum(map(len, sharing._TRACED.values()))
+
+    first, second, third = (tf.Variable(x, name=f"v{x}") for x in (1.0, 10.0, 100.0))
+    assert program(first, 0.125)(8.0) == 4
+    before = compiled()
+    assert program(second, 0.125)(8.0) == 13 and first == 4 and compiled() == before
+    assert (
+        program(third, 0.25)(8.0) == 106 and compiled() == before + 1
+    )  # it differs inside the loop
+
+
+def test_later_agents_compile_nothing_and_learn_the_same_bits():
+    counts, weights = [], []
+    for seed in (0, 1, 0):
+        (agent := small(seed=seed, gamma=0.91)).learn()
+        counts.append(sum(map(len, sharing._TRACED.values())))
+        weights.append(agent.get_weights())
+    assert len(set(counts)) == 1 and not np.array_equal(weights[0][0], weights[1][0])
+    assert_same(weights[0], weights[2])

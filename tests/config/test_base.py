@@ -7,7 +7,6 @@ from agents.config import LinearSchedule, RolloutInverseTimeDecay, StepLambda
 from agents.config.sources import presets
 from agents.errors import RunError, UsageError
 from agents.ppo import PPOConfig
-from tests.probes import Drift
 from tests.small import ALGORITHMS
 
 
@@ -33,7 +32,7 @@ def config(**keys):
         ({"hidden_sizes": 64}, r"such as \(64, 64\)"),
         ({"device": "tpu"}, "'gpu:1'"),
         ({"workers": 3, "num_envs": 2}, "Set num_envs to 3"),
-        ({"environment": Drift()}, "lambda: MyEnv"),
+        ({"env_wrappers": [("module:Wrapper", 3)]}, "a dict of its arguments"),
         ({"ppo_clip": lambda step: 1 / step}, "ppo_clip failed at step 0 .ZeroDivisionError"),
         ({"ppo_clip": lambda step: float("nan")}, "ppo_clip gave nan at step 0"),
     ],

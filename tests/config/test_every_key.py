@@ -62,6 +62,8 @@ def numbers(agent):
 READ_AS_IT_GOES = {"seed", "noise_sigma", "cost_limit", "buffer_size"}
 NOT_FOR_LEARNING = {
     "environment",
+    "env_wrappers",
+    "eval_environment",
     "device",
     "workers",
     "render",

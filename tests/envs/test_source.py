@@ -18,8 +18,8 @@ def test_a_module_is_found_in_the_working_directory(in_tmp):
         ("Pendulun-v1", "Did you mean 'Pendulum-v1'"),
         ("absent_module:make", "run from the folder that holds the module"),
         ("tests.probes:Drif", "Did you mean 'Drift'"),
-        ("tests.probes:Faulty", "works with no arguments"),
-        (lambda: gymnasium.make_vec("CartPole-v1", 2), "set num_envs for several"),
+        ("tests.probes:Faulty", "Give its arguments with --env-arg"),
+        (lambda: [gymnasium.make("CartPole-v1")], "gave a list"),
     ],
 )
 def test_a_bad_environment_is_named_with_its_fix(in_tmp, environment, message):

@@ -62,7 +62,8 @@ def test_environments_that_are_slow_to_close_are_closed(eager, tmp_path):
                 time.sleep(1)
                 (tmp_path / f"{os.getpid()}-{id(self)}").touch()
 
-    small(environment=Simulator, num_envs=4, workers=1).learn()
+    with small(environment=Simulator, num_envs=4, workers=1) as agent:
+        agent.learn()
     assert len(list(tmp_path.iterdir())) == 4
 
 
@@ -74,5 +75,6 @@ def test_a_thread_that_an_environment_leaves_does_not_hold_the_worker(eager, cap
             threading.Thread(target=time.sleep, args=[600]).start()
         return Drift()
 
-    small(environment=environment, workers=1).learn()
+    with small(environment=environment, workers=1) as agent:
+        agent.learn()
     assert "was killed" not in caplog.text

@@ -29,6 +29,21 @@ def convolving():
     return chain((9, 8, 2), *stack)
 
 
+def along_time():
+    inputs = keras.Input((9, 3))
+    x = layers.Cropping1D((1, 1))(inputs)
+    ways = [
+        layers.Conv1D(4, 3, 2, padding, activation="relu")
+        for padding in ("valid", "same", "causal")
+    ]
+    ways += [layers.MaxPooling1D(3, 2), layers.AveragePooling1D(2), layers.Permute((2, 1))]
+    ways += [layers.GlobalMaxPooling1D(), layers.GlobalAveragePooling1D()]
+    pair = [x, layers.RepeatVector(7)(ways[-1](x))]
+    merged = [kind()(pair) for kind in (layers.Multiply, layers.Subtract, layers.Average)]
+    flat = [layers.Flatten()(each) for each in [*(way(x) for way in ways), *merged]]
+    return keras.Model(inputs, layers.Concatenate()(flat)), [(9, 3)]
+
+
 def encoding():
     shapes = [(3,), (5, 5, 1), (40, 36, 3)]
     return cnn_encoder(shapes), shapes
@@ -49,7 +64,7 @@ def test_each_activation_in_numpy(activation):
     assert_acts_as_keras(*chain((3,), layers.Dense(8, activation)), "in NumPy")
 
 
-@pytest.mark.parametrize("build", [branching, regularised, convolving, encoding])
+@pytest.mark.parametrize("build", [branching, regularised, convolving, along_time, encoding])
 def test_built_in_layers_in_numpy(build):
     assert_acts_as_keras(*build(), "in NumPy")
 
@@ -57,7 +72,7 @@ def test_built_in_layers_in_numpy(build):
 @pytest.mark.parametrize(
     "build",
     [
-        lambda: chain((4, 3), layers.Conv1D(2, 2)),
+        lambda: chain((4, 3), layers.LSTM(2)),
         lambda: chain((9, 9, 1), layers.Conv2D(2, 2, dilation_rate=2)),
     ],
     ids=["another layer", "another option"],
@@ -78,6 +93,10 @@ FIRST = {"data_format": "channels_first"}
         (lambda: layers.Flatten(**FIRST), False),
         (lambda: layers.MaxPooling2D((3, 2), (1, 2)), True),
         (lambda: layers.MaxPooling2D(3, 1, padding="same"), False),
+        (lambda: layers.AveragePooling2D((3, 2), (1, 2)), True),
+        (lambda: layers.AveragePooling2D(3, 1, padding="same"), False),
+        (lambda: layers.GlobalMaxPooling2D(), True),
+        (lambda: layers.GlobalAveragePooling2D(keepdims=True), False),
         (lambda: layers.Reshape((4, -1)), True),
         (lambda: layers.Dense(3, kernel_constraint="non_neg", trainable=False), True),
         (lambda: layers.Dense(3, lora_rank=2), False),

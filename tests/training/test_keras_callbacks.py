@@ -68,7 +68,9 @@ def test_these_work(algorithm, in_tmp, monkeypatch):
         assert {len(values) for values in lists.values()} == {4}
     with (in_tmp / "own.csv").open() as file:
         rows = list(csv.DictReader(file))
-    assert rows[-1].keys() >= history.keys() and float(rows[-1]["critic_losses/total_loss"]) > 0
+    # It fixes its columns before any episode has shown what `info` holds.
+    assert history.keys() - rows[-1].keys() == {"info/time"}
+    assert float(rows[-1]["critic_losses/total_loss"]) > 0
     assert len(posted) == len(list(in_tmp.glob("*.keras"))) == 4
     assert b"epoch_episode_return" in next(in_tmp.glob("board/train/events*")).read_bytes()
 

@@ -1,0 +1,131 @@
+"""What an agent makes of the methods that it inherits from `keras.Model`."""
+
+import logging
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+import agents.backend  # noqa: F401
+
+import keras
+import numpy as np
+
+from agents.deploy.bundle import embed
+from agents.deploy.destination import checked_destination, format_of
+from agents.deploy.exporter import export
+from agents.deploy.folder import PathLike
+from agents.deploy.snapshot import Snapshot
+from agents.envs.normalizer import Normalizer
+from agents.errors import UsageError
+from agents.storage import move
+
+log = logging.getLogger("agents")
+
+_LEARN = "It makes its own data and optimisers: set them in its config, and call learn()."
+_EVALUATE = "Call agents.evaluate_policy(agent) to play episodes."
+_COPY = "Keep it with save(file) or save_model(folder), and bring it back with load."
+
+
+def _refused(name: str, instead: str) -> Callable[..., NoReturn]:
+    def method(self: Any, *arguments: Any, **keywords: Any) -> NoReturn:
+        raise NoSuchUse(f"Keras' {name} does not apply to an agent. {instead}")
+
+    method.__name__, method.__doc__ = name, f"Does not apply to an agent. {instead}"
+    return method
+
+
+class NoSuchUse(UsageError, NotImplementedError):
+    """Keras' callbacks pass over a NotImplementedError."""
+
+
+class AgentAsModel(keras.Model):
+    """As a Keras model, an agent is its policy.h5, and its weights include the moments."""
+
+    normalizer: Normalizer
+
+    fit, train_on_batch = _refused("fit", _LEARN), _refused("train_on_batch", _LEARN)
+    train_step, compute_loss = _refused("train_step", _LEARN), _refused("compute_loss", _LEARN)
+    evaluate, test_on_batch = _refused("evaluate", _EVALUATE), _refused("test_on_batch", _EVALUATE)
+    test_step = _refused("test_step", _EVALUATE)
+    get_config, __reduce__ = _refused("get_config", _COPY), _refused("copying", _COPY)
+    from_config: Any = classmethod(_refused("from_config", _COPY))
+    get_state_tree = _refused("get_state_tree", "get_weights() has the moments too.")
+    set_state_tree = _refused("set_state_tree", "set_weights() takes the moments too.")
+    quantize = _refused("quantize", "Quantize the model that keras loads from save(file).")
+
+    def compile(self, *arguments: Any, **options: Any) -> None:
+        log.warning(f"compile changes nothing in how an agent learns. {_LEARN}")
+        super().compile(*arguments, **options)
+
+    def snapshot(self) -> Snapshot:
+        raise NotImplementedError
+
+    def model_files(self) -> dict[str, bytes]:
+        raise NotImplementedError
+
+    def _policy_model(self) -> keras.Model:
+        raise NotImplementedError
+
+    def call(self, observations: Any) -> Any:
+        """What policy.h5 gives for a batch of raw observations."""
+        return self._policy_model()(observations)
+
+    def predict(self, x: Any, *arguments: Any, **options: Any) -> Any:
+        """As `call`, so discrete actions come as scores. `policy().predict` gives the actions."""
+        return self._policy_model().predict(x, *arguments, **options)
+
+    def predict_on_batch(self, x: Any) -> Any:
+        return self._policy_model().predict_on_batch(x)
+
+    def compute_output_shape(self, input_shape: Any) -> Any:
+        return self._policy_model().compute_output_shape(input_shape)
+
+    def save(self, filepath: PathLike, overwrite: bool = True, **options: Any) -> None:
+        """One .keras or .h5 file. Keras opens it as the policy, and we as a model folder."""
+        path = Path(filepath).expanduser()
+        if options.get("zipped") is False:
+            return self._policy_model().save(path, overwrite=overwrite, **options)
+        if path.suffix not in (".keras", ".h5", ".hdf5"):
+            raise UsageError("save writes a .keras or .h5 file. For a folder, use save_model.")
+        if path.exists() and not overwrite:
+            raise UsageError(f"{path} exists, and overwrite is False.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_name(f".partial.{path.name}")
+        try:
+            self._policy_model().save(partial, **options)
+            embed(partial, self.model_files())
+            move(partial, path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def export(self, filepath: PathLike, format: str | None = None, verbose: Any = None) -> float:
+        """Write and check the policy as `python -m agents.export` does. Gives the largest error.
+
+        By default .onnx is ONNX, .tflite is LiteRT, and any other name is a SavedModel.
+        """
+        format = format_of(filepath, format)
+        return export(self.snapshot(), format, checked_destination(format, filepath))
+
+    def get_weights(self) -> list[np.ndarray]:
+        """Keras' weights and then the moments, without which they are another policy."""
+        moments = self.normalizer.readings.state().values()
+        return [*super().get_weights(), *map(np.array, moments)]
+
+    def set_weights(self, weights: Sequence[np.ndarray]) -> None:
+        names = list(self.normalizer.readings.state())
+        super().set_weights(weights[: -len(names)])
+        self._set_moments(dict(zip(names, weights[-len(names) :], strict=True)))
+
+    def save_own_variables(self, store: Any) -> None:
+        """`save_weights` keeps the moments too."""
+        super().save_own_variables(store)
+        for name, value in self.normalizer.readings.state().items():
+            store[name] = np.asarray(value)
+
+    def load_own_variables(self, store: Any) -> None:
+        names = self.normalizer.readings.state().keys()
+        super().load_own_variables({name: store[name] for name in set(store.keys()) - names})
+        self._set_moments({name: np.asarray(store[name]) for name in names})
+
+    def _set_moments(self, moments: dict[str, Any]) -> None:
+        self.normalizer.restore({**self.normalizer.state(), "obs": moments})

@@ -1,0 +1,198 @@
+"""`evaluate_policy`: whole episodes of an agent, a policy, a saved model or a rule."""
+
+import contextlib
+import copy
+import logging
+import os
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+
+from agents.acting.controller import Controller
+from agents.acting.policy import Policy
+from agents.config.base import AgentConfig, folded
+from agents.config.keys import MOST, Rule, whole
+from agents.deploy.description import Description, read_description
+from agents.deploy.folder import PathLike, find_model
+from agents.envs.record import record_environment
+from agents.envs.source import EnvSource
+from agents.envs.spaces import describe, mismatch
+from agents.envs.video import MAX_FPS, Filmed, pace, video_file
+from agents.errors import UsageError
+from agents.experience.evaluation import Result, play
+from agents.experience.scores import noise_remark
+from agents.saved_policy import load_policy
+from agents.seeding import Stream, generator
+from agents.training.saved_environment import saved_environment
+
+log = logging.getLogger("agents")
+
+
+def evaluate_policy(
+    source: Any,
+    env: Any = None,
+    *,
+    episodes: int = 10,
+    seed: int = 0,
+    stochastic: bool = False,
+    max_steps: int | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+    env_wrappers: Sequence[Any] | None = None,
+    video: PathLike | None = None,
+    cfg: Mapping[str, Any] | None = None,
+) -> Result:
+    """Play an agent, a loaded policy, a model's or run's folder, or `f(observation) -> action`.
+
+    `env` is anything that the key `environment` takes, or an agent for its evaluation environment.
+    By default it is that of the source. `env_kwargs` are laid over that environment's own, and
+    `env_wrappers` replace its own. One seed gives every source the same episodes.
+    """
+    for name, value, kind in (
+        ("episodes", episodes, whole(1, MOST)),
+        ("seed", seed, whole()),
+        ("max_steps", max_steps, whole(1)),
+    ):
+        Rule(kind, "", optional=name == "max_steps", scheduled=False).check(name, value)
+    player = Player.of(source, cfg)
+    named = {
+        f"env_kwargs.{name}": x for name, x in _checked("env_kwargs", env_kwargs or {}).items()
+    }
+    if env_wrappers is not None:
+        named["env_wrappers"] = _checked("env_wrappers", env_wrappers)
+    host = player if env is None else Player.of(env) if _is_agent(env) else None
+    if host is None:
+        base = EnvSource(_checked("environment", env), info_aggregates=player.info_aggregates)
+        place = _with(base, named)
+    else:
+        place = host.environment(named, cfg or {})
+    for each in filter(_is_agent, (source, env)):
+        _check_is_free(place, each)
+    cap = max_steps or (host or player).max_episode_steps
+    return player.score(place, int(episodes), int(seed), stochastic, cap, video)
+
+
+@dataclass(frozen=True)
+class Player:
+    """A policy or a controller, and what is known of its training."""
+
+    act: Any
+    description: Description | None = None
+    origin: Path | EnvSource | None = None
+
+    @classmethod
+    def of(cls, source: Any, cfg: Mapping[str, Any] | None = None) -> "Player":
+        if _is_agent(source):
+            policy = source.policy()
+            return cls(policy, source.snapshot().description, policy.origin)
+        if isinstance(source, str | os.PathLike):
+            source = load_policy(find_model(source), cfg)
+        if isinstance(source, Policy):  # a copy plays, so that the caller's episode can go on
+            is_saved = isinstance(source.origin, Path) and source.origin.exists()
+            description = read_description(source.origin) if is_saved else None
+            return cls(copy.copy(source), description, source.origin)
+        if not callable(source) or isinstance(source, type):
+            raise UsageError(
+                f"{source!r} cannot be evaluated. Give an agent, a policy, a folder, or a "
+                "function f(observation) -> action."
+            )
+        return cls(source)
+
+    @property
+    def max_episode_steps(self) -> int | None:
+        return self.description.max_episode_steps if self.description else None
+
+    @property
+    def info_aggregates(self) -> dict[str, str]:
+        return self.description.env_keys.get("info_aggregates", {}) if self.description else {}
+
+    def environment(self, named: dict[str, Any], cfg: Mapping[str, Any]) -> EnvSource:
+        """That of its evaluation, with the keys in `named` on top."""
+        if isinstance(self.origin, EnvSource):
+            return _with(self.origin, named)
+        if self.origin is None:
+            raise UsageError("Say what to play on: env= in Python, or --env on the command line.")
+        return EnvSource.of(saved_environment(self.origin, cfg, named, evaluation=True))
+
+    def score(
+        self,
+        place: EnvSource,
+        episodes: int,
+        seed: int,
+        stochastic: bool = False,
+        max_steps: int | None = None,
+        video: PathLike | None = None,
+    ) -> Result:
+        rng = generator(seed, Stream.EXPLORATION) if stochastic else None
+        with _opened(place, video) as env:
+            is_policy = isinstance(self.act, Policy)
+            if is_policy:
+                self._check_spaces(env)
+            act = self.act if is_policy else Controller(self.act, env.action_space)
+            result = play(act, env, episodes, seed, max_steps, rng)
+        of = self.description
+        if of and not stochastic and max_steps == of.max_episode_steps and _is_same(of, place):
+            for remark in noise_remark(result.returns, of.training_score):
+                log.warning(remark)
+        return result
+
+    def _check_spaces(self, env: gymnasium.Env[Any, Any]) -> None:
+        name = self.origin if isinstance(self.origin, Path) else "The policy"
+        if self.description:
+            return self.description.check_spaces(env.observation_space, env.action_space, name)
+        for role in ("observation", "action"):
+            own, given = (getattr(each, f"{role}_space") for each in (self.act, env))
+            if fault := mismatch(role, describe(own), given):
+                raise UsageError(f"{name} was trained on {fault}. Play it on its own environment.")
+
+
+def _is_agent(source: Any) -> bool:
+    """Without importing TensorFlow."""
+    module = sys.modules.get("agents.agent")
+    return module is not None and isinstance(source, module.Agent)
+
+
+def _checked(name: str, value: Any) -> Any:
+    return AgentConfig.rules()[name].check(name, value)
+
+
+def _with(base: EnvSource, named: dict[str, Any]) -> EnvSource:
+    keys = {"env_kwargs": base.kwargs, "env_wrappers": base.wrappers, "environment": None}
+    changed = EnvSource.of(folded(keys | named))
+    return replace(base, kwargs=changed.kwargs, wrappers=changed.wrappers)
+
+
+def _check_is_free(place: EnvSource, agent: Any) -> None:
+    trains_on_it = (
+        place.is_object
+        and agent.source.is_object
+        and (place.environment.unwrapped is agent.source.environment.unwrapped)
+    )
+    if trains_on_it and agent.rollouts.is_open:
+        raise UsageError(
+            "The agent is in the middle of an episode on this very object. Pass another as env=, "
+            "or close() the agent first."
+        )
+
+
+def _is_same(trained: Description, place: EnvSource) -> bool:
+    """Whether the scores of training were earned on this very task."""
+    keys = {"environment": place.environment, "env_kwargs": place.kwargs}
+    played = record_environment(keys | {"env_wrappers": place.wrappers})
+    names = ("environment", "env_kwargs", "env_wrappers")
+    is_same = all(played.get(name) == trained.env_keys.get(name) for name in names)
+    return is_same and not trained.config.get("env_schedules")
+
+
+@contextlib.contextmanager
+def _opened(source: EnvSource, video: PathLike | None) -> Iterator[gymnasium.Env[Any, Any]]:
+    with source.make_for_video() if video else source.make() as env:
+        if video is None:
+            yield env
+            return
+        stride, fps = pace(env, MAX_FPS)
+        with video_file(Path(video).expanduser(), fps) as take:
+            yield Filmed(env, take, stride)
