@@ -121,7 +121,7 @@ class Agent(AgentAsModel):
             self.create(NetworkFactory(config, self.observations))
         self._saved = {*vars(self).keys() - before, "progress", "normalizer", "rollouts"}
         self.built = True
-        shapes = self.observations.shapes
+        shapes = [*self.observations.shapes, *[(config.memory_width,)] * bool(config.memory_width)]
         with tf.device(self.device):
             self.host_actor = HostActor(self.actor, shapes, self.device, config.jit_compile)
         self.rollouts = Rollouts(
@@ -129,6 +129,7 @@ class Agent(AgentAsModel):
         )
         self._writer: ModelWriter | None = None
         self._acting: Policy | None = None
+        self._has_warned = False
         for_evaluation = EnvSource.of(vars(config), evaluation=True)
         self._live = LiveEnvironments(self.rollouts, self.source, for_evaluation)
         self._closing = weakref.finalize(self, self._live.close)  # also when Python exits
@@ -324,10 +325,8 @@ class Agent(AgentAsModel):
     def call_envs(self, name: str, *arguments: Any, **keywords: Any) -> list[Any]:
         """For each training environment, what its method gives, or the value of its attribute."""
         self._check_open()
-        if not self.rollouts.is_open:
-            with self._live.in_use(self.step):
-                pass
-        return self.rollouts.collector.call(name, arguments, keywords)
+        with self._live.in_use(self.step):
+            return self.rollouts.collector.call(name, arguments, keywords)
 
     def value(self, observation: Any) -> Any:
         """The discounted return that the critic expects, for a raw observation or a batch."""
@@ -336,7 +335,7 @@ class Agent(AgentAsModel):
             values = self.normalizer.reward_scale * np.asarray(self.state_value(inputs), float)
         return values if is_batch else float(values[0])
 
-    def action_distribution(self, observation: Any) -> Any:
+    def action_distribution(self, observation: Any, mask: Any = None) -> Any:
         """What training samples from, in the environment's units and before clipping."""
         inputs, is_batch = self._inputs(observation)
         with tf.device(self.device):
@@ -344,7 +343,9 @@ class Agent(AgentAsModel):
                 forward(self.actor, inputs),
                 tf.convert_to_tensor(self.log_std_stateless),
             )
-            of = ActionDistribution(self.actions.heads, scores, log_std)
+            mask = self.policy().flat_mask(observation, mask, len(inputs[0]) * is_batch)
+            scores = self.actions.masked(np.asarray(scores)[:, : self.actions.score_size], mask)
+            of = ActionDistribution(self.actions.heads, tf.constant(scores), log_std)
             return in_env_units(self.actions, of, (len(inputs[0]),) * is_batch)
 
     @property
@@ -372,21 +373,37 @@ class Agent(AgentAsModel):
         """The run's folder, or None if `log_dir` is None."""
         return self.run.path
 
-    def act(self, observation: Any) -> Any:
+    def act(self, observation: Any, mask: Any = None) -> Any:
         """The deterministic action for one raw observation. For a loop, `policy()` is quicker."""
         self._acting = self._present_policy()
-        return self._acting(observation)
+        action = self._acting(observation, mask)
+        try:
+            for leaf in () if self._has_warned else self.observations.frame.leaves:
+                leaf.check_bounds(leaf.read(observation))
+        except UsageError as error:  # only a warning, since training takes such values too
+            self._has_warned = True
+            log.warning(str(error))
+        return action
 
     def reset(self) -> None:
-        """Start an episode of `act`, which holds the latest frames under `frame_stack`."""
+        """Start an episode of `act`, which holds the memory and the latest frames."""
         self._acting = None
 
     def policy(self) -> Policy:
         """The present policy, as `load_policy` would give it. Ask again after training on."""
         network, log_std = self.host_actor.network(), self.log_std_stateless.numpy()
         layouts = (self.observations, self.actions)
-        policy = Policy(*layouts, self.normalizer.scaling, network, log_std, self.noise_memory())
+        policy = Policy(
+            *layouts,
+            self.normalizer.scaling,
+            network,
+            log_std,
+            self.noise_memory(),
+            self.config.memory_width,
+            self.source.action_mask,
+        )
         policy.origin = self._live.evaluation_source
+        policy.max_episode_steps = self._episode_cap()
         return policy
 
     def save_model(self, path: PathLike) -> Path:
@@ -426,18 +443,19 @@ class Agent(AgentAsModel):
         )
 
     def snapshot(self) -> Snapshot:
-        cap = self.config.settings_at(self.step).get("clip_eplength")
         description = Description(
             algorithm=self.algorithm,
             environment=self.source.name,
             step=self.step,
-            max_episode_steps=int(cap) if cap else None,
+            max_episode_steps=self._episode_cap(),
             observations=self.observations,
             actions=self.actions,
             recipe=self.host_actor.recipe,
             noise_memory=self.noise_memory(),
             extras=self.extras(),
             training_score=training_score(self.rollouts.episodes.recent.returns),
+            memory_width=self.config.memory_width,
+            longest_episode=int(self.rollouts.episodes.recent.lengths.max(initial=0)),
             **self._recorded(self.config),
         )
         log_std = self.log_std_stateless.numpy()
@@ -455,6 +473,9 @@ class Agent(AgentAsModel):
         for name, value in self._run_state.restore(self._state_attributes(), state).items():
             setattr(self, name, value)
 
+    def _episode_cap(self) -> int | None:
+        return int(self.config.settings_at(self.step).get("clip_eplength", 0)) or None
+
     def _check_open(self) -> None:
         if not self._closing.alive:
             raise UsageError(
@@ -471,7 +492,7 @@ class Agent(AgentAsModel):
 
     def _inputs(self, observation: Any) -> tuple[list[tf.Tensor], bool]:
         parts, is_batch = self._present_policy().peek(observation)
-        return list(map(tf.constant, self.normalizer.scaling(parts))), is_batch
+        return list(map(tf.constant, parts)), is_batch
 
     def _state_attributes(self) -> dict[str, Any]:
         """Ours that change, all that `create` made, and public ones that came later."""

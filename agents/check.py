@@ -5,6 +5,7 @@ import re
 import textwrap
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,13 +20,14 @@ from agents.config.sources import load_config
 from agents.deploy.description import read_description
 from agents.deploy.folder import find_model
 from agents.envs.checked import NO_COST
+from agents.envs.masks import Masking
 from agents.envs.observations import ObservationLayout
 from agents.envs.source import EnvSource
 from agents.envs.vector import vector_of
 from agents.errors import UsageError, run_command, summary
-from agents.experience.env_setup import EnvSetup
+from agents.experience.env_setup import EnvSetup, mask_on_offer
 from agents.experience.random_play import RandomPlay, play_at_random
-from agents.training.saved_environment import saved_environment
+from agents.training.saved_environment import checked_key, saved_environment
 
 _SECONDS = 10
 _SLOW_STEP = 2e-4  # from here on, stepping outweighs what workers cost
@@ -57,24 +59,34 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _keys(arguments: argparse.Namespace) -> dict[str, Any]:
     cfg = load_config(arguments.cfg, "ppo") if arguments.cfg else {}
-    named, rules = environment_keys(arguments), AgentConfig.rules()
+    named = environment_keys(arguments)
     if arguments.path:
         folder = find_model(arguments.path)
         frames = {"frame_stack": read_description(folder).observations.frame_stack}
         return frames | saved_environment(folder, cfg, named)
     if "environment" not in cfg | named:
         raise UsageError("Say what to check: --env, --cfg or a run's folder.")
-    return {k: rules[k].check(k, v) for k, v in folded(cfg | named).items() if k in rules}
+    known = {*AgentConfig.rules(), "action_mask"}
+    return {k: checked_key(k, v) for k, v in folded(cfg | named).items() if k in known}
 
 
 def _report(keys: dict[str, Any], steps: int) -> None:
     source = EnvSource.of(keys)
+    with source.make() as env:
+        offer = (
+            not source.action_mask
+            and ActionLayout(env.action_space).mask_size
+            and mask_on_offer(env)
+        )
+    source = replace(source, action_mask=True) if offer else source
     with source.make() as env:
         observations = ObservationLayout(env.observation_space, True, keys.get("frame_stack", 1))
         actions = ActionLayout(env.action_space)
         is_compiled = source.compiled_form(env) is not None
         _say("Observations", str(observations.space))
         _say("Actions", str(actions.space))
+        if offer:
+            _say("Mask", f"It offers one in {offer}. To obey it in training, set action_mask=True.")
         copies = getattr(vector_of(env), "num_envs", 0)
         if not copies:
             _say("Gymnasium", *_gymnasium_findings(env))
@@ -95,12 +107,23 @@ def _say(topic: str, *findings: str) -> None:
         topic = ""
 
 
+class _Obedient(gymnasium.ActionWrapper[Any, Any, Any]):
+    """Gymnasium's checker knows no mask."""
+
+    def action(self, action: Any) -> Any:
+        return self.env.get_wrapper_attr("an_allowed_action")()
+
+
 def _gymnasium_findings(env: gymnasium.Env[Any, Any]) -> list[str]:
     """Its checker is stricter than training, so nothing that it finds is fatal."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
-            check_env(env, skip_render_check=True, skip_close_check=True)
+            check_env(
+                _Obedient(env) if isinstance(env, Masking) else env,
+                skip_render_check=True,
+                skip_close_check=True,
+            )
             verdict = "Its checker passes."
         except Exception as error:
             verdict = f"Its checker objects: {summary(error)}"

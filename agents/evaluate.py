@@ -14,7 +14,7 @@ import numpy as np
 from agents.cli.flags import add_environment_flags, at_least, environment_keys
 from agents.config.keys import MOST
 from agents.config.sources import load_config
-from agents.deploy.description import read_algorithm
+from agents.deploy.description import read_algorithm, read_description
 from agents.deploy.folder import find_model
 from agents.envs.info import means
 from agents.envs.lookup import resolve
@@ -23,7 +23,7 @@ from agents.errors import UsageError, run_command
 from agents.experience.evaluation import DEFAULT_MAX_STEPS, Result
 from agents.experience.scores import margin, with_interval
 from agents.scoring import Player
-from agents.training.saved_environment import has_own_evaluation, saved_environment
+from agents.training.saved_environment import has_own_evaluation, rebuilt_keys, saved_environment
 
 _SOURCE = "a model folder, a run for its last model, a group of seeds, or a module:callable"
 
@@ -76,15 +76,29 @@ def _play(arguments: argparse.Namespace) -> list[dict[str, Result]]:
     algorithm = read_algorithm(folders[0]) if folders else "ppo"
     cfg = load_config(arguments.cfg, algorithm) if arguments.cfg else {}
     keys = _environment(arguments, cfg, folders[0] if folders else None)
+    building = {name: value for name, value in keys.items() if name != "inherited"}
     players = [
-        {name: Player.of(x, {**cfg, **keys} if cfg else None) for name, x in members.items()}
+        {name: Player.of(x, {**cfg, **building} if cfg else None) for name, x in members.items()}
         for members in sources
     ]
     caps = [player.max_episode_steps for each in players for player in each.values()]
     cap = arguments.max_steps or next(filter(None, caps), None)
-    how = (EnvSource.of(keys), arguments.episodes, arguments.seed, arguments.stochastic, cap)
+    how = (arguments.episodes, arguments.seed, arguments.stochastic, cap)
+
+    def place_of(player: Player) -> EnvSource:
+        """The same environment, under the wrappers that each policy needs."""
+        first = read_description(folders[0]).needs_wrappers if folders else []
+        if (
+            arguments.wrapper
+            or not player.description
+            or player.description.needs_wrappers == first
+        ):
+            return EnvSource.of(keys)
+        own = {"env_wrappers": player.description.env_keys.get("env_wrappers", [])}
+        return EnvSource.of(keys | rebuilt_keys(Path(str(player.origin)), own, {}))
+
     results = [
-        {name: player.score(*how, video) for name, player in each.items()}
+        {name: player.score(place_of(player), *how, video) for name, player in each.items()}
         for each, video in zip(players, (arguments.video, None), strict=False)
     ]
     if arguments.video:

@@ -12,7 +12,7 @@ from agents.cli.flags import add_environment_flags, environment_keys
 from agents.config.base import folded
 from agents.config.record import restore_value
 from agents.config.sources import load_config
-from agents.deploy.description import read_algorithm
+from agents.deploy.description import read_algorithm, read_description
 from agents.deploy.destination import NEEDS, checked_destination, description_path
 from agents.deploy.folder import PathLike, find_model
 from agents.envs.record import outer_wrappers, record_environment
@@ -43,7 +43,7 @@ def _export(
 
     select_device("cpu")  # finds the devices quietly
     snapshot = load_actor(folder) or rebuilt_agent(folder, cfg and {**cfg, **named}).snapshot()
-    model = snapshot.description
+    model = read_description(folder)  # a rebuilt agent's would be that of step 0
     keys = folded({"env_kwargs": restore_value(model.env_keys.get("env_kwargs", {})), **named})
     kept = {name: x for name, x in model.env_keys.items() if name not in keys}
     model = replace(model, env_keys=kept | record_environment(keys))

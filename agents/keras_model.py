@@ -21,6 +21,7 @@ from agents.storage import move
 
 log = logging.getLogger("agents")
 
+_SUFFIXES = (".keras", ".h5", ".hdf5")
 _LEARN = "It makes its own data and optimisers: set them in its config, and call learn()."
 _EVALUATE = "Call agents.evaluate_policy(agent) to play episodes."
 _COPY = "Keep it with save(file) or save_model(folder), and bring it back with load."
@@ -60,6 +61,9 @@ class AgentAsModel(keras.Model):
     def snapshot(self) -> Snapshot:
         raise NotImplementedError
 
+    def load_model(self, path: PathLike) -> None:
+        raise NotImplementedError
+
     def model_files(self) -> dict[str, bytes]:
         raise NotImplementedError
 
@@ -85,7 +89,7 @@ class AgentAsModel(keras.Model):
         path = Path(filepath).expanduser()
         if options.get("zipped") is False:
             return self._policy_model().save(path, overwrite=overwrite, **options)
-        if path.suffix not in (".keras", ".h5", ".hdf5"):
+        if path.suffix not in _SUFFIXES:
             raise UsageError("save writes a .keras or .h5 file. For a folder, use save_model.")
         if path.exists() and not overwrite:
             raise UsageError(f"{path} exists, and overwrite is False.")
@@ -97,6 +101,13 @@ class AgentAsModel(keras.Model):
             move(partial, path)
         finally:
             partial.unlink(missing_ok=True)
+
+    def load_weights(self, filepath: PathLike, *arguments: Any, **options: Any) -> None:
+        """From a file that `save_weights` or `save` wrote."""
+        is_own = Path(filepath).suffix in _SUFFIXES and not str(filepath).endswith(".weights.h5")
+        if is_own or Path(filepath).is_dir():
+            return self.load_model(filepath)
+        super().load_weights(filepath, *arguments, **options)
 
     def export(self, filepath: PathLike, format: str | None = None, verbose: Any = None) -> float:
         """Write and check the policy as `python -m agents.export` does. Gives the largest error.

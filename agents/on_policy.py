@@ -13,6 +13,7 @@ from agents.acting.behaviour import Exploration
 from agents.acting.distribution import ActionDistribution
 from agents.agent import Agent, Figures, Settings
 from agents.config import OnPolicyConfig, flag, key, number
+from agents.config.environment import mask_source
 from agents.experience.transitions import Transitions
 from agents.maths.minibatches import merge_time
 from agents.maths.returns import advantages, explained_variance
@@ -29,6 +30,7 @@ class StochasticConfig(OnPolicyConfig):
         fixed=True,
     )
     shared_log_std: bool = key(False, flag, "One log-std for all action dimensions.")
+    action_mask: Any = key(False, mask_source, "Never choose what the environment's mask forbids.")
 
 
 class OnPolicyAgent(Agent):
@@ -55,9 +57,12 @@ class OnPolicyAgent(Agent):
     def policy_variables(self) -> list[Any]:
         return [*self.actor.trainable_variables, self.log_std_stateless]
 
-    def distribution(self, scores: tf.Tensor, log_std: Any = None) -> ActionDistribution:
+    def distribution(
+        self, scores: tf.Tensor, log_std: Any = None, mask: Any = ()
+    ) -> ActionDistribution:
         """The distribution of actions for scores `[B, K]`, by default with the present log-std."""
         log_std = self.log_std_stateless if log_std is None else log_std
+        scores = self.actions.masked_in_graph(scores, mask)
         return ActionDistribution(self.actions.heads, scores, tf.convert_to_tensor(log_std))
 
     def estimate(

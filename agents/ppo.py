@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import agents.backend  # noqa: F401
 
+import keras
 import tensorflow as tf
 
 from agents.agent import Figures, Settings
@@ -18,9 +19,10 @@ from agents.config import Scheduled, choice, flag, key, number, whole
 from agents.config.keys import MOST
 from agents.experience.transitions import Transitions
 from agents.maths.losses import clipped_policy_loss, mean, standardize, value_loss
-from agents.maths.minibatches import gather, merge_time, minibatch_rows
+from agents.maths.minibatches import gather, merge_time, minibatch_rows, piece_rows
 from agents.models.networks import NetworkFactory, forward, regularization
 from agents.models.optimizer import adam, descend
+from agents.models.recurrent import Recurrent
 from agents.on_policy import OnPolicyAgent, StochasticConfig, estimate_figures
 
 
@@ -47,6 +49,22 @@ class PPOConfig(StochasticConfig):
         "End the update before a minibatch whose KL is over 1.5 times this.",
     )
     recompute_advantages: bool = key(False, flag, "Estimate advantages afresh in each epoch.")
+    memory: str | None = key(None, choice("lstm", "gru"), "A recurrent layer.", fixed=True)
+    memory_size: int = key(64, whole(1, 10_000), "Its units.", fixed=True)
+    sequence_length: int = key(32, whole(1, MOST), "The steps that a gradient goes back.")
+
+    @property
+    def memory_width(self) -> int:
+        return self.memory_size * {None: 0, "gru": 1, "lstm": 2}[self.memory]
+
+    @property
+    def piece_length(self) -> int:
+        """Minibatches are made of pieces of this many steps in a row."""
+        return min(self.sequence_length, self.steps_per_env) if self.memory else 1
+
+    def memory_needs(self, row_bytes: int) -> dict[str, int]:
+        needs = super().memory_needs(row_bytes + 16 * self.memory_width)
+        return needs | {"memory_size": 50 * self.memory_width * self.memory_size}
 
 
 class Samples(NamedTuple):
@@ -58,35 +76,46 @@ class Samples(NamedTuple):
     old_value: Any
     advantage: Any
     target: Any
+    mask: Any = ()
+    goes_on: Any = ()  # whether the next step is of the same episode
 
 
 class PPOAgent(OnPolicyAgent):
     algorithm = "ppo"
     Config = PPOConfig
     config: PPOConfig
+    recurrent: Recurrent | None = None
 
     def create(self, networks: NetworkFactory) -> None:
         config = self.config
         self.encoder = networks.encoder("actor", "critic")
-        self.actor = networks.network("actor", self.actions.score_size, self.encoder)
-        self.critic = networks.network("critic", 1, self.encoder)
+        if config.memory:
+            self.recurrent = Recurrent.of(config.memory, config.memory_size, self.encoder)
+            self.actor, self.critic = networks.remembering(self.recurrent, self.actions.score_size)
+        else:
+            self.actor = networks.network("actor", self.actions.score_size, self.encoder)
+            self.critic = networks.network("critic", 1, self.encoder)
         self.log_std_stateless = self.add_log_std(config.log_std_init, config.shared_log_std)
         self.actor_optimizer = adam(self.policy_variables(), config.adam_actor_epsilon)
         self.critic_optimizer = adam(
             self._head(self.critic).trainable_variables, config.adam_critic_epsilon
         )
-        self.improve = self.program(self._improve)
+        self.improve = self.program(
+            lambda batch, *rest: self._improve(self._remembered(batch), *rest)
+        )
 
     def update(self, transitions: Transitions, settings: Settings) -> Figures:
-        config = self.config
+        config, length = self.config, self.config.piece_length
         rows = minibatch_rows(
             self.update_rng(),
-            config.rollout,
-            config.batchsize,
+            -(-config.steps_per_env // length) * config.num_envs,
+            max(config.batchsize // length, 1),
             config.epochs,
             config.permutate,
             config.shuffle,
         )
+        if config.memory:
+            rows = piece_rows(rows, config.steps_per_env, config.num_envs, length)
         return self.improve(self.normalized(transitions), rows, settings) | {
             "optimizer/actor_lr": settings["adam_actor_alpha"],
             "optimizer/critic_lr": settings["adam_critic_alpha"],
@@ -97,15 +126,19 @@ class PPOAgent(OnPolicyAgent):
         config = self.config
         self.actor_optimizer.learning_rate.assign(settings["adam_actor_alpha"])
         self.critic_optimizer.learning_rate.assign(settings["adam_critic_alpha"])
-        observation, action = merge_time((batch.observation, batch.action))
-        log_prob = self.distribution(forward(self.actor, observation)).log_prob(action)
+        observation, action, mask = merge_time((batch.observation, batch.action, batch.mask))
+        scores = forward(self.actor, observation)
+        if self.recurrent:
+            scores = scores[:, : self.actions.score_size]
+        log_prob = self.distribution(scores, mask=mask).log_prob(action)
         value, advantage, target = self._estimate(batch, settings)
-        first = Samples(observation, action, log_prob, value, advantage, target)
+        goes_on = merge_time(~batch.ended) if self.recurrent else ()
+        first = Samples(observation, action, log_prob, value, advantage, target, mask, goes_on)
 
         def epoch(number: tf.Tensor) -> Figures:
             samples = first
             if config.recompute_advantages:
-                _, fresh_advantage, fresh_target = self._estimate(batch, settings)
+                _, fresh_advantage, fresh_target = self._estimate(self._relived(batch), settings)
                 samples = samples._replace(advantage=fresh_advantage, target=fresh_target)
             if config.normalize_advantages == "rollout":
                 standardized = standardize(samples.advantage, config.num_stab_advnorm)
@@ -120,6 +153,42 @@ class PPOAgent(OnPolicyAgent):
         figures["stopped_early"] = tf.sign(figures["stopped_early"])
         return figures | estimate_figures(value, advantage, target)
 
+    def _remembered(self, batch: Transitions) -> Transitions:
+        """With each observation's memory as a further part.
+
+        The next observation's is what the step left, also where a reset then cleared it.
+        """
+        if not self.recurrent:
+            return batch
+        before = (*batch.observation, batch.memory)
+        after = forward(self.actor, merge_time(before))[:, self.actions.score_size :]
+        after = (*batch.next_observation, tf.reshape(after, batch.memory.shape))
+        return batch._replace(observation=before, next_observation=after)
+
+    def _relived(self, batch: Transitions) -> Transitions:
+        """With the memories that the present weights would have had."""
+        if not self.recurrent:
+            return batch
+        (*parts, memory), goes_on = merge_time((batch.observation, ~batch.ended))
+        after = self.recurrent.unroll(parts, memory, goes_on, batch.reward.shape[0])[1]
+        after = tf.reshape(after, batch.memory.shape)
+        before = tf.concat([batch.memory[:1], tf.where(batch.ended[..., None], 0.0, after)[:-1]], 0)
+        return batch._replace(
+            observation=(*batch.observation[:-1], before),
+            next_observation=(*batch.next_observation[:-1], after),
+        )
+
+    def _features(self, samples: Samples) -> Any:
+        """What the heads read."""
+        if self.recurrent:
+            (*parts, memory), length = samples.observation, self.config.piece_length
+            return self.recurrent.unroll(parts, memory, samples.goes_on, length)[:1]
+        return (
+            samples.observation
+            if self.encoder is None
+            else [forward(self.encoder, samples.observation)]
+        )
+
     def _estimate(self, batch: Transitions, settings: Settings) -> tuple[tf.Tensor, ...]:
         monte_carlo = self.config.value_target == "monte_carlo"
         return self.estimate(self.critic, batch, batch.reward, monte_carlo)
@@ -132,11 +201,11 @@ class PPOAgent(OnPolicyAgent):
         critic_head = self._head(self.critic)
 
         with tf.GradientTape() as tape:
-            features = samples.observation
-            if self.encoder is not None:
-                features = [forward(self.encoder, features)]
-            policy = self.distribution(forward(self._head(self.actor), features))
+            features = self._features(samples)
+            policy = self.distribution(forward(self._head(self.actor), features), mask=samples.mask)
             log_ratio = policy.log_prob(samples.action) - samples.old_log_prob
+            if self.recurrent:  # a row that pads has a stranger's memory, and could overflow
+                log_ratio = tf.where(weight > 0, log_ratio, 0.0)
             ratio = tf.exp(log_ratio)
             ppo_loss = clipped_policy_loss(ratio, advantage, settings["ppo_clip"], weight)
             entropy = mean(policy.entropy(), weight) / self.actions.action_size
@@ -182,5 +251,7 @@ class PPOAgent(OnPolicyAgent):
         }
 
     def _head(self, network: Any) -> Any:
-        """The part of the actor or the critic that comes after the shared encoder."""
+        """The part of the actor or the critic that comes after the shared encoder and memory."""
+        if self.recurrent:
+            return [layer for layer in network.layers if isinstance(layer, keras.Model)][-1]
         return network if self.encoder is None else network.layers[-1]

@@ -49,7 +49,7 @@ class PPOLagrangianAgent(ConstrainedAgent, PPOAgent):
     def create(self, networks: NetworkFactory) -> None:
         super().create(networks)
         config = self.config
-        self.cost_critic = networks.network("critic", 1)
+        self.cost_critic = networks.own_critic()
         self.cost_optimizer = adam(self.cost_critic.trainable_variables, config.adam_critic_epsilon)
         first = keras.initializers.Constant(config.multiplier_init or 0.0)
         self.multiplier = self.add_weight((), first, name="multiplier")

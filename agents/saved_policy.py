@@ -22,7 +22,7 @@ def load_policy(path: PathLike, cfg: Mapping[str, Any] | None = None) -> Policy:
     """
     folder = find_model(path)
     policy = read_policy(folder) or rebuilt_agent(folder, cfg).policy()
-    policy.origin = policy.origin or folder
+    policy.origin = folder
     return policy
 
 

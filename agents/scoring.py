@@ -12,22 +12,25 @@ from typing import Any
 
 import gymnasium
 
-from agents.acting.controller import Controller
+from agents.acting.controller import Controller, takes_mask
 from agents.acting.policy import Policy
 from agents.config.base import AgentConfig, folded
+from agents.config.environment import is_object
 from agents.config.keys import MOST, Rule, whole
 from agents.deploy.description import Description, read_description
 from agents.deploy.folder import PathLike, find_model
+from agents.envs.five_values import is_in_use
 from agents.envs.record import record_environment
 from agents.envs.source import EnvSource
 from agents.envs.spaces import describe, mismatch
 from agents.envs.video import MAX_FPS, Filmed, pace, video_file
+from agents.envs.wrapping import imported, layers, wrapper_name
 from agents.errors import UsageError
 from agents.experience.evaluation import Result, play
 from agents.experience.scores import noise_remark
 from agents.saved_policy import load_policy
 from agents.seeding import Stream, generator
-from agents.training.saved_environment import saved_environment
+from agents.training.saved_environment import rebuilt_keys, saved_environment
 
 log = logging.getLogger("agents")
 
@@ -44,13 +47,19 @@ def evaluate_policy(
     env_wrappers: Sequence[Any] | None = None,
     video: PathLike | None = None,
     cfg: Mapping[str, Any] | None = None,
+    **unknown: Any,
 ) -> Result:
     """Play an agent, a loaded policy, a model's or run's folder, or `f(observation) -> action`.
 
     `env` is anything that the key `environment` takes, or an agent for its evaluation environment.
-    By default it is that of the source. `env_kwargs` are laid over that environment's own, and
+    By default it is that of the source, which also keeps its arguments and wrappers if it is named.
+    `env_kwargs` are laid over that environment's own, and
     `env_wrappers` replace its own. One seed gives every source the same episodes.
     """
+    for name in unknown:
+        raise UsageError(
+            f"evaluate_policy takes no {name}. It takes episodes, seed and stochastic."
+        )
     for name, value, kind in (
         ("episodes", episodes, whole(1, MOST)),
         ("seed", seed, whole()),
@@ -64,13 +73,13 @@ def evaluate_policy(
     if env_wrappers is not None:
         named["env_wrappers"] = _checked("env_wrappers", env_wrappers)
     host = player if env is None else Player.of(env) if _is_agent(env) else None
-    if host is None:
-        base = EnvSource(_checked("environment", env), info_aggregates=player.info_aggregates)
-        place = _with(base, named)
-    else:
+    if host is not None:
         place = host.environment(named, cfg or {})
-    for each in filter(_is_agent, (source, env)):
-        _check_is_free(place, each)
+    elif player.was_trained_on(_checked("environment", env)):
+        place = player.environment(named | {"environment": env}, cfg or {})
+    else:
+        base = EnvSource(env, info_aggregates=player.info_aggregates)
+        place = replace(_with(base, named), action_mask=(cfg or {}).get("action_mask", False))
     cap = max_steps or (host or player).max_episode_steps
     return player.score(place, int(episodes), int(seed), stochastic, cap, video)
 
@@ -103,17 +112,33 @@ class Player:
 
     @property
     def max_episode_steps(self) -> int | None:
-        return self.description.max_episode_steps if self.description else None
+        return getattr(self.description or self.act, "max_episode_steps", None)
 
     @property
     def info_aggregates(self) -> dict[str, str]:
         return self.description.env_keys.get("info_aggregates", {}) if self.description else {}
 
+    @property
+    def action_mask(self) -> Any:
+        """Where it finds its mask on an environment that does not say."""
+        if isinstance(self.origin, EnvSource):
+            return self.origin.action_mask
+        if self.description and isinstance(self.origin, Path):
+            recorded = {"action_mask": self.description.action_mask}
+            return rebuilt_keys(self.origin, recorded, {})["action_mask"]
+        return getattr(self.act, "needs_mask", False) or takes_mask(self.act, always=True)
+
+    def was_trained_on(self, env: Any) -> bool:
+        name = (
+            self.description.environment if self.description else getattr(self.origin, "name", "")
+        )
+        return not is_object(env) and "<" not in name and EnvSource(env).name == name
+
     def environment(self, named: dict[str, Any], cfg: Mapping[str, Any]) -> EnvSource:
         """That of its evaluation, with the keys in `named` on top."""
         if isinstance(self.origin, EnvSource):
             return _with(self.origin, named)
-        if self.origin is None:
+        if self.origin is None and "environment" not in cfg:
             raise UsageError("Say what to play on: env= in Python, or --env on the command line.")
         return EnvSource.of(saved_environment(self.origin, cfg, named, evaluation=True))
 
@@ -126,11 +151,18 @@ class Player:
         max_steps: int | None = None,
         video: PathLike | None = None,
     ) -> Result:
+        place = replace(place, action_mask=place.action_mask or self.action_mask)
+        if place.is_object and is_in_use(place.environment):
+            raise UsageError(
+                "An agent is in the middle of an episode on this very object. Pass another as "
+                "env=, or close() the agent first."
+            )
         rng = generator(seed, Stream.EXPLORATION) if stochastic else None
         with _opened(place, video) as env:
             is_policy = isinstance(self.act, Policy)
             if is_policy:
                 self._check_spaces(env)
+                self._check_wrappers(env, place)
             act = self.act if is_policy else Controller(self.act, env.action_space)
             result = play(act, env, episodes, seed, max_steps, rng)
         of = self.description
@@ -138,6 +170,15 @@ class Player:
             for remark in noise_remark(result.returns, of.training_score):
                 log.warning(remark)
         return result
+
+    def _check_wrappers(self, env: gymnasium.Env[Any, Any], place: EnvSource) -> None:
+        present = [imported(x) for x, _ in place.wrappers] + list(map(type, layers(env)))
+        names = {
+            wrapper_name(x).rpartition(":")[2] for x in [*present, *(x for x, _ in place.wrappers)]
+        }
+        for name in self.description.needs_wrappers if self.description else ():
+            if name.rpartition(":")[2] not in names:
+                log.warning(f"The policy was trained under {name}, and is played without it.")
 
     def _check_spaces(self, env: gymnasium.Env[Any, Any]) -> None:
         name = self.origin if isinstance(self.origin, Path) else "The policy"
@@ -163,19 +204,6 @@ def _with(base: EnvSource, named: dict[str, Any]) -> EnvSource:
     keys = {"env_kwargs": base.kwargs, "env_wrappers": base.wrappers, "environment": None}
     changed = EnvSource.of(folded(keys | named))
     return replace(base, kwargs=changed.kwargs, wrappers=changed.wrappers)
-
-
-def _check_is_free(place: EnvSource, agent: Any) -> None:
-    trains_on_it = (
-        place.is_object
-        and agent.source.is_object
-        and (place.environment.unwrapped is agent.source.environment.unwrapped)
-    )
-    if trains_on_it and agent.rollouts.is_open:
-        raise UsageError(
-            "The agent is in the middle of an episode on this very object. Pass another as env=, "
-            "or close() the agent first."
-        )
 
 
 def _is_same(trained: Description, place: EnvSource) -> bool:

@@ -93,11 +93,14 @@ class TRPOAgent(OnPolicyAgent):
             normalizer.update_observations_if(
                 raw,
                 self.update_rng(),
-                lambda: self.distance(before, normalizer.scaling(raw)) <= most,
+                lambda: self.distance(before, normalizer.scaling(raw), transitions.mask) <= most,
             )
 
-    def _distance(self, before: Any, after: Any) -> tf.Tensor:
-        old, new = (self.distribution(forward(self.actor, parts)) for parts in (before, after))
+    def _distance(self, before: Any, after: Any, mask: Any) -> tf.Tensor:
+        old, new = (
+            self.distribution(forward(self.actor, parts), mask=merge_time(mask))
+            for parts in (before, after)
+        )
         return tf.reduce_mean(old.kl(new))
 
     def _improve(self, batch: Transitions, rows: tf.Tensor, settings: Settings) -> Figures:
@@ -107,7 +110,9 @@ class TRPOAgent(OnPolicyAgent):
         figures = estimate_figures(value, advantage, target)
         if self.config.normalize_advantages:
             advantage = standardize(advantage, self.config.num_stab_advnorm)
-        figures |= self._step_policy(observation, action, advantage, settings)
+        figures |= self._step_policy(
+            observation, action, advantage, settings, merge_time(batch.mask)
+        )
 
         self.critic_optimizer.learning_rate.assign(settings["adam_critic_alpha"])
         rows = tf.reshape(rows, (-1, rows.shape[-1]))
@@ -122,19 +127,25 @@ class TRPOAgent(OnPolicyAgent):
         }
 
     def _step_policy(
-        self, observation: Any, action: tf.Tensor, advantage: tf.Tensor, settings: Settings
+        self,
+        observation: Any,
+        action: tf.Tensor,
+        advantage: tf.Tensor,
+        settings: Settings,
+        mask: Any = (),
     ) -> Figures:
         config, max_kl = self.config, settings["max_kl"]
         variables = [variable.value for variable in self.policy_variables() if all(variable.shape)]
         old = self.distribution(
             tf.stop_gradient(forward(self.actor, observation)),
             tf.stop_gradient(self.log_std_stateless),
+            mask,
         )
         old_log_prob = old.log_prob(action)
 
         def measure() -> Figures:
             """The objective, and its distance from the old policy, at the present weights."""
-            policy = self.distribution(forward(self.actor, observation))
+            policy = self.distribution(forward(self.actor, observation), mask=mask)
             gain = tf.reduce_mean(tf.exp(policy.log_prob(action) - old_log_prob) * advantage)
             entropy = tf.reduce_mean(policy.entropy()) / self.actions.action_size
             reg_loss = regularization(self.actor, config.actor_regloss_factor)
@@ -153,7 +164,9 @@ class TRPOAgent(OnPolicyAgent):
                 forward(self.actor, observation),
                 tf.convert_to_tensor(self.log_std_stateless),
             ),
-            lambda *outputs: tf.reduce_mean(old.kl(self.distribution(*outputs))),
+            lambda scores, log_std: tf.reduce_mean(
+                old.kl(self.distribution(scores, log_std, mask))
+            ),
             variables,
             config.cg_damping,
         )

@@ -19,13 +19,14 @@ _INSTALLS = {
     "peers": [
         ["torch==2.13.0"],
         ["stable-baselines3==2.9.*", "sb3-contrib==2.9.*", "sbx-rl==0.28.*", "gymnasium[mujoco]"],
-        ["ale-py", "opencv-python-headless"],
+        ["ale-py", "opencv-python-headless", "popgym"],
     ],
     # Ours, with packages that are too heavy for the tests.
     "tasks": [
         ["-e", f"{ROOT}[atari,export]"],
-        ["gymnasium[box2d]", "minigrid", "highway-env", "envpool"],
+        ["gymnasium[box2d]", "minigrid", "highway-env", "envpool", "popgym"],
     ],
+    "onnx": [["onnxruntime", "gymnasium"]],
     "rejax": [["rejax==0.1.3", "gymnax==0.0.9"]],
 }
 # library: (its venv, its module in benchmarks/contenders)

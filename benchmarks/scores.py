@@ -28,12 +28,14 @@ class Entry:
     seeds: int = 3
     overrides: dict[str, Any] = field(default_factory=dict)
     library: str = "ours"
+    suffix: str = ""
     venv: str | None = None  # for an environment that needs heavy packages
 
     @property
     def name(self) -> str:
         peer = "" if self.library == "ours" else f"-{self.library}"
-        return f"{self.algorithm}-{Path(self.preset).stem}{peer}"
+        task = self.preset.rpartition(":")[2]
+        return f"{self.algorithm}-{Path(task).stem}{peer}{self.suffix}"
 
 
 _SHORT = {"total_steps": 100_000, "eval_interval": None}
@@ -45,6 +47,15 @@ SUITE = [
     *(Entry(name, "mountain_car", None) for name in ("ppo", "trpo", "td3")),
     Entry("ddpg", "mountain_car", 90),
     Entry("ppo", "benchmarks/pixels.py", None, episodes=200),
+    Entry("ppo", "taxi", 7.5, episodes=1000),
+    Entry("ppo", "blind_cartpole", 490),
+    Entry("ppo", "blind_cartpole", None, overrides={"memory": None}, suffix="-forgetful"),
+    Entry("ppo", "benchmarks/hidden.py:errand", 1.5),
+    *(
+        Entry("ppo", f"benchmarks/hidden.py:{task}", None, library=library, venv="tasks")
+        for task in ("repeat_previous", "noisy_cartpole")
+        for library in ("ours", "SB3")
+    ),
     Entry("ppo", "lunar_lander", 240, venv="tasks"),
     Entry("ppo", "half_cheetah", 1443, episodes=20),
     Entry("ppo", "hopper", 2383, episodes=20),
@@ -108,6 +119,7 @@ def _peers(entry: Entry, seed: int) -> float:
     cfg = load_config(entry.preset, entry.algorithm) | entry.overrides | {"seed": seed}
     keys = resolved(entry.algorithm, cfg)
     options = {"episodes": entry.episodes, "normalize": keys["normalize_observations"]}
+    options["threads"] = int(bool(keys.get("memory")))  # its LSTM is quicker on one
     return contend(entry.library, entry.algorithm, keys, **options)["score"]
 
 
@@ -119,9 +131,9 @@ def main() -> None:
     for entry in SUITE:
         if any(fnmatch.fnmatch(entry.name, pattern) for pattern in patterns):
             scores = [score(entry, seed) for seed in range(entry.seeds)]
-            each = ", ".join(f"{value:.1f}" for value in scores)
+            each = ", ".join(f"{value:.5g}" for value in scores)
             mean = statistics.mean(scores)
-            rows.append(f"| {entry.name} | {each} | {mean:.1f} | {entry.target or ''} |")
+            rows.append(f"| {entry.name} | {each} | {mean:.5g} | {entry.target or ''} |")
     print("\n".join(rows))
 
 

@@ -39,6 +39,7 @@ class Race:
                 return lambda: contend("ours", self.algorithm, shorter | _SEPARATE)
             library, _, way = name.partition(", ")
             options = {"subprocesses": way == "subprocesses", "threads": int(way == "1 thread")}
+            options["shared"] = True
             return lambda: contend(library, self.algorithm, shorter, **options)
 
         ours = {"ours": lambda: contend("ours", self.algorithm, keys, venv=self.venv)}
@@ -68,6 +69,10 @@ _VECTOR["env_kwargs"] = {
 _LARGE_BATCHES = {"rollout": 2048, "epochs": 4, "batchsize": 512, "total_steps": 400_000}
 _PONG = load_config("atari", "ppo") | {"environment": "ALE/Pong-v5", "total_steps": 8 * 1024}
 del _PONG["reward_transform"]  # Pong's rewards are ±1 already
+# sb3-contrib's own defaults for the epochs and the batch.
+_CONTRIB = {"num_envs": 8, "rollout": 1024, "epochs": 10}
+_TAXI = _CONTRIB | {"environment": "Taxi-v4", "action_mask": True, "batchsize": 64}
+_MEMORY = _CONTRIB | {"environment": "CartPole-v1", "memory": "lstm", "batchsize": 128}
 RACES = [
     Race("ppo-1-env", "ppo", _PPO, ("SBX", "SB3, 1 thread"), 5 * 2048),
     Race("ppo-8-envs", "ppo", _PPO | _SPREAD, ("SBX", "SBX, subprocesses"), 8 * 2048),
@@ -80,6 +85,8 @@ RACES = [
     Race("vector-16x64", "ppo", _VECTOR | {"total_steps": 200_000}, ("separate copies",), 100_000),
     Race("vector-16x128", "ppo", _VECTOR | _LARGE_BATCHES, ("separate copies",), 150_000),
     Race("pong", "ppo", _PONG, ("SB3",), 8 * 1024, venv="tasks"),
+    Race("masks", "ppo", _TAXI | {"total_steps": 40 * 1024}, ("SB3", "SB3, 1 thread"), 6 * 1024),
+    Race("memory", "ppo", _MEMORY | {"total_steps": 40 * 1024}, ("SB3", "SB3, 1 thread"), 5 * 1024),
     Race("slow-env", "ppo", _SLOW | {"total_steps": 8 * 1024}, ("1 worker",), 6 * 1024),
 ]
 

@@ -1,5 +1,7 @@
 """PPO's presets. Copy one into a file of your own to change it."""
 
+import gymnasium
+
 from agents.config import LinearSchedule, RolloutInverseTimeDecay
 
 reaching_dot_cfg = {
@@ -49,6 +51,40 @@ mountain_car_cfg = {
     "epochs": 4,
     "gae_lambda": 0.98,
     "entropy_factor": 0,
+}
+
+taxi_cfg = {
+    "environment": "Taxi-v4" if "Taxi-v4" in gymnasium.registry else "Taxi-v3",
+    "action_mask": True,
+    "total_steps": 400_000,
+    "num_envs": 16,
+    "rollout": 2048,
+    "epochs": 10,
+    "batchsize": 256,
+    "gamma": 0.95,
+    "entropy_factor": 0.02,
+    "vest_clip": None,
+    "adam_actor_alpha": LinearSchedule(2e-3, 0, 400_000),
+    "adam_critic_alpha": 2e-3,
+    "model_save_interval": 100_000,
+}
+
+blind_cartpole_cfg = {
+    "environment": "agents/BlindCartPole-v0",
+    "memory": "gru",
+    "sequence_length": 16,
+    "total_steps": 300_000,
+    "num_envs": 16,
+    "rollout": 2048,
+    "epochs": 10,
+    "batchsize": 512,
+    "gamma": 0.98,
+    "gae_lambda": 0.9,
+    "entropy_factor": 0,
+    "vest_clip": None,
+    "adam_actor_alpha": LinearSchedule(2e-3, 0, 300_000),
+    "adam_critic_alpha": LinearSchedule(2e-3, 0, 300_000),
+    "model_save_interval": 100_000,
 }
 
 lunar_lander_cfg = {

@@ -14,6 +14,8 @@ class Corridor(gymnasium.Env):
     action_space = spaces.Box(-1, 1, (1,), np.float32)
 
     def __init__(self, length=3, pay=1.0, spread=0, render_mode=None):
+        if length < 1:
+            raise ValueError("too short")
         self.length, self.pay, self.spread, self.render_mode = length, pay, spread, render_mode
         self.shown, self.resets, self.is_closed = np.zeros(2, np.float32), 0, False
 
@@ -48,6 +50,11 @@ class Widened(gymnasium.ObservationWrapper):
 
     def observation(self, observation):
         return np.append(observation, self.extra).astype(np.float32)
+
+
+class Turned(gymnasium.ActionWrapper):
+    def action(self, action):
+        return -action
 
 
 def forgetful(env):

@@ -211,7 +211,9 @@ def test_an_export_replaces_an_earlier_one_only_if_it_passes(model, in_tmp, monk
     assert "Largest difference from the policy: " in capsys.readouterr().out
     assert sorted(path.name for path in in_tmp.glob("*/*")) == ["größe", "größe.json"]
     before, good = contents(), formats.FORMATS["savedmodel"]
-    bad = dataclasses.replace(good, open=lambda path: lambda batch: good.open(path)(batch) + 0.01)
+    bad = dataclasses.replace(
+        good, open=lambda path: lambda x: {"output": good.open(path)(x)["output"] + 0.01}
+    )
     monkeypatch.setitem(formats.FORMATS, "savedmodel", bad)
     assert main(command) == 1
     assert contents() == before

@@ -14,7 +14,7 @@ import agents
 from agents import Agent, PPOAgent, TRPOAgent, evaluate_policy, load_policy
 from agents.config import LinearSchedule
 from agents.errors import UsageError
-from tests.corridor import Corridor, Widened
+from tests.corridor import Corridor, Widened, corridors
 from tests.probes import Counting
 from tests.shipping import seasoned
 from tests.small import ALGORITHMS, assert_same, small
@@ -72,6 +72,8 @@ def test_a_saved_file_opens_in_keras_and_in_all_of_ours(name):
     assert_same(load_policy(name)(SEEN[0]), agent.act(SEEN[0]))
     assert_same(PPOAgent.load(name).get_weights(), agent.get_weights())
     assert evaluate_policy(name).mean_return == evaluate_policy(agent).mean_return
+    (other := small()).load_weights(name)
+    assert_same(other.act(SEEN[0]), agent.act(SEEN[0]))
     Path(name).write_bytes(Path(name).read_bytes()[:999])
     with pytest.raises(UsageError, match="is damaged"):
         load_policy(name)
@@ -110,6 +112,18 @@ def test_load_runs_no_strangers_code(monkeypatch):
     with pytest.raises(UsageError, match="that you have not trained with"):
         PPOAgent.load(folder)
     assert PPOAgent.load(folder, {"env_wrappers": [Widened]}).observations.shapes == [(4,)]
+    about = json.loads((folder / "model.json").read_text())
+    del about["env_keys"]["env_wrappers"]
+    about["config"]["env_wrappers"] = ["tests.corridor:Widened"]
+    (folder / "model.json").write_text(json.dumps(about))
+    with pytest.raises(UsageError, match="was saved for the observation space"):
+        PPOAgent.load(folder)  # it has not been wrapped
+
+
+def test_load_lets_the_user_change_what_was_only_a_default():
+    folder = small("ddpg", environment=Corridor, eval_interval=5000).save_model("run")
+    assert Agent.load(folder, {"workers": 2}).config.num_envs == 2
+    assert Agent.load(folder, {"environment": corridors()}).config.num_envs == 4
 
 
 @pytest.mark.parametrize(

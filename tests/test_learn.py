@@ -5,13 +5,14 @@ import subprocess
 import sys
 import weakref
 
+import gymnasium
 import keras
 import psutil
 import pytest
 import tensorflow as tf
 
-from agents import PPOAgent
-from agents.errors import UsageError
+from agents import PPOAgent, evaluate_policy
+from agents.errors import RunError, UsageError
 from agents.results import compare, read_runs
 from agents.results.report import cautions
 from tests.corridor import Corridor, Widened, corridors
@@ -55,7 +56,13 @@ def test_call_envs_reaches_the_live_ones_through_their_wrappers(keys):
 
 
 def test_call_envs_reaches_a_vectors_copies_and_refuses_a_compiled_one():
-    assert small(environment=corridors).call_envs("pay") == [1] * 4
+    agent = small(environment=corridors, env_wrappers=["gymnasium.wrappers.vector:NormalizeReward"])
+    assert (agent.call_envs("pay"), agent.call_envs("gamma")) == ([1] * 4, [0.99])
+    with pytest.raises(UsageError, match="has 'pai'"):
+        agent.call_envs("pai")
+    agent = small(environment=gymnasium.make_vec("CartPole-v1", 2))
+    agent.call_envs("set_wrapper_attr", "gravity", 3)
+    assert agent.call_envs("gravity") == [3]
     with pytest.raises(UsageError, match="runs inside XLA"):
         small(environment="agents/CartPole-v1").call_envs("render")
 
@@ -139,3 +146,21 @@ def test_a_run_that_a_callback_stopped_is_finished_until_it_goes_on(tmp_path):
 def test_keep_models_leaves_the_latest_with_best_and_last(tmp_path, kept, numbered):
     small(run_dir=tmp_path, total_steps=112, model_save_interval=32, keep_models=kept).learn()
     assert sorted(x.name for x in (tmp_path / "models").iterdir()) == [*numbered, "best", "last"]
+
+
+def test_a_mistake_in_a_notebook_leaves_the_environments_as_they_are(caplog):
+    agent = small(environment=Corridor)
+    agent.call_envs("set_wrapper_attr", "pay", 5)
+    with pytest.raises(KeyError):
+        agent.learn(keras.callbacks.LambdaCallback(on_epoch_end=lambda _, logs: logs["typo"]))
+    with pytest.raises(UsageError, match="too short"):
+        evaluate_policy(agent, env_kwargs={"length": 0})
+    assert agent.learn().history["episode_return"] == [15] and not caplog.messages
+
+
+def test_an_environment_that_failed_starts_anew_and_says_so(caplog):
+    agent = small(environment=Corridor)
+    agent.call_envs("set_wrapper_attr", "pay", None)
+    with pytest.raises(RunError, match="reward is None"):
+        agent.learn()
+    assert agent.learn().history["episode_return"] == [3, 3] and "start anew" in caplog.text

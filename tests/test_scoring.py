@@ -1,20 +1,24 @@
 import json
 import sys
+from pathlib import Path
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from gymnasium.wrappers import TimeLimit
 from scipy import stats
 
-from agents import evaluate, evaluate_policy, load_policy
+from agents import PPOAgent, evaluate, evaluate_policy, export_policy, load_policy
 from agents.envs.flat_actions import FlatActions
 from agents.errors import UsageError
 from agents.experience.scores import margin, with_interval
 from agents.jobs.job import closing_lines
-from tests.corridor import Corridor, Widened
+from tests.corridor import Corridor, Turned, Widened
+from tests.lever import Lever
 from tests.probes import Drift, Mimic, is_member, random_space
 from tests.shipping import episode_return, samples, seasoned
-from tests.small import assert_same, small
+from tests.small import assert_same, small, small_cfg
 
 pytestmark = pytest.mark.usefixtures("eager", "in_tmp")
 
@@ -57,7 +61,8 @@ def test_each_episodes_figures_and_the_environments_own_description():
         )
         assert result.info["time"].tolist() == [10, 10] and result.mean_return == 12
         with pytest.raises(UsageError, match=r"under tests\.corridor:Widened"):
-            evaluate_policy(source, Corridor)
+            evaluate_policy(source, Corridor())
+        assert evaluate_policy(source, Corridor).lengths[0] == 4  # its own, with its arguments
 
 
 def test_a_class_from_a_notebook_is_found_again_there_and_nothing_else_is(monkeypatch):
@@ -73,8 +78,9 @@ def test_a_class_from_a_notebook_is_found_again_there_and_nothing_else_is(monkey
 def test_it_disturbs_neither_training_nor_an_episode_of_the_policy():
     agent = seasoned(environment=(env := Drift()), frame_stack=2)
     agent.learn()
-    with pytest.raises(UsageError, match="in the middle of an episode on this very object"):
-        evaluate_policy(agent)
+    for source in ((agent,), (agent.policy(),), (steady, TimeLimit(env, 3))):
+        with pytest.raises(UsageError, match="in the middle of an episode on this very object"):
+            evaluate_policy(*source)
     policy, twin = agent.policy(), agent.policy()
     policy([1, 2, 3]), twin([1, 2, 3])
     evaluate_policy(policy, Drift, episodes=1)
@@ -175,3 +181,29 @@ def test_the_closing_score_has_an_interval_and_enough_digits():
     assert closing_lines(agent)[0].startswith(expected)
     assert with_interval(5000.123, 0.04) == "5000.123 (95% interval 5000.083 to 5000.163)"
     assert margin(np.ones(1)) is None
+
+
+def test_an_actor_with_code_of_its_own_keeps_its_cap_its_evaluation_and_its_step(caplog):
+    def actor(shape, size):
+        return keras.Sequential(
+            [keras.Input(shape), keras.layers.Lambda(abs), keras.layers.Dense(size)]
+        )
+
+    keys = {"environment": Corridor, "env_kwargs": {"length": 20}, "clip_eplength": 5}
+    cfg = small_cfg(**keys, eval_env_kwargs={"pay": 100}, actor_model=actor)
+    (agent := PPOAgent(cfg, run_dir="run", quiet=True)).learn()
+    scores = [evaluate_policy(x, cfg=cfg).mean_return for x in (agent, agent.policy(), "run")]
+    assert scores == [500] * 3 and "was trained with" not in caplog.text
+    evaluate_policy("run", cfg=cfg | {"env_kwargs": {}})
+    assert "the run was trained with {'length': 20}" in caplog.text
+    export_policy("run", "savedmodel", "out", cfg)
+    assert json.loads(Path("out.json").read_text())["step"] == 32
+
+
+def test_each_side_of_a_comparison_gets_the_wrappers_that_it_needs(capsys, caplog):
+    plain = seasoned(environment="tests.lever:Lever").save_model("plain")
+    turned = seasoned(environment="tests.lever:Lever", env_wrappers=[Turned]).save_model("turned")
+    found = as_json(capsys, plain, "--against", turned)
+    assert found["against"]["mean_return"] == -found["mean_return"] != 0 and not caplog.messages
+    evaluate_policy(turned, Lever())
+    assert "trained under tests.corridor:Turned, and is played without it" in caplog.text

@@ -10,6 +10,10 @@ from agents.acting.heads import STANDARD_HEADS, Head
 from agents.envs.flat_actions import FlatActions
 from agents.errors import UsageError
 
+# It takes the place of a forbidden option's score. Its probability is exactly zero, and with −∞
+# the entropy would be 0 × ∞.
+FORBIDDEN = np.float32(-1e30)
+
 
 class ActionLayout(FlatActions):
     """Scores `[B, score_size]` and noise `[B, width]` ↦ actions `[B, action_size]`.
@@ -30,6 +34,9 @@ class ActionLayout(FlatActions):
         self.own_heads = tuple(own_heads)
         self.standard = ActionLayout(space, scale_actions) if own_heads else self
         self.log_std_size = sum(head.size for head in self.heads if head.has_log_std)
+        self.mask_size = len(self.choice_columns)
+        choosers = [head.scores for head in self.heads if head.kind == "choice"]
+        self.choice_scores = np.array([i for x in choosers for i in range(x.start, x.stop)], int)
 
     def require_bounded_box(self, agent: str) -> None:
         """Refuse a space that a deterministic tanh actor cannot cover."""
@@ -55,6 +62,36 @@ class ActionLayout(FlatActions):
     def draw_uniform(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """Scores from which the `standard` heads choose uniformly, in [−1, 1] if continuous."""
         return rng.uniform(-1, 1, (count, self.width)).astype(np.float32)
+
+    def masked(self, scores: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
+        """The scores without the options that a flat mask `[B, mask_size]` forbids."""
+        if mask is not None and self.mask_size < self.score_size:
+            mask, narrow = np.ones(scores.shape, bool), mask
+            mask[:, self.choice_scores] = narrow
+        return scores if mask is None else np.where(mask, scores, FORBIDDEN)
+
+    def masked_in_graph(self, scores: Any, mask: Any) -> Any:
+        """The same in TensorFlow, where no mask is `()`."""
+        import tensorflow as tf
+
+        if isinstance(mask, tuple):
+            return scores
+        if self.mask_size < self.score_size:
+            source = np.full(self.score_size, self.mask_size)
+            source[self.choice_scores] = np.arange(self.mask_size)
+            mask = tf.gather(tf.pad(mask, [[0, 0], [0, 1]], constant_values=True), source, axis=1)
+        return tf.where(mask, scores, FORBIDDEN)
+
+    def masked_as_layers(self, scores: Any, mask: Any) -> Any:
+        """The same from built-in Keras layers, for a mask of 0 and 1."""
+        from keras import layers
+
+        if self.mask_size < self.score_size:
+            selection = np.eye(self.score_size, dtype=np.float32)[self.choice_scores]
+            mask = (widen := layers.Dense(self.score_size, trainable=False))(mask)
+            widen.set_weights([selection, 1 - selection.sum(axis=0)])
+        penalty = layers.Rescaling(float(FORBIDDEN))(layers.Rescaling(-1.0, 1.0)(mask))
+        return layers.Add()([layers.Multiply()([scores, mask]), penalty])
 
     def choose(self, scores: np.ndarray, noise: np.ndarray | None = None) -> np.ndarray:
         if len(self.heads) == 1:  # slicing and joining would take as long as a small network

@@ -1,11 +1,14 @@
 """The user's own rule, `f(observation) -> action`, in the place of a policy."""
 
+import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from gymnasium import Space
 
 from agents.envs.flat_actions import FlatActions
+from agents.envs.spaces import brief
 from agents.errors import UsageError, summary
 
 
@@ -13,24 +16,42 @@ class BadAction(Exception):
     """The controller failed, and not the environment."""
 
 
+def takes_mask(function: Any, always: bool = False) -> bool:
+    """With `always`, whether it cannot do without."""
+    with suppress(TypeError, ValueError, KeyError):  # built-in functions have no signature
+        default = inspect.signature(function).parameters["mask"].default
+        return not always or default is inspect.Parameter.empty
+    return False
+
+
 class Controller:
-    """Checks its actions. If it has a method `reset`, that is called before each episode."""
+    """Checks its actions. If it has a method `reset`, that is called before each episode.
+
+    If it has a parameter `mask`, that gets the flat action mask.
+    """
 
     def __init__(self, function: Callable[[Any], Any], action_space: Space[Any]) -> None:
         self._function, self._actions = function, FlatActions(action_space)
+        self.needs_mask = takes_mask(function)
 
-    def __call__(self, observation: Any) -> Any:
+    def __call__(self, observation: Any, mask: Any = None) -> Any:
         try:
-            action = self._function(observation)
+            action = self._function(observation, **({"mask": mask} if self.needs_mask else {}))
         except Exception as error:
             raise BadAction(
                 f"The controller failed ({summary(error)}). It must take one observation, and "
                 "return one action."
             ) from error
         try:
-            return self._actions.member(action)
+            action = self._actions.member(action)
         except UsageError as error:
             raise BadAction(str(error)) from None
+        if mask is not None and not self._actions.allows(mask, action):
+            raise BadAction(
+                f"The controller's action {brief(action)} is forbidden by the mask {brief(mask)}. "
+                "Give it a parameter named mask."
+            )
+        return action
 
     def reset(self) -> None:
         getattr(self._function, "reset", lambda: None)()

@@ -1,7 +1,9 @@
 """A trained policy on its own: raw observations in, the environment's actions out."""
 
 import copy
+from collections.abc import Mapping
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ import numpy as np
 from agents.acting.actions import ActionLayout
 from agents.acting.behaviour import Behaviour, Exploration, Network, blank_memory
 from agents.envs.frames import Frames
+from agents.envs.masks import MaskForm, key_of
 from agents.envs.normalizer import Scaling
 from agents.envs.observations import ObservationLayout, Parts
 from agents.envs.spaces import nest, value_at
@@ -19,6 +22,7 @@ class Policy:
     """`policy(observation) -> action`, for one episode at a time, or `predict` for many."""
 
     origin: Any = None  # its model folder, or the `EnvSource` of its agent's evaluation
+    max_episode_steps: int | None = None  # its agent's `clip_eplength`
     _batch: tuple[Frames, np.ndarray] | None  # the frames and the memory of `predict`
 
     def __init__(
@@ -29,23 +33,31 @@ class Policy:
         network: Network,
         log_std: np.ndarray,
         noise_memory: float = 0.0,
+        memory_width: int = 0,
+        action_mask: Any = False,
     ) -> None:
+        self.needs_mask, self._mask_key = bool(action_mask), key_of(action_mask)
+        self._memory_width = memory_width
         self.observation_space, self.action_space = observations.space, actions.space
         self._observations, self._actions = observations, actions
         exploration = Exploration(np.exp(log_std), noise_memory)
-        self._behaviour = Behaviour(actions, scaling, exploration, network)
+        self._behaviour = Behaviour(actions, scaling, exploration, network, bool(memory_width))
         self.reset()
 
-    def __call__(self, observation: Any) -> Any:
-        """The deterministic action."""
-        return self._act(observation, None)
+    def __call__(self, observation: Any, mask: Any = None) -> Any:
+        """The deterministic action. A mask that is inside the observation need not be given."""
+        return self._act(observation, None, mask)
 
-    def sample(self, observation: Any, rng: np.random.Generator) -> Any:
+    def sample(self, observation: Any, rng: np.random.Generator, mask: Any = None) -> Any:
         """An action with the noise of training."""
-        return self._act(observation, self._behaviour.draw(rng, 1))
+        return self._act(observation, self._behaviour.draw(rng, 1), mask)
 
     def predict(
-        self, observations: Any, episode_start: Any = None, rng: np.random.Generator | None = None
+        self,
+        observations: Any,
+        episode_start: Any = None,
+        rng: np.random.Generator | None = None,
+        mask: Any = None,
     ) -> Any:
         """The actions for a batch, as a vector environment gives and takes them, or for a list.
 
@@ -53,8 +65,9 @@ class Policy:
         With `rng`, the actions have the noise of training.
         """
         observations, count = self._as_batch(observations)
+        mask = self.flat_mask(observations, mask, count)
         if self._batch is None or len(self._batch[1]) != count:
-            self._batch = Frames(self._observations, count), blank_memory(self._actions, count)
+            self._batch = Frames(self._observations, count), self._blank(count)
         frames, memory = self._batch
         starts = np.asarray(False if episode_start is None else episode_start, bool)
         if starts.shape not in ((), (count,)):
@@ -64,13 +77,13 @@ class Policy:
             starts = np.broadcast_to(starts, count)
             parts, memory[starts] = frames.first(observations, starts), 0
         noise = None if rng is None else self._behaviour.draw(rng, count)
-        actions, memory = self._behaviour.act(parts, memory, noise)
+        actions, memory = self._behaviour.act(parts, memory, noise, mask)
         self._batch = frames, memory
         return self._actions.to_vector_env(actions)
 
     def reset(self) -> None:
-        """Start an episode. Until then, stacked frames and noise carry over from step to step."""
-        self._frames, self._memory = Frames(self._observations), blank_memory(self._actions, 1)
+        """Start an episode. Until then, memory, stacked frames and noise carry over."""
+        self._frames, self._memory = Frames(self._observations), self._blank(1)
         self._batch = None
 
     def follow(self, earlier: "Policy") -> None:
@@ -78,18 +91,41 @@ class Policy:
         self._frames, self._memory, self._batch = earlier._frames, earlier._memory, earlier._batch
 
     def peek(self, observations: Any) -> tuple[Parts, bool]:
-        """The raw parts `[B, ...]` that it would act on next, and whether it was given a batch.
+        """The network's inputs `[B, ...]` for its next action, and whether it was given a batch.
 
         Each row of a batch counts as an episode's start.
         """
-        layout = self._observations.frame
         is_batch = self._is_batch(observations)
         observations, *batch = self._as_batch(observations) if is_batch else (observations,)
-        for leaf in layout.leaves:
+        for leaf in self._observations.frame.leaves:
             leaf.check_bounds(leaf.read(observations, tuple(batch)))
         if is_batch:
-            return Frames(self._observations, *batch).first(observations), True
-        return tuple(part[None] for part in copy.copy(self._frames).encode(observations)), False
+            parts = Frames(self._observations, *batch).first(observations)
+        else:
+            parts = tuple(part[None] for part in copy.copy(self._frames).encode(observations))
+        memory = self._blank(*batch) if is_batch else self._memory
+        return (*self._behaviour.scaling(parts), *[memory] * bool(self._memory_width)), is_batch
+
+    def flat_mask(self, observations: Any, mask: Any, count: int | None = None) -> Any:
+        """`[B, options]` for one observation or for `count`, or None if it acts without."""
+        if mask is None and self.needs_mask:
+            inside = self._as_batch(observations)[0] if count else observations
+            if not (isinstance(inside, Mapping) and self._mask_key in inside):
+                raise UsageError(
+                    "This policy was trained with an action mask, and may choose a forbidden "
+                    "action without one. Pass it, as in policy(observation, mask=mask)."
+                )
+            mask = inside[self._mask_key]
+        if mask is None:
+            return None
+        return self._form.batch(mask, count) if count else self._form.flat(mask)[None]
+
+    @cached_property
+    def _form(self) -> MaskForm:
+        return MaskForm(self.action_space)
+
+    def _blank(self, count: int) -> np.ndarray:
+        return blank_memory(self._actions, count, self._memory_width)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "origin": None}  # it may hold a lambda
@@ -102,9 +138,10 @@ class Policy:
             return shape == (count, *leaf.space.shape)
         return False
 
-    def _act(self, observation: Any, noise: np.ndarray | None) -> Any:
+    def _act(self, observation: Any, noise: np.ndarray | None, mask: Any) -> Any:
+        mask = self.flat_mask(observation, mask)
         parts = tuple([part[None] for part in self._frames.encode(observation)])
-        action, self._memory = self._behaviour.act(parts, self._memory, noise)
+        action, self._memory = self._behaviour.act(parts, self._memory, noise, mask)
         return self._actions.to_env(action)[0]
 
     def _as_batch(self, observations: Any) -> tuple[Any, int]:

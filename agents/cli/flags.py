@@ -57,6 +57,14 @@ def add_environment_flags(parser: argparse.ArgumentParser, on_env: str | None) -
         default=[],
         help="innermost first, in place of any others; also 'module:callable(key=value)' or 'none'",
     )
+    parser.add_argument(
+        "--action-mask",
+        nargs="?",
+        const=True,
+        type=parse_value,
+        metavar="KEY|module:callable",
+        help="obey the environment's mask, or the one that is named",
+    )
 
 
 def environment_keys(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -64,6 +72,8 @@ def environment_keys(arguments: argparse.Namespace) -> dict[str, Any]:
     keys: dict[str, Any] = {"environment": arguments.env} if getattr(arguments, "env", None) else {}
     for each in arguments.env_arg:
         keys |= each
+    if arguments.action_mask is not None:
+        keys["action_mask"] = arguments.action_mask
     if arguments.wrapper:
         keys["env_wrappers"] = [each for each in arguments.wrapper if each]
     return keys

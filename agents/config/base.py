@@ -59,6 +59,8 @@ _FOREIGN_NAMES = {
     "policy": ["actor_model", "critic_model"],
     "policy_kwargs": ["hidden_sizes", "activation", "actor_model", "critic_model"],
     "features_extractor_class": ["encoder_model", "dict_encoder_model"],
+    "lstm_hidden_size": ["memory_size"],
+    "action_mask_fn": ["action_mask"],
     "net_arch": ["hidden_sizes"],
     "tensorboard_log": ["log_dir"],
     "target_kl": ["max_kl"],
@@ -69,6 +71,11 @@ _FOREIGN_NAMES = {
     "train_freq": ["transitions_per_step", "block_steps"],
     "gradient_steps": ["gradient_updates_per_step"],
     "action_noise": ["noise", "noise_sigma"],
+}
+
+_ONLY_IN = {
+    "action_mask": "PPO, TRPO and PPO-Lagrangian",
+    **dict.fromkeys(("memory", "memory_size", "sequence_length"), "PPO and PPO-Lagrangian"),
 }
 
 _device = Kind(
@@ -245,6 +252,11 @@ class AgentConfig:
         return bool(self.actor_model or self.critic_model or encoder)
 
     @property
+    def memory_width(self) -> int:
+        """The numbers that a recurrent policy hands from one step to the next."""
+        return 0
+
+    @property
     def joins_frames(self) -> bool:
         return not self.has_own_layers if self.join_frames is None else self.join_frames
 
@@ -272,6 +284,8 @@ class AgentConfig:
 
     @classmethod
     def _unknown(cls, name: str) -> str:
+        if name in _ONLY_IN:
+            return f"{cls.__name__.removesuffix('Config')} has no {name}. {_ONLY_IN[name]} have it."
         ours = [repr(other) for other in _FOREIGN_NAMES.get(name, []) if other in cls.rules()]
         if ours:
             return f"Unknown config key {name!r}. Here it is called {' and '.join(ours)}."

@@ -75,3 +75,7 @@ aggregates = Kind(
     lambda x: _is_named(x) and all(how in ("sum", "mean") for how in x.values()),
     dict,
 )
+mask_source = Kind(
+    "True, False, the name of a key, or a function f(env, observation, info) -> mask",
+    lambda x: isinstance(x, bool) or (isinstance(x, str) and bool(x)) or callable(x),
+)

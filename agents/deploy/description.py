@@ -31,6 +31,13 @@ class Description:
     needs_wrappers: list[str] = field(default_factory=list)  # those that are not in the policy
     training_score: list[float] = field(default_factory=list)  # its mean and standard error
     config: dict[str, Any] = field(default_factory=dict)  # as in config.json
+    memory_width: int = 0  # the actor takes that many numbers last, and gives them after its scores
+    longest_episode: int = 0  # of the recent ones
+
+    @property
+    def action_mask(self) -> Any:
+        """As the config's, with a function by its name."""
+        return self.env_keys.get("action_mask", False)
 
     def to_json(self) -> dict[str, Any]:
         fields = {name: x for name, x in vars(self).items() if name not in _LAYOUTS}
@@ -68,6 +75,8 @@ _IF_ABSENT: dict[str, Any] = {
     "frame_stack": 1,
     "training_score": [],
     "config": {},
+    "memory_width": 0,
+    "longest_episode": 0,
     "heads": [],
     "join_frames": False,
     "noise_memory": 0.0,
@@ -100,6 +109,8 @@ def read_description(folder: Path) -> Description:
             needs_wrappers=list(map(str, document["needs_wrappers"])),
             training_score=list(map(float, document["training_score"])),
             config=dict(document["config"]),
+            memory_width=int(document["memory_width"]),
+            longest_episode=int(document["longest_episode"]),
         )
     except UsageError:
         raise

@@ -3,41 +3,58 @@
 import copy
 from typing import Any
 
-import keras
 import numpy as np
-import tensorflow as tf
 from gymnasium import spaces
 
-from agents.acting.actions import ActionLayout
+from agents.acting.actions import FORBIDDEN, ActionLayout
+from agents.compiler.program import Program
 from agents.deploy.formats import Batch, Graph, Runner
+from agents.deploy.policy_model import MASK, MEMORY, NEXT_MEMORY, input_names
+from agents.deploy.snapshot import Snapshot
 from agents.envs.normalizer import Normalizer
 from agents.envs.spaces import nest
 from agents.models.networks import forward
 
 TOLERANCE = 1e-4
-_COUNT = 64
+_COUNT, _LONGEST = 64, 1000
 # Wider bounds than this stand for "no bound", and say nothing of the usual size of a value.
 _WIDEST = 1e6
 
 
 class Trial:
-    """Observations, and the policy's outputs with the normalisation and scaling of `act`."""
+    """Observations, and the policy's outputs with the normalisation and scaling of `act`.
 
-    def __init__(self, actor: keras.Model, normalizer: Normalizer, actions: ActionLayout) -> None:
-        layout = normalizer.layout
-        self.observations = probe_observations(normalizer)
-        rows = zip(*(self.observations[leaf.name] for leaf in layout.leaves), strict=True)
+    With memory, each row is an episode that goes through the observations in turn.
+    """
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        of, normalizer = snapshot.description, snapshot.normalizer
+        layout, actions, self._width = of.observations, of.actions, of.memory_width
+        probes, (names, further) = probe_observations(normalizer), input_names(of)
+        self._inputs = {name: probes[x.name] for name, x in zip(names, layout.leaves, strict=True)}
+        mask = None
+        if of.action_mask:
+            self._inputs[MASK] = mask = _probe_masks(actions)
+        rows = zip(*(self._inputs[name] for name in names), strict=True)
         encoded = [layout.encode(nest(layout.space, iter(row))) for row in rows]
         parts = normalizer.scaling(tuple(map(np.stack, zip(*encoded, strict=True))))
-        scores = np.array(forward(actor, list(map(tf.constant, parts))), np.float32)
-        columns, own = actions.continuous_columns, actions.continuous_actions
-        self._expected = np.hstack(
-            [scores[:, x.scores][:, : x.size] for x in actions.heads], dtype=float
+        steps = min(max(of.longest_episode, _COUNT), _LONGEST) if MEMORY in further else 1
+        actor, memory, expected = (
+            snapshot.networks["actor"],
+            np.zeros((_COUNT, self._width), "f"),
+            [],
         )
-        self._expected[:, columns] = actions.applied(actions.choose(scores))[:, own]
+        network = Program(lambda x: forward(actor, x), "/CPU:0", jit_compile=False)
+        for time in range(steps):
+            both = network([*(np.roll(x, time, 0) for x in parts), *[memory] * bool(self._width)])
+            scores, memory = np.split(np.float32(both), [actions.score_size], axis=1)
+            scores = actions.masked(scores, None if mask is None else np.roll(mask, time, 0))
+            expected.append(_outputs(scores, actions))
+        self._expected = np.array(expected)
         # Scores and unbounded actions have no range, so their own size stands in for it.
-        size = np.abs(self._expected).max(axis=0)
+        size = np.abs(self._expected).max(axis=(0, 1), where=self._expected != FORBIDDEN, initial=0)
         self._range = np.maximum(size, 1)
+        columns, own = actions.continuous_columns, actions.continuous_actions
         span = (actions.high - actions.low)[own]
         is_bounded = (span > 0) & ((span < _WIDEST) | (actions.scale[own] != 1))
         self._range[columns[is_bounded]] = span[is_bounded]
@@ -47,13 +64,29 @@ class Trial:
     def difference(self, run: Runner, graph: Graph) -> float:
         """The largest error as a share of the range, over a whole batch and a batch of one."""
         errors = []
-        for rows in (slice(None), slice(1)):
-            batch = {
-                x.name: self.observations[x.name][rows].astype(x.dtype.name) for x in graph.inputs
-            }
-            expected = self._expected[rows]
-            errors.append(np.abs(run(batch).reshape(expected.shape) - expected) / self._range)
-        return float(np.concatenate(errors).max())
+        for count in (_COUNT, 1):
+            carried = {MEMORY: np.zeros((count, self._width))} if self._width else {}
+            for time, expected in enumerate(self._expected[:, :count]):
+                given = {k: np.roll(x, time, 0)[:count] for k, x in self._inputs.items()} | carried
+                found = run({x.name: given[x.name].astype(x.dtype.name) for x in graph.inputs})
+                carried = {MEMORY: found[NEXT_MEMORY]} if self._width else {}
+                output = found[graph.output_name].reshape(expected.shape)
+                errors.append((np.abs(output - expected) / self._range).max())
+        return float(np.max(errors))
+
+
+def _outputs(scores: np.ndarray, actions: ActionLayout) -> np.ndarray:
+    outputs = np.hstack([scores[:, x.scores][:, : x.size] for x in actions.heads], dtype=float)
+    applied = actions.applied(actions.choose(scores))
+    outputs[:, actions.continuous_columns] = applied[:, actions.continuous_actions]
+    return outputs
+
+
+def _probe_masks(actions: ActionLayout) -> np.ndarray:
+    """Each choice's options with the higher half of some random numbers."""
+    drawn = np.random.default_rng(0).random((_COUNT, actions.width))
+    own = [drawn[:, head.columns] for head in actions.heads if head.kind == "choice"]
+    return np.hstack([x >= np.median(x, axis=1, keepdims=True) for x in own])
 
 
 def probe_observations(normalizer: Normalizer) -> Batch:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from itertools import zip_longest
 from typing import Any
 
 from gymnasium import spaces
@@ -9,6 +10,7 @@ from gymnasium import spaces
 from agents.acting.actions import ActionLayout
 from agents.deploy.description import Description
 from agents.deploy.formats import Graph
+from agents.deploy.policy_model import NEXT_MEMORY
 from agents.envs.spaces import choices, leaves
 
 _SHARED = ("format_version", "algorithm", "environment", "step", "frame_stack", "needs_wrappers")
@@ -20,9 +22,10 @@ def describe_export(format: str, graph: Graph, model: Description) -> str:
     is_box = isinstance(actions.space, spaces.Box)
     shape = actions.space.shape if is_box else (actions.width,)
     inputs = [
-        {"name": x.name, "key": leaf.path, "dtype": x.dtype.name, "shape": x.shape.as_list()}
-        for x, leaf in zip(graph.inputs, model.observations.leaves, strict=True)
+        {"name": x.name, "key": path, "dtype": x.dtype.name, "shape": x.shape.as_list()}
+        for x, path in zip_longest(graph.inputs, (leaf.path for leaf in model.observations.leaves))
     ]
+    after = {"name": NEXT_MEMORY, "dtype": "float32", "shape": [None, model.memory_width]}
     document = {
         **{name: saved[name] for name in _SHARED},
         "env_kwargs": model.env_keys.get("env_kwargs", {}),
@@ -30,6 +33,7 @@ def describe_export(format: str, graph: Graph, model: Description) -> str:
         "format": format,
         "inputs": inputs,
         "output": {"name": graph.output_name, "dtype": "float32", "shape": [None, *(shape or ())]},
+        **({NEXT_MEMORY: after} if model.memory_width else {}),
         "actions": list(_readings_of(actions)),
         **{name: saved[name] for name in _SPACES},
     }

@@ -24,11 +24,11 @@ log = logging.getLogger("agents")
 def export(snapshot: Snapshot, name: str, out: Path) -> float:
     """Write in the format of that name, and give the largest difference from the policy."""
     format, model = FORMATS[name], snapshot.description
-    actor, normalizer = snapshot.networks["actor"], snapshot.normalizer
+    actor = snapshot.networks["actor"]
     # A GPU's TF32 products would differ from any export by more than the tolerance.
     with tf.device("/CPU:0"), tempfile.TemporaryDirectory() as scratch:
         precision = model.observations.precision if format.has_float64 else np.dtype(np.float32)
-        trial, path = Trial(actor, normalizer, model.actions), Path(scratch, "export")
+        trial, path = Trial(snapshot), Path(scratch, "export")
         with without_chatter(everything=True):  # converters write pages
             try:
                 graph = _graph(PolicyModel(snapshot, precision))

@@ -68,16 +68,26 @@ def read_policy(folder: Path) -> Policy | None:
     scaling, blank = read_normalizer(folder, of).scaling, of.observations.allocate(1)
     try:
         network = _network(actor, of)
-        shape = network(scaling(blank)).shape
+        memory = [np.zeros((1, of.memory_width), np.float32)] * bool(of.memory_width)
+        shape = network((*scaling(blank), *memory)).shape
     except UsageError:
         raise
     except (LookupError, TypeError, ValueError):
         shape = ()
-    if shape != (1, of.actions.score_size):
+    if shape != (1, of.actions.score_size + of.memory_width):
         raise UsageError(f"{actor.path} is another model's file. {COPY_AGAIN}")
     if len(log_std) not in (1, of.actions.log_std_size):
         raise UsageError(f"{folder / 'logstd.npy'} is another model's file. {COPY_AGAIN}")
-    return Policy(of.observations, of.actions, scaling, network, log_std, of.noise_memory)
+    return Policy(
+        of.observations,
+        of.actions,
+        scaling,
+        network,
+        log_std,
+        of.noise_memory,
+        of.memory_width,
+        of.action_mask,
+    )
 
 
 def _network(actor: H5Model, description: Description) -> Network:

@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 Batch = dict[str, np.ndarray]
-Runner = Callable[[Batch], np.ndarray]
+Runner = Callable[[Batch], Batch]
 
 ONNX_OPSET = 17
 _CALLS_PYTHON = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
@@ -19,9 +19,9 @@ _CALLS_PYTHON = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
 
 @dataclass(frozen=True)
 class Graph:
-    """A function from named tensors to one, and the layer that holds its weights."""
+    """A function from named tensors to one or to a dict, and the layer that holds its weights."""
 
-    function: Callable[..., tf.Tensor]
+    function: Callable[..., Any]
     inputs: list[tf.TensorSpec]
     layer: keras.Layer
 
@@ -33,7 +33,9 @@ class Graph:
         return name
 
     def named(self, *inputs: tf.Tensor) -> dict[str, tf.Tensor]:
-        return {self.output_name: self.function(*inputs)}
+        found = self.function(*inputs)
+        found = dict(found) if isinstance(found, dict) else {"output": found}
+        return {self.output_name: found.pop("output"), **found}
 
 
 @dataclass(frozen=True)
@@ -61,10 +63,10 @@ def _write_saved_model(graph: Graph, path: Path) -> None:
 def _open_saved_model(path: Path) -> Runner:
     model = tf.saved_model.load(str(path))
 
-    def run(batch: Batch) -> np.ndarray:
+    def run(batch: Batch) -> Batch:
         tensors = {name: tf.constant(x) for name, x in batch.items()}
-        (output,) = model.signatures["serving_default"](**tensors).values()
-        return output.numpy()
+        outputs = model.signatures["serving_default"](**tensors)
+        return {name: x.numpy() for name, x in outputs.items()}
 
     return run
 
@@ -80,7 +82,7 @@ def _open_litert(path: Path) -> Runner:
     from ai_edge_litert.interpreter import Interpreter
 
     runner = Interpreter(model_content=path.read_bytes()).get_signature_runner()
-    return lambda batch: next(iter(runner(**batch).values()))
+    return lambda batch: runner(**batch)
 
 
 def _write_onnx(graph: Graph, path: Path) -> None:
@@ -90,6 +92,7 @@ def _write_onnx(graph: Graph, path: Path) -> None:
     model, _ = tf2onnx.convert.from_function(function, graph.inputs, opset=ONNX_OPSET)
     _embed_constants(model.graph, function.get_concrete_function(*graph.inputs).graph)
     _replace_erfc(model.graph)
+    model.graph.output.sort(key=lambda value: value.name != graph.output_name)
     for value in (*model.graph.input, *model.graph.output):
         value.type.tensor_type.shape.dim[0].dim_param = "batch"
     path.write_bytes(model.SerializeToString())
@@ -121,7 +124,8 @@ def _open_onnx(path: Path) -> Runner:
     import onnxruntime
 
     session = onnxruntime.InferenceSession(path.read_bytes(), providers=["CPUExecutionProvider"])
-    return lambda batch: session.run(None, batch)[0]
+    names = [output.name for output in session.get_outputs()]
+    return lambda batch: dict(zip(names, session.run(None, batch), strict=True))
 
 
 FORMATS = {

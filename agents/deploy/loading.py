@@ -64,6 +64,9 @@ def _check_description(
     saved: Description, own: Description, folder: Path, any_bounds: bool
 ) -> None:
     saved.check_spaces(own.observations.space, own.actions.space, folder, any_bounds)
+    if saved.memory_width != own.memory_width:
+        keys = " and ".join(f"{x}={saved.config.get(x)!r}" for x in ("memory", "memory_size"))
+        raise UsageError(f"{folder} was trained with {keys}. Set that here too.")
     before, now = saved.to_json(), own.to_json()
     for name in ("scale_actions", "heads", "join_frames", "frame_stack"):
         if before[name] != now[name]:

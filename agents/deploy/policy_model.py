@@ -10,11 +10,31 @@ from gymnasium import spaces
 from keras import layers
 
 from agents.acting.actions import ActionLayout
+from agents.deploy.description import Description
 from agents.deploy.snapshot import Snapshot
+from agents.envs.masks import key_of
 from agents.envs.normalizer import PartScaling, Scaling
 from agents.envs.observations import Leaf, ObservationLayout
 from agents.envs.spaces import choices
 from agents.models.networks import forward
+from agents.models.recurrent import columns
+
+MASK, MEMORY, NEXT_MEMORY = "action_mask", "memory", "next_memory"
+
+
+def input_names(of: Description) -> tuple[list[str], dict[str, int]]:
+    """The names of the observation's inputs, and the widths of the further ones by name."""
+    further = {MASK: of.actions.mask_size * bool(of.action_mask), MEMORY: of.memory_width}
+    further, leaves = {name: size for name, size in further.items() if size}, of.observations.leaves
+    names = [leaf.name for leaf in leaves]
+    for index, leaf in enumerate(leaves):
+        is_the_mask = leaf.name == key_of(of.action_mask) == MASK
+        if is_the_mask and leaf.space.shape == (further[MASK],):
+            del further[MASK]  # one input serves both
+        elif leaf.name in further:
+            while names[index] in further or names.count(names[index]) > 1:
+                names[index] += "_"
+    return names, further
 
 
 class PolicyModel:
@@ -28,14 +48,16 @@ class PolicyModel:
         self._precision = (export_precision or observations.precision).name
         self._is_export = export_precision is not None
         self._center = self._scale = None
-        inputs = self.inputs = {
+        of = snapshot.description
+        names, further = input_names(of)
+        inputs = {
             leaf.name: keras.Input(
-                leaf.space.shape,
-                dtype="float32" if leaf.is_image else self._precision,
-                name=leaf.name,
+                leaf.space.shape, dtype="float32" if leaf.is_image else self._precision, name=name
             )
-            for leaf in observations.leaves
+            for leaf, name in zip(observations.leaves, names, strict=True)
         }
+        self.inputs = {x.name: x for x in inputs.values()}
+        self.inputs |= {name: keras.Input((size,), name=name) for name, size in further.items()}
         images = scaling.parts[len(scaling.parts) - len(observations.images) :]
         parts = [
             self._image(inputs[leaf.name], leaf, float(image.scale))
@@ -43,14 +65,19 @@ class PolicyModel:
         ]
         if observations.readings:
             parts.insert(0, self._readings(inputs, observations, scaling.parts[0]))
-        output = self._applied(actions.outputs_as_layers(forward(actor, parts)), actions)
-        is_nested = isinstance(observations.space, spaces.Dict | spaces.Tuple)
-        if isinstance(observations.space, spaces.Tuple):
-            self.model = keras.Model(list(inputs.values()), output, name="policy")
-        else:
-            self.model = keras.Model(
-                inputs if is_nested else inputs["observation"], output, name="policy"
-            )
+        scores = both = forward(actor, [*parts, *[self.inputs.get(MEMORY)] * bool(of.memory_width)])
+        if of.memory_width:
+            scores = columns(both, 0, actions.score_size)
+        if of.action_mask:
+            scores = actions.masked_as_layers(scores, self.inputs[MASK])
+        output = self._applied(actions.outputs_as_layers(scores), actions)
+        if of.memory_width:
+            after = columns(both, actions.score_size, both.shape[1])
+            output = {"output": output, NEXT_MEMORY: after}
+        given: Any = self.inputs
+        if not (further or isinstance(observations.space, spaces.Dict)):
+            given = list(given.values()) if observations.leaves[0].path else given["observation"]
+        self.model = keras.Model(given, output, name="policy")
         self.follow(scaling)
 
     def follow(self, scaling: Scaling) -> None:

@@ -8,6 +8,8 @@ import numpy as np
 
 from agents.envs.flat_actions import FlatActions
 from agents.envs.frames import Frames
+from agents.envs.info import finite_number as finite_number
+from agents.envs.masks import masking_of
 from agents.envs.observations import Parts
 from agents.errors import AgentsError, RunError, UsageError, summary
 
@@ -52,7 +54,8 @@ def check_reports_cost(env: gymnasium.Env[Any, Any], actions: FlatActions, name:
     middle = actions.to_env(np.zeros((1, actions.action_size), np.float32))[0]
     try:
         checked_reset(env, 0)
-        info = env.step(middle)[4]
+        masking = masking_of(env)
+        info = env.step(masking.an_allowed_action() if masking else middle)[4]
     except UsageError:
         raise
     except Exception as error:
@@ -60,16 +63,6 @@ def check_reports_cost(env: gymnasium.Env[Any, Any], actions: FlatActions, name:
     if "cost" not in info:
         raise UsageError(f"The environment {name} reports no cost. {NO_COST}")
     finite_number("cost", info["cost"])
-
-
-def finite_number(name: str, value: Any) -> float:
-    try:
-        number = value if isinstance(value, float) else float(np.asarray(value).item())
-    except (TypeError, ValueError):
-        raise UsageError(f"The {name} is {value!r}. It must be a single number.") from None
-    if not math.isfinite(number):
-        raise UsageError(f"The {name} is {number}. It must be finite, not NaN or infinite.")
-    return number
 
 
 def failure(where: str, error: Exception) -> RunError:

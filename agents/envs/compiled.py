@@ -25,6 +25,8 @@ class CompiledEnv(ABC):
     observation_space: spaces.Box
     action_space: "spaces.Box | spaces.Discrete[Any]"
     max_episode_steps: int | None = None
+    # For `action_mask`, a method from states to `[B, options]`: whether each action is allowed.
+    action_masks: Any = None
 
     @abstractmethod
     def reset(self, count: int, seed: Any) -> Any:

@@ -15,6 +15,8 @@ class CompiledFrames(CompiledEnv):
         self._inner, self._count = inner, count
         self.observation_space = stacked(inner.observation_space, count)
         self.action_space, self.max_episode_steps = inner.action_space, inner.max_episode_steps
+        if inner.action_masks:
+            self.action_masks = lambda state: inner.action_masks(state[0])
 
     def reset(self, count: int, seed: Any) -> Any:
         state = self._inner.reset(count, seed)

@@ -20,6 +20,9 @@ class CompiledView(gymnasium.Env[Any, Any]):
         self._step = tf.function(compiled.step, autograph=False)
         self._observe = tf.function(compiled.observe, autograph=False)
         self._state: Any = None
+        if compiled.action_masks:
+            masks = tf.function(compiled.action_masks, autograph=False)
+            self.action_masks = lambda: masks(self._state).numpy()[0]
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)

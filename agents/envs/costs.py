@@ -6,7 +6,7 @@ from typing import Any
 
 import gymnasium
 
-from agents.envs.checked import finite_number
+from agents.envs.info import finite_number
 from agents.errors import UsageError
 
 

@@ -25,7 +25,7 @@ def release_idle(name: str) -> bool:
 
 
 def is_open(name: str) -> bool:
-    return any(env._name == name for env in _OPEN.values())
+    return any(env._name.partition(" with ")[0] == name for env in _OPEN.values())
 
 
 def five_values(result: Any) -> Any:
@@ -52,28 +52,33 @@ class FiveValues(gymnasium.Wrapper[Any, Any, Any, Any]):
 
 
 class Made(FiveValues):
-    """An environment that we made, and so close."""
+    """An environment that we made, and so close. `name` is its `EnvSource.identity`."""
 
     _name: str
 
-    def __init__(self, env: gymnasium.Env[Any, Any], name: str) -> None:
-        if id(env.unwrapped) in _OPEN:
-            release_idle(_OPEN[id(env.unwrapped)]._name)
-        if id(env.unwrapped) in _OPEN:
+    def __init__(self, env: gymnasium.Env[Any, Any], name: str, inner: Any = None) -> None:
+        self._key = id(env.unwrapped if inner is None else inner)
+        if self._key in _OPEN:
+            release_idle(_OPEN[self._key]._name)
+        if self._key in _OPEN:
             raise UsageError(
                 f"{name} gives the same object on every call. It must make a new environment each "
                 f"time. {ONE_COPY}"
             )
         super().__init__(env)
-        self._name, _OPEN[id(env.unwrapped)] = name, self
+        self._name, _OPEN[self._key] = name, self
 
     def close(self) -> None:
-        _OPEN.pop(id(self.unwrapped), None)
+        _OPEN.pop(self._key, None)
         super().close()
 
 
-class Lent(FiveValues):
+class Lent(Made):
     """The user's own object, which is theirs to close."""
 
     def close(self) -> None:
-        pass
+        _OPEN.pop(self._key, None)
+
+
+def is_in_use(environment: Any) -> bool:
+    return id(environment.unwrapped) in _OPEN

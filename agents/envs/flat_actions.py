@@ -54,6 +54,7 @@ class FlatActions:
         boxes = [span for span in self.spans if span.kind == "continuous"]
         self.continuous_columns = _indices([span.columns for span in boxes])
         self.continuous_actions = _indices([span.actions for span in boxes])
+        self.choice_columns = _indices([x.columns for x in self.spans if x.kind == "choice"])
         self.is_continuous = len(boxes) == len(self.spans)
         self.is_bounded = all(
             float(np.abs([leaf.low, leaf.high]).max()) < _NO_BOUND
@@ -79,6 +80,24 @@ class FlatActions:
     def clip(self, actions: np.ndarray) -> np.ndarray:
         """Actions `[..., A]` as the environment felt them, still in the actor's units."""
         return np.clip(actions, *self.limits).astype(np.float32)
+
+    def first_allowed(self, masks: np.ndarray) -> np.ndarray:
+        """Actions `[B, A]` that are zero, but for each choice's first option in flat masks."""
+        actions, wide = (
+            np.zeros((len(masks), n), np.float32) for n in (self.action_size, self.width)
+        )
+        wide[:, self.choice_columns] = masks
+        for span in self.spans:
+            if span.kind == "choice":
+                actions[:, span.actions.start] = wide[:, span.columns].argmax(axis=1)
+        return actions
+
+    def allows(self, mask: np.ndarray, action: Any) -> bool:
+        """Whether a flat mask allows a member of the space."""
+        flat, wide = self.from_env(action), np.zeros(self.width, bool)
+        wide[self.choice_columns] = mask
+        chosen = [x for x in self.spans if x.kind == "choice"]
+        return all(wide[x.columns][round(flat[x.actions.start])] for x in chosen)
 
     def to_env(self, actions: np.ndarray) -> Any:
         """Actions `[B, A]` as a sequence of B members of the space."""

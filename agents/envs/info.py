@@ -9,6 +9,8 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from agents.errors import UsageError
+
 Figures = dict[str, float]
 
 # Kept apart from the step's own entries, since "cost" may be among them.
@@ -21,6 +23,16 @@ def as_number(value: Any) -> float | None:
         value = value.item()
     is_number = isinstance(value, numbers.Real | np.bool_) and math.isfinite(value)
     return float(value) if is_number else None
+
+
+def finite_number(name: str, value: Any) -> float:
+    try:
+        number = value if isinstance(value, float) else float(np.asarray(value).item())
+    except (TypeError, ValueError):
+        raise UsageError(f"The {name} is {value!r}. It must be a single number.") from None
+    if not math.isfinite(number):
+        raise UsageError(f"The {name} is {number}. It must be finite, not NaN or infinite.")
+    return number
 
 
 def numbers_in(info: Mapping[str, Any]) -> Figures:
@@ -65,9 +77,9 @@ class Tallied(gymnasium.Wrapper[Any, Any, Any, Any]):
         super().__init__(env)
         self._aggregates = aggregates
 
-    def reset(self, **options: Any) -> Any:
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         self._tally = Tally(self._aggregates)
-        return self.env.reset(**options)
+        return self.env.reset(seed=seed, options=options)
 
     def step(self, action: Any) -> Any:
         *outcome, info = self.env.step(action)

@@ -71,12 +71,18 @@ def takes(function: Any, name: str) -> bool:
     return any(each.name == name or each.kind is each.VAR_KEYWORD for each in parameters)
 
 
+def unwanted(error: Exception) -> str | None:
+    """The keyword that a TypeError is about."""
+    found = re.search(r"(?:unexpected keyword|multiple values for) argument '(.*?)'", str(error))
+    return found[1] if found else None
+
+
 def misspelt(error: Exception, maker: Any, arguments: Mapping[str, Any]) -> str | None:
     """What to say if the error is about an argument that a callable or an id does not take."""
-    found = re.search(r"unexpected keyword argument '(.*?)'", str(error))
+    name = unwanted(error)
     if not isinstance(error, TypeError):
         return None
-    if found is None or found[1] not in arguments:
+    if name is None or name not in arguments:
         takes_none = "takes no arguments" in str(error) and arguments
         return f"has no argument {next(iter(arguments))!r}. It takes none." if takes_none else None
     known: list[str] = []
@@ -86,5 +92,5 @@ def misspelt(error: Exception, maker: Any, arguments: Mapping[str, Any]) -> str 
             maker = load_env_creator(maker) if isinstance(maker, str) else maker
         parameters = inspect.signature(maker).parameters.values()
         known = [x.name for x in parameters if x.kind is not x.VAR_KEYWORD and x.name != "env"]
-    hint = suggestion(found[1], known) or f" It takes: {', '.join(known) or 'none'}."
-    return f"has no argument {found[1]!r}.{hint}"
+    hint = suggestion(name, known) or f" It takes: {', '.join(known) or 'none'}."
+    return f"has no argument {name!r}.{hint}"

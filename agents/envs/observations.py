@@ -105,6 +105,11 @@ class Leaf:
         return tf.reshape(batch, (-1, *self.image_shape))
 
     def encode(self, observation: Any, batch: tuple[int, ...] = ()) -> np.ndarray:
+        if self._first_option is not None and type(observation) in (int, np.int64) and not batch:
+            one_hot, index = np.zeros(self.width, np.uint8), observation - self._first_option
+            if 0 <= index < self.width:  # a tenth of the time of the general way
+                one_hot[index] = 1
+                return one_hot
         value, lead = self.read(observation, batch), len(batch)
         if self.is_image:
             axes = (*range(lead), *(axis + lead for axis in self.axes))
@@ -120,6 +125,12 @@ class Leaf:
         rows = (np.arange(batch[0])[:, None],) if batch else ()
         one_hot[*rows, offsets + index.astype(np.int64)] = 1
         return one_hot
+
+    @cached_property
+    def _first_option(self) -> int | None:
+        """Of an observation that is a single Discrete."""
+        is_lone = isinstance(self.space, spaces.Discrete) and not self.path
+        return int(self.space.start) if is_lone else None
 
     @cached_property
     def _options(self) -> tuple[np.ndarray, ...]:
@@ -186,7 +197,7 @@ class ObservationLayout:
         parts = [leaf.encode(observation, batch) for leaf in self.images]
         if self.readings:
             readings = [leaf.encode(observation, batch) for leaf in self.readings]
-            parts.insert(0, np.concatenate(readings, axis=-1))
+            parts.insert(0, np.concatenate(readings, axis=-1) if readings[1:] else readings[0])
         return tuple(parts)
 
     def allocate(self, *leading: int) -> Parts:

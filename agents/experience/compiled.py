@@ -11,8 +11,10 @@ from gymnasium import spaces
 from agents.acting.behaviour import acting_in_graph, blank_memory
 from agents.compiler.loops import scan
 from agents.compiler.program import Program
+from agents.envs.checked import failure
 from agents.envs.compiled import CompiledEnv
 from agents.envs.compiled_frames import CompiledFrames
+from agents.envs.masks import MaskForm
 from agents.errors import AgentsError, RunError, UsageError, summary
 from agents.experience.env_setup import EnvSetup
 from agents.experience.transitions import Request, Rollout, Transitions
@@ -83,6 +85,8 @@ class CompiledCollector:
         except Exception as error:
             raise self._unusable(error) from error
         self._check(transitions, request)
+        if setup.source.action_mask:
+            transitions = transitions._replace(mask=self._checked_masks(transitions.mask, request))
         if transitions.cost.size == 0:
             transitions = transitions._replace(cost=np.full(shape, np.nan))
         return Rollout(transitions, [])
@@ -104,7 +108,12 @@ class CompiledCollector:
     ) -> tuple[_Episodes, Transitions]:
         # Scalars travel in small arrays, since each argument costs as much as ten steps.
         seed, max_length = tf.unstack(integers)
-        act = acting_in_graph(self._setup.actions, partial(forward, self._actor), arguments)
+        act = acting_in_graph(
+            self._setup.actions,
+            partial(forward, self._actor),
+            arguments,
+            bool(self._setup.memory_width),
+        )
         steps, count = noise.shape[:2]
         # One draw of all the resets is much quicker than a draw at every step.
         fresh = tf.nest.map_structure(
@@ -114,7 +123,8 @@ class CompiledCollector:
 
         def advance(now: _Episodes, time: tf.Tensor) -> tuple[_Episodes, Transitions]:
             observation = self._observe(now.state)
-            action, memory = act((observation,), now.memory, tf.gather(noise, time))
+            mask = self._mask(now.state)
+            action, memory = act((observation,), now.memory, tf.gather(noise, time), _allowed(mask))
             step = self._env.step(now.state, self._applied(action), tf.stack([seed, time]))
             reward, terminated = (
                 tf.reshape(step.reward, [count]),
@@ -134,6 +144,8 @@ class CompiledCollector:
                 (self._observe(step.state),),
                 tf.cast(terminated, tf.bool),
                 truncated,
+                mask,
+                now.memory if self._setup.memory_width else (),
             )
             reset = tf.nest.map_structure(lambda x: tf.gather(x, time), fresh)
             return _select(row.ended, reset, after), row
@@ -151,6 +163,7 @@ class CompiledCollector:
             def wander(index: tf.Tensor, state: Any, taken: tf.Tensor) -> Any:
                 seeds = tf.random.split(tf.random.fold_in(seed, index))
                 scores = tf.random.stateless_uniform((count, actions.width), seeds[0], -1, 1)
+                scores = actions.standard.masked_in_graph(scores, _allowed(self._mask(state)))
                 action = actions.standard.choose_in_graph(scores)
                 step = self._env.step(state, self._applied(action), seeds[1])
                 moves = (index < wanted) & ~tf.cast(step.terminated, tf.bool)
@@ -158,7 +171,10 @@ class CompiledCollector:
 
             _, state, head_start = tf.while_loop(lambda i, *_: i < most, wander, (0, state, zeros))
         return _Episodes(
-            state, zeros, head_start, tf.zeros((count, blank_memory(actions, 0).shape[1]))
+            state,
+            zeros,
+            head_start,
+            tf.zeros((count, blank_memory(actions, 0, self._setup.memory_width).shape[1])),
         )
 
     def _observe(self, state: Any) -> tf.Tensor:
@@ -170,6 +186,28 @@ class CompiledCollector:
         if leaf.is_image:
             observation = leaf.image_in_graph(observation)
         return tf.cast(tf.reshape(observation, (-1, *layout.shapes[0])), layout.dtypes[0])
+
+    def _mask(self, state: Any) -> Any:
+        """As float32, so that other values than 0 and 1 can be found afterwards."""
+        if not self._setup.source.action_mask:
+            return ()
+        if not self._env.action_masks:
+            raise UsageError("action_mask needs the compiled environment's action_masks(state).")
+        mask = tf.cast(self._env.action_masks(state), tf.float32)
+        if mask.shape[1:] != [self._setup.actions.mask_size]:
+            raise ValueError(
+                f"action_masks() gives {mask.shape[1:]} for {self._setup.actions.space}"
+            )
+        return mask
+
+    def _checked_masks(self, masks: np.ndarray, request: Request) -> np.ndarray:
+        is_wrong = ((masks != 0) & (masks != 1)).any(axis=2) | ~masks.any(axis=2)
+        for time, index in np.argwhere(is_wrong)[:1].tolist():
+            try:
+                MaskForm(self._setup.actions.space).flat(masks[time, index])
+            except UsageError as error:
+                raise failure(request.place(time, index, self._setup.num_envs), error) from None
+        return masks > 0
 
     def _applied(self, action: tf.Tensor) -> tf.Tensor:
         layout: Any = self._setup.actions
@@ -204,6 +242,10 @@ class CompiledCollector:
             f"({summary(error)[:500]}). Its functions must use TensorFlow operations alone, "
             "and keep the state's shapes and dtypes."
         )
+
+
+def _allowed(mask: Any) -> Any:
+    return mask if isinstance(mask, tuple) else mask > 0
 
 
 def _select(where: tf.Tensor, chosen: Any, other: Any) -> Any:

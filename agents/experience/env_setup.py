@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -11,15 +12,19 @@ from gymnasium.vector import AutoresetMode
 from agents.acting.actions import ActionLayout
 from agents.acting.heads import Head
 from agents.config import AgentConfig
+from agents.config.environment import is_object
 from agents.envs.checked import check_reports_cost
 from agents.envs.compiled import CompiledEnv
+from agents.envs.masks import METHOD, offered_mask
 from agents.envs.observations import ObservationLayout
 from agents.envs.reseeding import takes_plain_resets
 from agents.envs.source import EnvSource
 from agents.envs.spaces import describe, mismatch
 from agents.envs.vector import reset_mode, set_vector_attributes, vector_of
+from agents.envs.vector_masks import has_method
 from agents.envs.wrapping import set_attributes
 from agents.errors import UsageError
+from agents.seeding import seeded
 
 log = logging.getLogger("agents")
 
@@ -40,6 +45,7 @@ class EnvSetup:
     reseed_interval: int = 1
     needs_cost: bool = False
     is_vector: bool = False
+    memory_width: int = 0
 
 
 def inspect_environment(
@@ -64,6 +70,13 @@ def inspect_environment(
         actions = ActionLayout(env.action_space, config.scale_actions, heads)
         check_actions(actions)
         compiled = _with_schedules(config, env, source.compiled_form(env))
+        if hasattr(config, "action_mask") and actions.mask_size and not source.action_mask:
+            for place in filter(None, [mask_on_offer(env, plays=compiled is None)]):
+                log.warning(
+                    f"{source.name} offers a mask in {place}. To obey it, set action_mask=True."
+                )
+        if source.action_mask and len(actions.choice_scores) != actions.mask_size:
+            raise UsageError("action_mask needs a head with one score for each option.")
         if needs_cost:
             check_reports_cost(env, actions, source.name)
         # Trial resets would move an object on, before training has seen it.
@@ -72,8 +85,20 @@ def inspect_environment(
             interval = 1
     _check_evaluation(config, observations, actions)
     keys = (config.seed, config.num_envs, config.random_start_actions, config.render, interval)
-    setup = EnvSetup(source, observations, actions, *keys, needs_cost, vector is not None)
+    setup = EnvSetup(
+        source, observations, actions, *keys, needs_cost, vector is not None, config.memory_width
+    )
     return config, setup, compiled
+
+
+@seeded(0)
+def mask_on_offer(env: Any, plays: bool = True) -> str | None:
+    """Where the environment has a mask, if it has one. `plays` allows a reset."""
+    info = {}
+    with suppress(Exception):  # training reports a real fault, with its place
+        info = dict(env.reset(seed=0)[1]) if plays else {}
+    vector = vector_of(env)
+    return offered_mask(env, info) or (f"{METHOD}()" if vector and has_method(vector) else None)
 
 
 def _for_vector(config: Config, given: Collection[str], vector: Any) -> Config:
@@ -97,7 +122,7 @@ def _for_vector(config: Config, given: Collection[str], vector: Any) -> Config:
 
 def _for_object(config: Config, given: Collection[str], is_vector: bool) -> Config:
     other = config.eval_environment
-    if other is config.environment:
+    if is_object(other) and other.unwrapped is config.environment.unwrapped:
         raise UsageError(
             "eval_environment is the very object that trains, and evaluating would break into "
             "its episodes. Build a second one."

@@ -13,6 +13,7 @@ from agents.acting.controller import BadAction, Controller
 from agents.acting.policy import Policy
 from agents.envs.checked import checked_reset, cost_in, failure, finite_number
 from agents.envs.info import Figures, means, numbers_in
+from agents.envs.masks import masking_of
 from agents.errors import UsageError
 from agents.experience.episodes import Totals
 from agents.experience.scores import margin, with_interval
@@ -73,6 +74,7 @@ def play(
     act: Any = policy
     if rng is not None and isinstance(policy, Policy):
         act = functools.partial(policy.sample, rng=rng)
+    masking = masking_of(env)
     cap = max_steps or _time_limit(env) or DEFAULT_MAX_STEPS
     totals, infos, capped = np.zeros((episodes, 3)), [], 0
     seeds = [derive_seed(seed, Stream.EVALUATION, episode) for episode in range(episodes)]
@@ -83,7 +85,10 @@ def play(
             policy.reset()
             while not ended and length < cap:
                 length += 1
-                observation, reward, terminated, truncated, info = env.step(act(observation))
+                action = (
+                    act(observation, mask=masking.present_mask()) if masking else act(observation)
+                )
+                observation, reward, terminated, truncated, info = env.step(action)
                 earned += finite_number("reward", reward)
                 spent += cost_in(info)
                 ended = bool(terminated or truncated)

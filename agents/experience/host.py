@@ -26,7 +26,7 @@ class HostCollector:
         self._setup, self._indices = setup, indices
         self._envs: list[ResumableEnv] = []
         self._current = setup.observations.allocate(len(indices))
-        self._memory = blank_memory(setup.actions, len(indices))
+        self._memory = blank_memory(setup.actions, len(indices), setup.memory_width)
         self._attributes: dict[str, Any] = {}
 
     def open(self, state: State | None, attributes: dict[str, Any] | None = None) -> list[int]:
@@ -60,12 +60,17 @@ class HostCollector:
         shape = (steps, len(envs))
         observation, next_observation = layout.allocate(*shape), layout.allocate(*shape)
         action = np.empty((*shape, actions.action_size), np.float32)
-        outcomes, final_infos = [], []
+        outcomes, final_infos, masks, memories = [], [], [], []
+        mask, has_masks = None, bool(setup.source.action_mask)
 
         for time in range(steps):
             for stored, part in zip(observation, current, strict=False):
                 stored[time] = part
-            chosen, self._memory = act(current, self._memory, noise[time])
+            if has_masks:
+                masks.append(mask := self._masks(request, time))
+            if setup.memory_width:
+                memories.append(self._memory)
+            chosen, self._memory = act(current, self._memory, noise[time], mask)
             action[time] = chosen
             applied = actions.to_env(chosen)
             for slot, env in enumerate(envs):
@@ -89,7 +94,15 @@ class HostCollector:
         for slot, env in enumerate(envs):
             env.remember(action[:, slot], rewards[:, slot])
         transitions = Transitions(
-            observation, action, rewards, costs, next_observation, ends > 0, cuts > 0
+            observation,
+            action,
+            rewards,
+            costs,
+            next_observation,
+            ends > 0,
+            cuts > 0,
+            np.array(masks) if masks else (),
+            np.array(memories) if memories else (),
         )
         return Rollout(transitions, final_infos)
 
@@ -109,6 +122,17 @@ class HostCollector:
         with ExitStack() as stack:  # one that fails to close must not leave the others open
             while self._envs:
                 stack.callback(self._envs.pop().env.close)
+
+    def _masks(self, request: Request, time: int) -> np.ndarray:
+        masks = []
+        for env in self._envs:
+            try:
+                masks.append(env.masking.present_mask())  # type: ignore[union-attr]
+            except Exception as error:
+                raise failure(
+                    request.place(time, env.index, self._setup.num_envs), error
+                ) from error
+        return np.array(masks)
 
     def _make(self, index: int) -> ResumableEnv:
         setup = self._setup

@@ -1,6 +1,7 @@
 """A Gymnasium environment that can be brought back to where it was."""
 
 import json
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import gymnasium
@@ -9,6 +10,7 @@ import numpy as np
 from agents.config.record import record_exactly, restore_value
 from agents.envs.checked import checked_reset, checked_step
 from agents.envs.frames import Frames
+from agents.envs.masks import masking_of
 from agents.envs.observations import Parts
 from agents.envs.reseeding import plain_reset
 from agents.envs.wrapping import set_attributes
@@ -27,7 +29,7 @@ class ResumableEnv:
     def __init__(self, env: gymnasium.Env[Any, Any], setup: EnvSetup, index: int) -> None:
         self.env, self.index, self.length = env, index, 0
         self._setup, self.frames, self._actions = setup, Frames(setup.observations), setup.actions
-        self._episode = -1
+        self.masking, self._episode = masking_of(env), -1
         self._earlier: list[int] | None = None  # the lengths of the episodes since that seed
         self._attributes: list[dict[str, Any]] = []  # what was set before each, and the present one
         self._taken: list[np.ndarray] = []
@@ -68,7 +70,7 @@ class ResumableEnv:
         attributes = restore_value(json.loads(str(state.get("attributes", "[]"))))
         for count, actions in enumerate(np.split(state["actions"], np.cumsum(earlier, dtype=int))):
             first = self._begin(earlier[:count], attributes[count] if attributes else {})
-            parts, earned, ended = self._play(first, actions)
+            parts, earned, ended = self._play(first, self._as_allowed(actions))
             rewards += earned
         self._taken, self._earned = [state["actions"]], [state["rewards"]]
         self.length = int(state["length"])
@@ -96,18 +98,30 @@ class ResumableEnv:
             return parts
         rng = np.random.default_rng([seed, 1])
         count = int(rng.integers(self._setup.random_start_actions + 1))
-        actions = self._actions.standard.choose(self._actions.draw_uniform(rng, count))
+        draws = self._actions.draw_uniform(rng, count)
         while True:
-            parts, rewards, ended = self._play(parts, actions)
+            parts, rewards, ended = self._play(parts, map(self._at_random, draws))
             if not ended:
                 return parts
             # Stop short of the action that ended the episode.
-            actions = actions[: len(rewards) - 1]
+            draws = draws[: len(rewards) - 1]
             parts = self.frames.first(reset(self.env, seed))
 
-    def _play(self, parts: Parts, actions: np.ndarray) -> tuple[Parts, list[float], bool]:
-        rewards = []
+    def _as_allowed(self, actions: np.ndarray) -> Iterator[Any]:
+        """A replay that has gone differently must not send what is forbidden by now."""
         for action in self._actions.to_env(actions):
+            if self.masking and not self._actions.allows(self.masking.present_mask(), action):
+                return
+            yield action
+
+    def _at_random(self, draw: np.ndarray) -> Any:
+        layout = self._actions.standard
+        mask = self.masking.present_mask()[None] if self.masking else None
+        return layout.to_env(layout.choose(layout.masked(draw[None], mask)))[0]
+
+    def _play(self, parts: Parts, actions: Iterable[Any]) -> tuple[Parts, list[float], bool]:
+        rewards = []
+        for action in actions:
             step = checked_step(self.env, self.frames, action)
             parts, reward, _, terminated, truncated, _ = step
             rewards.append(reward)

@@ -51,7 +51,11 @@ class Rollouts:
         self.final_infos: list[dict[str, float]] = []
         self._open_returns = np.zeros(config.num_envs)
         self._blank = normalizer.scaling(setup.observations.allocate(config.num_envs))
+        self._blank += (np.zeros((config.num_envs, setup.memory_width), np.float32),) * bool(
+            setup.memory_width
+        )
         self._paused: State | None = None
+        self._has_failed = False
         self._opened_in: Any = None  # where workers were placed then
         self.latest: Transitions | None = None  # as the environments gave them
         self.collector: Collector = HostCollector(setup, range(config.num_envs))
@@ -99,7 +103,10 @@ class Rollouts:
         if has_workers:
             before_placement_ends(self.pause)
         lost = lost if fits else list(range(self._config.num_envs))
-        if lost and paused is not None:
+        if self._has_failed and paused is None:
+            self._has_failed = False
+            log.warning("The environments were closed when their rollout failed, and start anew.")
+        elif lost and paused is not None:
             is_vector = isinstance(self.collector, VectorCollector)
             log.warning(
                 f"This resume is not exact: {len(lost)} of {self._config.num_envs} environments "
@@ -189,13 +196,24 @@ class Rollouts:
             step=step,
             steps_per_env=self._config.steps_per_env,
             max_episode_steps=int(min(settings.get("clip_eplength", _NO_CAP), _NO_CAP)),
-            behaviour=Behaviour(self._actions, self._normalizer.scaling, exploration, network),
+            behaviour=Behaviour(
+                self._actions,
+                self._normalizer.scaling,
+                exploration,
+                network,
+                bool(self._config.memory_width),
+            ),
             stream=stream,
             attributes=self._config.attributes_at(step),
         )
 
     def _checked(self, request: Request) -> Rollout:
-        rollout = self.collector.collect(request)
+        try:
+            rollout = self.collector.collect(request)
+        except BaseException:  # they are somewhere in the middle of a step
+            self._has_failed = True
+            self.close()
+            raise
         cost = (rollout.played[0] if rollout.played else rollout.transitions).cost
         if self._needs_cost and np.isnan(cost).any():
             time, index = np.argwhere(np.isnan(cost))[0].tolist()

@@ -21,6 +21,8 @@ class Transitions(NamedTuple):
     next_observation: Any  # where the action led, also when a reset followed
     terminated: Any
     truncated: Any
+    mask: Any = ()  # [T, N, options]: what was allowed, if there are masks
+    memory: Any = ()  # [T, N, width]: what the step began with, if the policy is recurrent
 
     @property
     def ended(self) -> Any:

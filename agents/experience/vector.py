@@ -14,8 +14,15 @@ from agents.envs.frames import Frames, in_rows
 from agents.envs.info import Tally, numbers_in
 from agents.envs.observations import Parts
 from agents.envs.spaces import leaves, nest, value_at
-from agents.envs.vector import info_of, reset_mode, row_of, set_vector_attributes, vector_of
-from agents.envs.wrapping import call
+from agents.envs.vector import (
+    CopyFailed,
+    call_copies,
+    info_of,
+    reset_mode,
+    row_of,
+    set_vector_attributes,
+    vector_of,
+)
 from agents.errors import RunError, UsageError
 from agents.experience.env_setup import EnvSetup
 from agents.experience.transitions import Request, Rollout, Transitions
@@ -43,7 +50,7 @@ class VectorCollector:
     def open(self, state: State | None, attributes: dict[str, Any] | None = None) -> list[int]:
         self._made = self._setup.source.make()
         self._env = vector_of(self._made)
-        self._mode = reset_mode(self._env)
+        self._mode, self._masks = reset_mode(self._env), self._made.unwrapped.masks
         self._restarts = int(state["vector_restarts"]) if state else self._restarts
         set_vector_attributes(self._env, attributes or {})
         self.restart()
@@ -54,11 +61,16 @@ class VectorCollector:
         seed = derive_seed(setup.seed, Stream.RESET, 0, self._restarts) >> 1  # copies add to it
         self._restarts += 1
         self._frames = Frames(setup.observations, count)
-        self._memory, self._lengths = blank_memory(setup.actions, count), np.zeros(count, int)
+        self._memory, self._lengths = (
+            blank_memory(setup.actions, count, setup.memory_width),
+            np.zeros(count, int),
+        )
         self._tallies = [Tally(setup.source.info_aggregates) for _ in range(count)]
         self._waiting = np.zeros(count, bool)  # their next step is a reset
         try:
-            self._current = self._kept(self._frames.first(self._env.reset(seed=seed)[0]))
+            observation, info = self._env.reset(seed=seed)
+            self._current = self._kept(self._frames.first(observation))
+            self._due = [(observation, info, ~self._waiting)]  # whose masks are still to be read
         except Exception as error:
             raise failure("The vector environment failed in a reset", error) from error
 
@@ -75,10 +87,8 @@ class VectorCollector:
             drawn = noise[time] if time < steps else request.behaviour.draw(rng, count)
             try:
                 rows.append(self._step(request, drawn, infos))
-            except _CopyFailed as error:
-                raise RunError(
-                    f"{request.place(time, error.args[0], count)}: {error.args[1]}"
-                ) from None
+            except CopyFailed as error:
+                raise failure(request.place(time, error.index, count), error) from None
             except Exception as error:
                 place = f"The vector environment failed at step {request.step + time * count + 1}"
                 raise failure(place, error) from error
@@ -102,9 +112,7 @@ class VectorCollector:
         return Rollout(Transitions(*picked), infos, (played, real))
 
     def call(self, name: str, arguments: Any, keywords: Any) -> list[Any]:
-        if hasattr(self._env.unwrapped, "call"):
-            return list(self._env.unwrapped.call(name, *arguments, **keywords))
-        return [call(self._env, name, arguments, keywords)]
+        return call_copies(self._env, name, arguments, keywords)
 
     def state(self) -> State:
         return {"vector_restarts": self._restarts}
@@ -117,7 +125,10 @@ class VectorCollector:
     def _step(self, request: Request, noise: np.ndarray, infos: list[Any]) -> tuple[Any, ...]:
         """The fields of `Transitions` for one step, and which copies really took it."""
         before, real = self._current, ~self._waiting
-        action, self._memory = request.behaviour.act(before, self._memory, noise)
+        while self._masks and self._due:
+            self._masks.update(*self._due.pop(0))
+        mask, memory = self._masks.values if self._masks else None, self._memory
+        action, self._memory = request.behaviour.act(before, memory, noise, mask)
         result = five_values(self._env.step(self._setup.actions.to_vector_env(action)))
         observation, reward, terminated, truncated, info = result
         terminated, truncated = np.logical_and(terminated, real), np.logical_and(truncated, real)
@@ -138,23 +149,22 @@ class VectorCollector:
         else:
             infos += [numbers_in(info_of(info, index, ended=True)) for index in finished]
 
-        starts = ended
+        starts, self._due = (
+            ended,
+            [(observation, info, ~ended | ("final_obs" in info))] if self._masks else [],
+        )
         if self._mode is AutoresetMode.NEXT_STEP:
             starts, self._waiting = self._waiting, ended
         elif finished and self._mode is AutoresetMode.DISABLED:
-            observation = self._env.reset(options={"reset_mask": ended.copy()})[0]
+            if self._masks:  # before the reset writes over them
+                self._masks.update(*self._due.pop())
+            observation, info = self._env.reset(options={"reset_mask": ended.copy()})
+            self._due = [(observation, info, ended)]
         if np.count_nonzero(starts):
             self._begin(observation, starts)
-        return (
-            before,
-            action,
-            np.array(reward, float).ravel(),
-            cost,
-            after,
-            terminated,
-            truncated,
-            real,
-        )
+        extras = (() if mask is None else mask, memory if self._setup.memory_width else ())
+        reward = np.array(reward, float).ravel()
+        return before, action, reward, cost, after, terminated, truncated, *extras, real
 
     def _begin(self, observation: Any, starts: np.ndarray) -> None:
         self._lengths[starts], self._memory[starts] = 0, 0
@@ -207,7 +217,7 @@ class VectorCollector:
                 try:
                     layout.encode(row_of(observation, layout.space, index))
                 except UsageError as error:
-                    raise _CopyFailed(index, error) from None
+                    raise CopyFailed(index, error) from None
             raise
 
     def _kept(self, parts: Parts) -> Parts:
@@ -226,12 +236,8 @@ class VectorCollector:
                         info_of(info, index, ended[index]), self._setup.needs_cost
                     )
                 except UsageError as error:
-                    raise _CopyFailed(index, error) from None
+                    raise CopyFailed(index, error) from None
         return costs
-
-
-class _CopyFailed(Exception):
-    """(its index, the error)"""
 
 
 def _stacked(values: tuple[Any, ...]) -> Any:

@@ -40,3 +40,14 @@ def gather(data: Any, rows: tf.Tensor) -> tuple[Any, tf.Tensor]:
 def merge_time(data: Any) -> Any:
     """A nest of `[T, N, ...]` tensors as `[T * N, ...]`."""
     return tf.nest.map_structure(lambda tensor: tf.reshape(tensor, (-1, *tensor.shape[2:])), data)
+
+
+def piece_rows(pieces: np.ndarray, steps: int, num_envs: int, length: int) -> np.ndarray:
+    """Minibatches `[..., P]` of pieces' numbers as their rows `[..., length * P]`, time-major.
+
+    Each environment's `steps` steps are cut into pieces of `length`. −1 pads the last one.
+    """
+    block, env = np.divmod(pieces[..., None, :], num_envs)
+    time = block * length + np.arange(length)[:, None]
+    rows = np.where((block >= 0) & (time < steps), time * num_envs + env, -1)
+    return rows.reshape(*pieces.shape[:-1], -1).astype(np.int32)

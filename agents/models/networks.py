@@ -13,6 +13,7 @@ from agents.envs.observations import ObservationLayout
 from agents.errors import UsageError, summary
 from agents.models.builders import LAST, Shape, cnn_encoder, mlp
 from agents.models.dict_encoder import dict_encoder, shapes_by_key
+from agents.models.recurrent import Recurrent
 from agents.seeding import seeded as seeded
 
 
@@ -91,6 +92,24 @@ class NetworkFactory:
         features = forward(encoder, inputs)
         head = self.head(role, features.shape[1:], output_dim, **defaults)
         return keras.Model(_unpacked(inputs), head(features))
+
+    def remembering(self, recurrent: Recurrent, score_size: int) -> tuple[keras.Model, keras.Model]:
+        """An actor, (*parts, memory) ↦ scores and the next memory, and a critic on that cell."""
+        *parts, memory = inputs = [*self._inputs(), keras.Input((self._config.memory_width,))]
+        features, after = recurrent.step(parts, memory)
+        scores, value = (
+            self.head(role, features.shape[1:], size)(features)
+            for role, size in (("actor", score_size), ("critic", 1))
+        )
+        return keras.Model(inputs, layers.Concatenate()([scores, after])), keras.Model(
+            inputs, value
+        )
+
+    def own_critic(self) -> keras.Model:
+        """A critic of states that shares no weight. It reads the actor's memory, if any."""
+        if self._config.memory_width:
+            return self.action_critic(self._config.memory_width)
+        return self.network("critic", 1)
 
     def bounded_actor(self, action_size: int, **defaults: Any) -> keras.Model:
         """An actor whose output lies in [−1, 1]."""

@@ -14,7 +14,7 @@ class LiveEnvironments:
     """It holds no reference to the agent, so that it can close them once that is dropped."""
 
     def __init__(self, rollouts: Rollouts, source: EnvSource, evaluation_source: EnvSource) -> None:
-        self.names = {source.name, evaluation_source.name}
+        self.names = {source.identity, evaluation_source.identity}
         self.rollouts, self.evaluation_source = rollouts, evaluation_source
         self._for_evaluation: Any = None
         self._process = os.getpid()
@@ -26,15 +26,13 @@ class LiveEnvironments:
 
     @contextmanager
     def in_use(self, step: int) -> Iterator[None]:
-        """Open for a block, and afterwards too unless it fails."""
+        """Open for a block, and afterwards too."""
         IDLE.discard(self)
         try:
             self.rollouts.open(step)
             yield
-        except BaseException:
-            self.close()
-            raise
-        IDLE.add(self)
+        finally:
+            IDLE.add(self)
 
     def release(self) -> None:
         """Close them, and keep their place for the next use."""

@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from agents.config.base import AgentConfig, canonical
+from agents.config.environment import is_object
 from agents.config.record import holds_code, record, restore_value
 from agents.deploy.description import read_description
-from agents.envs.record import outer_wrappers, record_environment
+from agents.envs.record import NAME_KEYS, outer_wrappers, record_environment
 from agents.errors import UsageError
 from agents.training.resuming import from_source
 from agents.training.run_folder import ABOUT_THE_RUN, CONFIG_FILE, read_config
@@ -17,6 +18,7 @@ from agents.training.trust import check_trusted
 # These belong to one run or one machine, and the model's own weights replace the last four.
 _NOT_KEPT = {"log_dir", "device", "render", "video_interval", "allow_new_action_bounds"}
 _NOT_KEPT |= {"model_load_path_prefix", "safe_start", "log_std_init", "multiplier_init"}
+_CHOOSE = {*NAME_KEYS, "env_kwargs", "eval_env_kwargs", "env_wrappers"}
 
 
 class ConfigInModels:
@@ -55,19 +57,27 @@ def loaded_config(folder: Path, changes: Mapping[str, Any]) -> dict[str, Any]:
     )
     recorded = description.config or {k: x for k, x in in_run.items() if k not in ABOUT_THE_RUN}
     recorded = {k: x for k, x in _kept(recorded).items() if k not in changes}
-    cfg = {name: restore_value(x) for name, x in recorded.items() if not holds_code(x)}
+    # What chooses the environment's code comes from `env_keys` alone, which are checked below.
+    cfg = {k: restore_value(x) for k, x in recorded.items() if not (holds_code(x) or k in _CHOOSE)}
+    # The user has not asked for these, and they may not suit what the user has changed.
+    is_single = is_object(changes.get("environment"))
+    is_built = {"env_kwargs"} if is_single else set()
+    for name in ("num_envs", "workers", "eval_interval"):
+        if is_single or (name, cfg.get(name)) == ("num_envs", 1):
+            cfg.pop(name, None)
     if "join_frames" not in recorded:  # a model of format 1
         cfg["join_frames"] = description.observations.joins_frames
-    needed = [name for name in recorded if name not in cfg]
+    needed = [name for name, value in recorded.items() if holds_code(value)]
     in_source = (
         from_source(run, in_run.get("source"), description.algorithm, required=False)
         if needed
         else {}
     )
     own = {name: in_source[name] for name in needed if name in in_source} | changes
-    keys = rebuilt_keys(folder, description.env_keys, own)
+    env_keys = {k: x for k, x in description.env_keys.items() if k in _CHOOSE - is_built}
+    keys = rebuilt_keys(folder, env_keys, own)
     check_trusted({"env_schedules": cfg.get("env_schedules")}, folder)
-    if missing := [name for name in needed if name not in keys | own]:
+    if missing := [name for name in needed if name not in {*keys, *own, *is_built}]:
         raise UsageError(
             f"The model's {' and '.join(missing)} is Python code, which {folder} does not hold. "
             "Give it again, as in load(folder, cfg). To act alone, load_policy needs no config."

@@ -1,5 +1,6 @@
 """The environment that a saved model was trained or evaluated on."""
 
+import logging
 import re
 import sys
 from collections.abc import Mapping
@@ -9,13 +10,17 @@ from typing import Any
 import gymnasium
 
 from agents.config.base import AgentConfig, folded
-from agents.config.environment import is_object
-from agents.config.record import holds_code, restore_value
+from agents.config.environment import is_object, mask_source
+from agents.config.keys import Rule
+from agents.config.record import as_text, differs, holds_code, restore_value
 from agents.deploy.description import read_description
+from agents.envs.record import record_environment
 from agents.errors import UsageError
 from agents.training.trust import check_trusted, unnamed
 
-_KEYS = ("environment", "env_kwargs", "env_wrappers", "info_aggregates")
+log = logging.getLogger("agents")
+
+_KEYS = ("environment", "env_kwargs", "env_wrappers", "info_aggregates", "action_mask")
 _OF_EVALUATION = ("eval_environment", "eval_env_kwargs")
 _CANNOT_BE_IMPORTED = re.compile(r"^__main__:|<|\(| object$")
 
@@ -29,11 +34,28 @@ def saved_environment(
     """
     cfg = folded(cfg)
     keys = _chosen(cfg, evaluation) | named
+    described = cfg if "environment" in cfg or not folder else read_description(folder).env_keys
     if folder and "environment" not in cfg:  # a config describes its environment whole
-        recorded = _chosen(read_description(folder).env_keys, evaluation)
-        keys = rebuilt_keys(folder, recorded, keys) | keys
+        keys = rebuilt_keys(folder, _chosen(described, evaluation), keys) | keys
+    elif folder:
+        _note_differences(
+            read_description(folder).env_keys, record_environment(folded(cfg | named))
+        )
     keys = folded(keys)
-    return {name: AgentConfig.rules()[name].check(name, x) for name, x in keys.items()}
+    # Another environment may not take all of training's arguments.
+    is_other = "environment" in named or (evaluation and described.get("eval_environment"))
+    own = {*(described.get("eval_env_kwargs") or ()), *folded(named).get("env_kwargs", ())}
+    inherited = tuple(x for x in keys.get("env_kwargs", ()) if is_other and x not in own)
+    return {name: checked_key(name, x) for name, x in keys.items()} | (
+        {"inherited": inherited} if inherited else {}
+    )
+
+
+def checked_key(name: str, value: Any) -> Any:
+    rule = (
+        Rule(mask_source, "", False, False) if name == "action_mask" else AgentConfig.rules()[name]
+    )
+    return rule.check(name, value)
 
 
 def rebuilt_keys(
@@ -61,6 +83,15 @@ def has_own_evaluation(folder: Path | None, cfg: Mapping[str, Any]) -> bool:
     return any(keys.get(name) not in (None, {}) for name in _OF_EVALUATION)
 
 
+def _note_differences(trained: Mapping[str, Any], given: Mapping[str, Any]) -> None:
+    for name, flag in (("env_kwargs", "--env-arg"), ("env_wrappers", "--wrapper")):
+        if differs(trained.get(name), given.get(name)):
+            log.warning(
+                f"The config's {name} is {as_text(given.get(name))}, but the run was trained with "
+                f"{as_text(trained.get(name))}. To play as it was trained, add {flag}."
+            )
+
+
 def _chosen(keys: Mapping[str, Any], evaluation: bool) -> dict[str, Any]:
     chosen = {name: keys[name] for name in _KEYS if name in keys}
     if evaluation and (other := keys.get("eval_environment")) is not None:
@@ -86,6 +117,8 @@ def _check_can_be_made(keys: Mapping[str, Any], folder: Path) -> None:
             "evaluate_policy an env."
         )
 
+    if _CANNOT_BE_IMPORTED.search(name := str(keys.get("action_mask", ""))):
+        raise refuse(f"the action_mask {name}", "--action-mask module:callable")
     if _CANNOT_BE_IMPORTED.search(name := keys.get("eval_environment", "")):
         raise refuse(f"the eval_environment {name}", "--as-trained")
     if _CANNOT_BE_IMPORTED.search(name := keys.get("environment", "")):

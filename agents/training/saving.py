@@ -16,7 +16,7 @@ log = logging.getLogger("agents")
 
 _TIME_SHARE, _SHORTEST_PAUSE = 0.01, 1.0
 _TASK_KEYS = {"environment", "clip_eplength", "random_start_actions", "cost_limit"}
-_TASK_KEYS |= {"env_kwargs", "env_wrappers", "eval_environment", "eval_env_kwargs"}
+_TASK_KEYS |= {"env_kwargs", "env_wrappers", "eval_environment", "eval_env_kwargs", "action_mask"}
 
 
 class Saver(Callback):

@@ -19,7 +19,7 @@ from agents.config.base import folded
 from agents.config.record import essence, record_value, restore_value
 from agents.config.sources import all_presets, file_of
 from agents.envs.lookup import search_working_directory
-from agents.envs.record import ARGUMENT_KEYS, record_environment
+from agents.envs.record import ARGUMENT_KEYS, NAME_KEYS, record_environment
 from agents.errors import UsageError
 from agents.training.run_folder import CONFIG_FILE, read_config
 
@@ -34,8 +34,8 @@ def trust_environment(name: str) -> None:
 def trust_keys(keys: Mapping[str, Any]) -> None:
     """Note all in a config that chooses its environment's code."""
     recorded = record_environment(keys)
-    for name in ("environment", "eval_environment"):
-        trust_environment(recorded.get(name, ""))
+    for name in NAME_KEYS:
+        trust_environment(str(recorded.get(name, "")))
     for mark, _ in _choices(recorded):
         _trust(mark)
 
@@ -50,8 +50,8 @@ def check_trusted(keys: Mapping[str, Any], folder: Path) -> None:
         new = {mark: flag for mark, flag in _choices(recorded) if not _mark(mark).exists()}
     except (TypeError, ValueError, AttributeError) as error:
         raise UsageError(f"The environment's keys in {folder} are damaged ({error}).") from None
-    for name in ("environment", "eval_environment"):
-        trusted_environment(recorded.get(name, ""), folder)
+    for name in NAME_KEYS:
+        trusted_environment(str(recorded.get(name, "")), folder, name)
     for cfg in all_presets() if new else ():
         for mark, _ in _choices(record_environment(cfg)):
             new.pop(mark, None)
@@ -100,7 +100,7 @@ def trusted_config_file(source: str, folder: Path) -> str:
     )
 
 
-def trusted_environment(name: str, folder: Path) -> str:
+def trusted_environment(name: str, folder: Path, key: str = "environment") -> str:
     """The environment that a run or model recorded, if it is an id or this user's own code."""
     place = _module_place(name)
     if ":" not in name or (
@@ -109,16 +109,17 @@ def trusted_environment(name: str, folder: Path) -> str:
     ):
         return name
     fault = f"code in {place}" if place else "code"
+    flag = {"environment": "--env ", "action_mask": "--action-mask "}.get(key, f"--set {key}=")
     raise UsageError(
-        f"{folder} names the environment {name}, which is {fault} that you have not trained with. "
-        "If you trust it, name it yourself, with --env module:callable or with --cfg FILE.py."
+        f"{folder} names the {key} {name}, which is {fault} that you have not trained with. "
+        f"If you trust it, name it yourself, with {flag}module:callable or with --cfg FILE.py."
     )
 
 
 def _choices(recorded: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     """For each argument and wrapper, its line in the list, and the flag that names it."""
     for key in ARGUMENT_KEYS:
-        flag = f"--set {key}." if key == "env_schedules" else "--env-arg "
+        flag = "--env-arg " if key == "env_kwargs" else f"--set {key}."
         for name, value in recorded.get(key, {}).items():
             if not callable(plain := restore_value(value)):  # our schedules give only numbers
                 text = shlex.quote(f"{name}={plain!r}")

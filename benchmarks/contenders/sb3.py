@@ -53,6 +53,21 @@ class Rates(BaseCallback):
         return True
 
 
+class MaskFromInfo(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """MaskablePPO asks for the mask by a method."""
+
+    def reset(self, **options: Any) -> Any:
+        self._latest: Any = self.env.reset(**options)
+        return self._latest
+
+    def step(self, action: Any) -> Any:
+        self._latest = self.env.step(action)
+        return self._latest
+
+    def action_masks(self) -> np.ndarray:
+        return self._latest[-1]["action_mask"]
+
+
 def value_at(recorded: Any, step: int) -> float:
     value = restore_value(recorded)
     return value(step) if callable(value) else value
@@ -75,8 +90,13 @@ def options(work: dict[str, Any], action_size: int) -> dict[str, Any]:
         "gamma": keys["gamma"],
         "policy_kwargs": {"net_arch": keys["hidden_sizes"]},
     }
+    if keys.get("memory"):
+        common["policy_kwargs"]["lstm_hidden_size"] = keys["memory_size"]
+        if work.get("shared"):  # one LSTM, as we have; by default the critic has its own
+            common["policy_kwargs"] |= {"shared_lstm": True, "enable_critic_lstm": False}
     if algorithm == "ppo":
         return common | {
+            "gae_lambda": keys["gae_lambda"],
             "n_steps": keys["rollout"] // keys["num_envs"],
             "n_epochs": keys["epochs"],
             "clip_range_vf": keys["vest_clip"] if work["library"] == "SB3" else None,
@@ -114,9 +134,11 @@ def score(model: Any, name: str, episodes: int) -> float:
     moments = model.get_vec_normalize_env()
     for episode in range(episodes):
         observation, ended = env.reset(seed=derive_seed(0, Stream.EVALUATION, episode))[0], False
+        state = None
         while not ended:
             seen = moments.normalize_obs(observation) if moments else observation
-            action = model.predict(seen, deterministic=True)[0]
+            action, state = model.predict(seen, state, deterministic=True)
+            action = action.item() if action.ndim == 0 else action
             observation, reward, terminated, truncated, _ = env.step(action)
             total, ended = total + float(reward), terminated or truncated
     return total / episodes
@@ -127,7 +149,11 @@ def main(work: dict[str, Any]) -> None:
     if work.get("threads"):
         torch.set_num_threads(work["threads"])
     package = {"SBX": "sbx", "SB3": "sb3_contrib" if algorithm == "trpo" else "stable_baselines3"}
-    kind = getattr(importlib.import_module(package[work["library"]]), algorithm.upper())
+    title, network = algorithm.upper(), "MlpPolicy"
+    if keys.get("memory") or keys.get("action_mask"):
+        package["SB3"], title = "sb3_contrib", "RecurrentPPO" if keys["memory"] else "MaskablePPO"
+        network = "MlpLstmPolicy" if keys["memory"] else network
+    kind = getattr(importlib.import_module(package[work["library"]]), title)
     vectorizer = SubprocVecEnv if work.get("subprocesses") else None
     is_atari = keys["environment"].startswith("ALE/")
     atari = {
@@ -135,16 +161,21 @@ def main(work: dict[str, Any]) -> None:
         "wrapper_class": gymnasium.wrappers.AtariPreprocessing,
         "wrapper_kwargs": {"grayscale_newaxis": True},
     }
-    name = "ale_py:" * is_atari + keys["environment"]
-    env = make_vec_env(
-        name, keys["num_envs"], keys["seed"], vec_env_cls=vectorizer, **(atari if is_atari else {})
+    wrapping = (
+        atari if is_atari else {"wrapper_class": MaskFromInfo if keys.get("action_mask") else None}
     )
+    name = "ale_py:" * is_atari + keys["environment"]
+    env = make_vec_env(name, keys["num_envs"], keys["seed"], vec_env_cls=vectorizer, **wrapping)
     if keys["frame_stack"] > 1:
         env = VecFrameStack(env, keys["frame_stack"])
     if work.get("normalize"):
-        env = VecNormalize(env, norm_reward=keys["normalize_rewards"])
+        env = VecNormalize(
+            env,
+            norm_obs=isinstance(env.observation_space, gymnasium.spaces.Box),
+            norm_reward=keys["normalize_rewards"],
+        )
     settings = options(work, math.prod(env.action_space.shape))
-    model = kind("CnnPolicy" if is_atari else "MlpPolicy", env, seed=keys["seed"], **settings)
+    model = kind("CnnPolicy" if is_atari else network, env, seed=keys["seed"], **settings)
     stopwatch = Stopwatch(work["began"])
     laps = Laps(stopwatch, keys.get("warmup_steps", 0))
     model.learn(keys["total_steps"], [laps, Rates(keys)] if needs_rates(work) else laps)

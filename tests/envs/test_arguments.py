@@ -206,3 +206,21 @@ def test_a_wrapper_that_is_code_resumes_with_its_config_and_is_asked_for_without
 def test_an_argument_comes_back_from_json_as_it_was(value):
     recorded = json.loads(json.dumps(record_value({"argument": value})))
     assert not holds_code(recorded) and repr(restore_value(recorded)) == repr({"argument": value})
+
+
+def test_a_single_copy_evaluates_a_vector_without_its_arguments(score):
+    keys = {"env_kwargs": {"count": 2, "pay": 2}, "eval_environment": CORRIDOR, "eval_interval": 32}
+    agent = small(run_dir="run", environment="tests.corridor:corridors", **keys)
+    assert agent.learn().history["eval_return"][-1] == score("run")["mean_return"] == 6
+
+
+def test_six_values_pass_through_gymnasiums_wrappers():
+    class Six(Corridor):
+        def step(self, action):
+            observation, reward, *rest = super().step(action)
+            return observation, reward, 2.0, *rest
+
+    agent = small(
+        environment=Six, env_wrappers=[(gymnasium.wrappers.TimeLimit, {"max_episode_steps": 2})]
+    )
+    assert agent.learn().history["episode_cost"] == [4, 4]

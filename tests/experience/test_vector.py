@@ -49,9 +49,10 @@ def test_every_row_is_a_real_step_and_every_episode_is_counted_as_it_was(mode, i
 
 
 def test_copies_in_processes_and_a_simulators_own_batch():
-    env = AsyncVectorEnv([lambda: Corridor(spread=4)] * 2, context="spawn")
-    assert_real(rollout(small(environment=env))[0])
-    env.close()
+    for is_shared in (True, False):
+        env = AsyncVectorEnv([lambda: Corridor(spread=4)] * 2, is_shared, context="spawn")
+        assert_real(rollout(small(environment=env))[0])
+        env.close()
     env = gymnasium.make_vec("CartPole-v1", 16, vectorization_mode="vector_entry_point")
     batch, _ = rollout(small(environment=env, rollout=1024))
     place, speed = np.moveaxis(batch.observation[0][..., :2], -1, 0)

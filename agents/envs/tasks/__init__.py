@@ -9,6 +9,11 @@ _TASKS = {
     "agents/ReachingDot-v0": (f"{__name__}.reaching_dot:ReachingDotEnv", "ReachingDot", 100),
     "agents/PointCircle-v0": (f"{__name__}.point_circle:PointCircleEnv", "PointCircle", 65),
     "agents/CartPole-v1": (f"{_CLASSIC}.cartpole:CartPoleEnv", "CartPole", 500),
+    "agents/BlindCartPole-v0": (
+        f"{__name__}.blind_cartpole:BlindCartPoleEnv",
+        "BlindCartPole",
+        500,
+    ),
     "agents/Pendulum-v1": (f"{_CLASSIC}.pendulum:PendulumEnv", "Pendulum", 200),
 }
 COMPILED_TWINS = {name: f"{__name__}.twins:{twin}" for name, (_, twin, _) in _TASKS.items()}

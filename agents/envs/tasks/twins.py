@@ -105,3 +105,10 @@ class Pendulum(_Twin):
     def observe(self, state: tf.Tensor) -> tf.Tensor:
         angle, spin = tf.unstack(state, axis=1)
         return tf.stack([tf.cos(angle), tf.sin(angle), spin], axis=1)
+
+
+class BlindCartPole(CartPole):
+    id = "agents/BlindCartPole-v0"
+
+    def observe(self, state: tf.Tensor) -> tf.Tensor:
+        return state[:, ::2]
