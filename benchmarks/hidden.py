@@ -15,7 +15,7 @@ errand_cfg = {
     "memory": "lstm",
     "num_envs": 8,
     "batchsize": 128,
-    "adam_actor_alpha": 2e-3,
+    "adam_actor_alpha": LinearSchedule(2e-3, 0, 100_000),
     "total_steps": 100_000,
 }
 _POPGYM = {
