@@ -12,12 +12,14 @@ import tensorflow as tf
 from agents.acting.behaviour import Exploration
 from agents.acting.distribution import ActionDistribution
 from agents.agent import Agent, Figures, Settings
-from agents.config import OnPolicyConfig, flag, key, number
+from agents.config import OnPolicyConfig, choice, flag, key, number, whole
 from agents.config.environment import mask_source
+from agents.config.keys import MOST
 from agents.experience.transitions import Transitions
 from agents.maths.minibatches import merge_time
 from agents.maths.returns import advantages, explained_variance
 from agents.models.networks import forward
+from agents.models.recurrent import Recurrent
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,10 +33,27 @@ class StochasticConfig(OnPolicyConfig):
     )
     shared_log_std: bool = key(False, flag, "One log-std for all action dimensions.")
     action_mask: Any = key(False, mask_source, "Never choose what the environment's mask forbids.")
+    memory: str | None = key(None, choice("lstm", "gru"), "A recurrent layer.", fixed=True)
+    memory_size: int = key(64, whole(1, 10_000), "Its units.", fixed=True)
+    sequence_length: int = key(32, whole(1, MOST), "The steps that a gradient goes back.")
+
+    @property
+    def memory_width(self) -> int:
+        return self.memory_size * {None: 0, "gru": 1, "lstm": 2}[self.memory]
+
+    @property
+    def piece_length(self) -> int:
+        """Minibatches are made of pieces of this many steps in a row."""
+        return min(self.sequence_length, self.steps_per_env) if self.memory else 1
+
+    def memory_needs(self, row_bytes: int) -> dict[str, int]:
+        needs = super().memory_needs(row_bytes + 16 * self.memory_width)
+        return needs | {"memory_size": 50 * self.memory_width * self.memory_size}
 
 
 class OnPolicyAgent(Agent):
     config: OnPolicyConfig
+    recurrent: Recurrent | None = None
 
     def add_log_std(self, initial: float | None, shared: bool) -> keras.Variable:
         """The log-std of continuous actions, which does not depend on the state."""
@@ -64,6 +83,27 @@ class OnPolicyAgent(Agent):
         log_std = self.log_std_stateless if log_std is None else log_std
         scores = self.actions.masked_in_graph(scores, mask)
         return ActionDistribution(self.actions.heads, scores, tf.convert_to_tensor(log_std))
+
+    def scores(self, observation: Any) -> tf.Tensor:
+        """The actor's, for one step. With memory, that is the observation's last part."""
+        scores = forward(self.actor, observation)
+        return scores[:, : self.actions.score_size] if self.recurrent else scores
+
+    def head_of(self, network: keras.Model) -> keras.Model:
+        """What comes after the encoder and the memory, in a network that has either."""
+        return [layer for layer in network.layers if isinstance(layer, keras.Model)][-1]
+
+    def remembered(self, batch: Transitions) -> Transitions:
+        """With each observation's memory as a further part.
+
+        The next observation's is what the step left, also where a reset then cleared it.
+        """
+        if not self.recurrent:
+            return batch
+        before = (*batch.observation, batch.memory)
+        after = forward(self.actor, merge_time(before))[:, self.actions.score_size :]
+        after = (*batch.next_observation, tf.reshape(after, batch.memory.shape))
+        return batch._replace(observation=before, next_observation=after)
 
     def estimate(
         self, critic: keras.Model, batch: Transitions, reward: tf.Tensor, monte_carlo: bool = False

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import agents.backend  # noqa: F401
 
-import keras
 import tensorflow as tf
 
 from agents.agent import Figures, Settings
@@ -49,22 +48,6 @@ class PPOConfig(StochasticConfig):
         "End the update before a minibatch whose KL is over 1.5 times this.",
     )
     recompute_advantages: bool = key(False, flag, "Estimate advantages afresh in each epoch.")
-    memory: str | None = key(None, choice("lstm", "gru"), "A recurrent layer.", fixed=True)
-    memory_size: int = key(64, whole(1, 10_000), "Its units.", fixed=True)
-    sequence_length: int = key(32, whole(1, MOST), "The steps that a gradient goes back.")
-
-    @property
-    def memory_width(self) -> int:
-        return self.memory_size * {None: 0, "gru": 1, "lstm": 2}[self.memory]
-
-    @property
-    def piece_length(self) -> int:
-        """Minibatches are made of pieces of this many steps in a row."""
-        return min(self.sequence_length, self.steps_per_env) if self.memory else 1
-
-    def memory_needs(self, row_bytes: int) -> dict[str, int]:
-        needs = super().memory_needs(row_bytes + 16 * self.memory_width)
-        return needs | {"memory_size": 50 * self.memory_width * self.memory_size}
 
 
 class Samples(NamedTuple):
@@ -84,7 +67,6 @@ class PPOAgent(OnPolicyAgent):
     algorithm = "ppo"
     Config = PPOConfig
     config: PPOConfig
-    recurrent: Recurrent | None = None
 
     def create(self, networks: NetworkFactory) -> None:
         config = self.config
@@ -101,7 +83,7 @@ class PPOAgent(OnPolicyAgent):
             self._head(self.critic).trainable_variables, config.adam_critic_epsilon
         )
         self.improve = self.program(
-            lambda batch, *rest: self._improve(self._remembered(batch), *rest)
+            lambda batch, *rest: self._improve(self.remembered(batch), *rest)
         )
 
     def update(self, transitions: Transitions, settings: Settings) -> Figures:
@@ -127,10 +109,7 @@ class PPOAgent(OnPolicyAgent):
         self.actor_optimizer.learning_rate.assign(settings["adam_actor_alpha"])
         self.critic_optimizer.learning_rate.assign(settings["adam_critic_alpha"])
         observation, action, mask = merge_time((batch.observation, batch.action, batch.mask))
-        scores = forward(self.actor, observation)
-        if self.recurrent:
-            scores = scores[:, : self.actions.score_size]
-        log_prob = self.distribution(scores, mask=mask).log_prob(action)
+        log_prob = self.distribution(self.scores(observation), mask=mask).log_prob(action)
         value, advantage, target = self._estimate(batch, settings)
         goes_on = merge_time(~batch.ended) if self.recurrent else ()
         first = Samples(observation, action, log_prob, value, advantage, target, mask, goes_on)
@@ -152,18 +131,6 @@ class PPOAgent(OnPolicyAgent):
         figures = repeat(config.epochs, epoch, stop_at="stopped_early")
         figures["stopped_early"] = tf.sign(figures["stopped_early"])
         return figures | estimate_figures(value, advantage, target)
-
-    def _remembered(self, batch: Transitions) -> Transitions:
-        """With each observation's memory as a further part.
-
-        The next observation's is what the step left, also where a reset then cleared it.
-        """
-        if not self.recurrent:
-            return batch
-        before = (*batch.observation, batch.memory)
-        after = forward(self.actor, merge_time(before))[:, self.actions.score_size :]
-        after = (*batch.next_observation, tf.reshape(after, batch.memory.shape))
-        return batch._replace(observation=before, next_observation=after)
 
     def _relived(self, batch: Transitions) -> Transitions:
         """With the memories that the present weights would have had."""
@@ -252,6 +219,4 @@ class PPOAgent(OnPolicyAgent):
 
     def _head(self, network: Any) -> Any:
         """The part of the actor or the critic that comes after the shared encoder and memory."""
-        if self.recurrent:
-            return [layer for layer in network.layers if isinstance(layer, keras.Model)][-1]
-        return network if self.encoder is None else network.layers[-1]
+        return network if self.encoder is None and not self.recurrent else self.head_of(network)

@@ -10,15 +10,17 @@ from typing import Any
 
 import agents.backend  # noqa: F401
 
+import numpy as np
 import tensorflow as tf
 
 from agents.agent import Figures, Settings
 from agents.compiler.loops import repeat
+from agents.compiler.program import Program
 from agents.config import OnPolicyConfig, Scheduled, flag, key, number, whole, with_default
 from agents.config.keys import MOST
 from agents.experience.transitions import Transitions
-from agents.maths.losses import standardize, value_loss
-from agents.maths.minibatches import gather, merge_time, minibatch_rows
+from agents.maths.losses import mean, standardize, value_loss
+from agents.maths.minibatches import gather, merge_time, minibatch_rows, piece_rows
 from agents.maths.trust_region import (
     factored_fisher_product,
     flat_gradient,
@@ -30,6 +32,7 @@ from agents.models.first_layer import absorb, first_layer
 from agents.models.h5_writer import stored_variables
 from agents.models.networks import NetworkFactory, forward, regularization
 from agents.models.optimizer import adam, descend
+from agents.models.recurrent import Recurrent
 from agents.on_policy import OnPolicyAgent, StochasticConfig, estimate_figures
 
 KL_TOLERANCE = 1.5
@@ -60,11 +63,18 @@ class TRPOAgent(OnPolicyAgent):
     def create(self, networks: NetworkFactory) -> None:
         config = self.config
         # No shared encoder: the critic's fit would move the policy out of its trust region.
-        self.actor = networks.network("actor", self.actions.score_size)
-        self.critic = networks.network("critic", 1)
+        if config.memory:
+            encoder = networks.encoder("actor")
+            self.recurrent = Recurrent.of(config.memory, config.memory_size, encoder)
+            self.actor = networks.remembering(self.recurrent, self.actions.score_size)[0]
+        else:
+            self.actor = networks.network("actor", self.actions.score_size)
+        self.critic = networks.own_critic()
         self.log_std_stateless = self.add_log_std(config.log_std_init, config.shared_log_std)
         self.critic_optimizer = adam(self.critic.trainable_variables, config.adam_critic_epsilon)
         self.improve, self.distance = self.program(self._improve), self.program(self._distance)
+        if config.memory:  # under XLA, a second derivative through the memory's loop is very slow
+            self.improve = Program(self._improve, self.device, jit_compile=False)
 
     def update(self, transitions: Transitions, settings: Settings) -> Figures:
         config = self.config
@@ -82,8 +92,9 @@ class TRPOAgent(OnPolicyAgent):
             return
         raw = tuple(part.reshape(-1, *part.shape[2:]) for part in transitions.observation)
         before = normalizer.scaling(raw)
+        recipe = None if self.recurrent else self.host_actor.recipe
         variables = stored_variables(self.actor)
-        layer = [variables[index] for index in first_layer(self.host_actor.recipe, shapes) or ()]
+        layer = [variables[index] for index in first_layer(recipe, shapes) or ()]
         if layer and all(variable.trainable for variable in layer):
             normalizer.update_observations(raw)
             inputs = (x[0].reshape(len(x[0]), -1) for x in (before, normalizer.scaling(raw)))
@@ -93,26 +104,30 @@ class TRPOAgent(OnPolicyAgent):
             normalizer.update_observations_if(
                 raw,
                 self.update_rng(),
-                lambda: self.distance(before, normalizer.scaling(raw), transitions.mask) <= most,
+                lambda: (
+                    self.distance(
+                        before, normalizer.scaling(raw), transitions.mask, transitions.memory
+                    )
+                    <= most
+                ),
             )
 
-    def _distance(self, before: Any, after: Any, mask: Any) -> tf.Tensor:
+    def _distance(self, before: Any, after: Any, mask: Any, memory: Any) -> tf.Tensor:
+        mask, memory = merge_time((mask, [memory] if self.recurrent else []))
         old, new = (
-            self.distribution(forward(self.actor, parts), mask=merge_time(mask))
-            for parts in (before, after)
+            self.distribution(self.scores([*x, *memory]), mask=mask) for x in (before, after)
         )
         return tf.reduce_mean(old.kl(new))
 
     def _improve(self, batch: Transitions, rows: tf.Tensor, settings: Settings) -> Figures:
         """The whole update. `rows` is `[epochs, minibatches, batchsize]`, for the critic."""
-        observation, action = merge_time((batch.observation, batch.action))
+        batch = self.remembered(batch)
+        observation = merge_time(batch.observation)
         value, advantage, target = self.estimate(self.critic, batch, batch.reward)
         figures = estimate_figures(value, advantage, target)
         if self.config.normalize_advantages:
             advantage = standardize(advantage, self.config.num_stab_advnorm)
-        figures |= self._step_policy(
-            observation, action, advantage, settings, merge_time(batch.mask)
-        )
+        figures |= self._step_policy(batch, advantage, settings)
 
         self.critic_optimizer.learning_rate.assign(settings["adam_critic_alpha"])
         rows = tf.reshape(rows, (-1, rows.shape[-1]))
@@ -126,18 +141,33 @@ class TRPOAgent(OnPolicyAgent):
             "critic_weight_norm": tf.norm(flatten(self.critic.trainable_variables)),
         }
 
-    def _step_policy(
-        self,
-        observation: Any,
-        action: tf.Tensor,
-        advantage: tf.Tensor,
-        settings: Settings,
-        mask: Any = (),
-    ) -> Figures:
+    def _in_pieces(self, batch: Transitions, advantage: tf.Tensor) -> tuple[Any, ...]:
+        """The actor's scores as a function of its weights, and what goes with their rows.
+
+        That is the action, the mask, the advantage, and a weight that leaves out padding.
+        """
+        config, observation = self.config, merge_time(batch.observation)
+        samples = (*merge_time((batch.action, batch.mask)), advantage)
+        if not (recurrent := self.recurrent):
+            return lambda: forward(self.actor, observation), *samples, None
+        steps, count, length = config.steps_per_env, config.num_envs, config.piece_length
+        rows = tf.constant(piece_rows(np.arange(-(-steps // length) * count), steps, count, length))
+        ((*parts, memory), goes_on, samples), weight = gather(
+            (observation, merge_time(~batch.ended), samples), rows
+        )
+
+        def scores() -> tf.Tensor:
+            features = recurrent.unroll(parts, memory, goes_on, length)[:1]
+            return forward(self.head_of(self.actor), features)
+
+        return scores, *samples, weight
+
+    def _step_policy(self, batch: Transitions, advantage: tf.Tensor, settings: Settings) -> Figures:
+        scores, action, mask, advantage, weight = self._in_pieces(batch, advantage)
         config, max_kl = self.config, settings["max_kl"]
         variables = [variable.value for variable in self.policy_variables() if all(variable.shape)]
         old = self.distribution(
-            tf.stop_gradient(forward(self.actor, observation)),
+            tf.stop_gradient(scores()),
             tf.stop_gradient(self.log_std_stateless),
             mask,
         )
@@ -145,15 +175,15 @@ class TRPOAgent(OnPolicyAgent):
 
         def measure() -> Figures:
             """The objective, and its distance from the old policy, at the present weights."""
-            policy = self.distribution(forward(self.actor, observation), mask=mask)
-            gain = tf.reduce_mean(tf.exp(policy.log_prob(action) - old_log_prob) * advantage)
-            entropy = tf.reduce_mean(policy.entropy()) / self.actions.action_size
+            policy = self.distribution(scores(), mask=mask)
+            gain = mean(tf.exp(policy.log_prob(action) - old_log_prob) * advantage, weight)
+            entropy = mean(policy.entropy(), weight) / self.actions.action_size
             reg_loss = regularization(self.actor, config.actor_regloss_factor)
             return {
                 "objective": gain + settings["entropy_factor"] * entropy - reg_loss,
                 "surrogate_gain": gain,
                 "entropy": entropy,
-                "kl": tf.reduce_mean(old.kl(policy)),
+                "kl": mean(old.kl(policy), weight),
             }
 
         with tf.GradientTape() as tape:
@@ -161,12 +191,10 @@ class TRPOAgent(OnPolicyAgent):
         gradient = flat_gradient(tape, before, variables)
         product = factored_fisher_product(
             lambda: (
-                forward(self.actor, observation),
+                scores(),
                 tf.convert_to_tensor(self.log_std_stateless),
             ),
-            lambda scores, log_std: tf.reduce_mean(
-                old.kl(self.distribution(scores, log_std, mask))
-            ),
+            lambda own, log_std: mean(old.kl(self.distribution(own, log_std, mask)), weight),
             variables,
             config.cg_damping,
         )

@@ -26,7 +26,7 @@ Try [PPO](ppo.md) first. [TRPO](trpo.md) has no actor learning rate to tune. [DD
 A "no" is refused before training, with the reason. Every agent resumes to the bit, runs with
 `--seeds`, `--ray` and sweeps, and exports to all formats. A
 [vector environment](real_tasks.md#vector-environments) takes no workers, and does not resume
-exactly. No agent has memory or action masks.
+exactly.
 
 `python docs/agents_page.py` makes this page, by building each agent for each row.
 """
@@ -67,6 +67,8 @@ _CASES = {
     "A compiled environment": {"environment": "agents/PointCircle-v0"},
     "A vector environment": {"environment": lambda: SyncVectorEnv([_on()["environment"]] * 2)},
     "`frame_stack`": _on() | {"frame_stack": 2},
+    "`action_mask`": _on(taken=spaces.Discrete(2)) | {"action_mask": lambda *_: [1, 1]},
+    "`memory`": _on() | {"memory": "gru"},
     "`workers`": _on() | {"workers": 2},
     "`cost_limit`": _on() | {"cost_limit": 1},
     "`safe_start`": _on() | {"safe_start": None},

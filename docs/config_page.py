@@ -7,6 +7,7 @@ from typing import Any
 import agents
 from agents.algorithms import ALGORITHMS
 from agents.config import AgentConfig, OnPolicyConfig
+from agents.on_policy import StochasticConfig
 
 PAGE = Path(__file__).with_name("config.md")
 # A shorter form of what error messages say.
@@ -34,8 +35,14 @@ def page() -> str:
     sections = [
         ("All agents", "", AgentConfig, None),
         ("On-policy agents", "PPO, TRPO and the safe agents add:", OnPolicyConfig, AgentConfig),
-        ("PPO", "", ppo, OnPolicyConfig),
-        ("TRPO", "", trpo, OnPolicyConfig),
+        (
+            "Stochastic policies",
+            "PPO, TRPO and PPO-Lagrangian add:",
+            StochasticConfig,
+            OnPolicyConfig,
+        ),
+        ("PPO", "", ppo, StochasticConfig),
+        ("TRPO", "", trpo, StochasticConfig),
         ("DDPG", "", ddpg, AgentConfig),
         ("TD3", "It has DDPG's keys, and:", td3, ddpg),
         ("LBPO", "", lbpo, OnPolicyConfig),

@@ -7,6 +7,7 @@ from pathlib import Path
 import gymnasium
 import keras
 import nbformat
+import numpy as np
 import pytest
 from nbclient import NotebookClient
 
@@ -55,6 +56,17 @@ def test_the_examples_of_python_do_what_they_say(in_tmp):
 def test_the_example_of_a_real_task_evaluates(in_tmp):
     history = run_examples("docs/real_tasks.md")["history"]
     assert history["eval_length"] == [None, 100] * 2 and history["episode_length"] == [100] * 4
+
+
+def test_each_shipped_form_of_a_mask_and_a_memory_plays_the_policys_episode(in_tmp):
+    names = run_examples("docs/masks_and_memory.md")
+    env, policy, total, ended = names["env"], names["policy"], 0, False
+    (observation, info), _ = env.reset(seed=0), policy.reset()
+    while not ended:
+        observation, reward, *ends, info = env.step(policy(observation, mask=info["action_mask"]))
+        total, ended = total + reward, any(ends)
+    assert names["returns"] == [total] * 4 and names["observation"] == observation
+    np.testing.assert_allclose(names["memory"], policy._memory, atol=1e-4)
 
 
 def test_our_side_of_the_idioms_of_stable_baselines3(in_tmp):

@@ -73,10 +73,9 @@ _FOREIGN_NAMES = {
     "action_noise": ["noise", "noise_sigma"],
 }
 
-_ONLY_IN = {
-    "action_mask": "PPO, TRPO and PPO-Lagrangian",
-    **dict.fromkeys(("memory", "memory_size", "sequence_length"), "PPO and PPO-Lagrangian"),
-}
+_ONLY_IN = dict.fromkeys(
+    ("action_mask", "memory", "memory_size", "sequence_length"), "PPO, TRPO and PPO-Lagrangian"
+)
 
 _device = Kind(
     "'auto', 'cpu', 'gpu' or a numbered device such as 'gpu:1'",

@@ -189,7 +189,7 @@ def test_a_bad_mask_of_a_vector_or_a_compiled_environment_names_the_copy(eager):
     ("algorithm", "keys", "said"),
     [
         ("ddpg", {"action_mask": True}, "DDPG has no action_mask. PPO, TRPO and PPO-Lagrangian"),
-        ("trpo", {"memory": "gru"}, "TRPO has no memory. PPO and PPO-Lagrangian have it"),
+        ("lbpo", {"memory": "gru"}, "LBPO has no memory. PPO, TRPO and PPO-Lagrangian have it"),
         ("ppo", {"action_mask": True}, "needs Discrete or MultiDiscrete actions"),
     ],
 )

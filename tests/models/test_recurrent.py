@@ -84,7 +84,7 @@ def test_acting_and_the_update_have_the_same_states(eager, algorithm, kind, keys
     assert agent.host_actor.description == "in NumPy"
     first, _ = rollout(agent)
     raw, settings = rollout(agent)
-    batch = agent._remembered(tf.nest.map_structure(tf.constant, agent.normalized(raw)))
+    batch = agent.remembered(tf.nest.map_structure(tf.constant, agent.normalized(raw)))
     before, after = raw.memory, batch.next_observation[-1].numpy()
     assert raw.ended[:-1].any() and np.abs(after).sum(axis=2).all()  # also at a time limit
     np.testing.assert_allclose(before[1:], np.where(raw.ended[..., None], 0, after)[:-1], atol=1e-5)
@@ -135,6 +135,14 @@ def errand(tmp_path_factory):
     agent = small(run_dir=tmp_path_factory.mktemp("errand"), adam_actor_alpha=5e-3, **keys)
     agent.learn()
     return agent
+
+
+def test_trpo_learns_to_remember_inside_its_trust_region():
+    keys = {"environment": Errand, "action_mask": True, "memory": "gru", "memory_size": 16}
+    keys |= {"sequence_length": 12, "num_envs": 8, "rollout": 512, "batchsize": 128, "cg_iters": 10}
+    agent = small("trpo", total_steps=15_360, max_kl=0.03, hidden_sizes=(16,), **keys)
+    assert 0 < max(agent.learn().history["kl"]) <= 1.5 * 0.03
+    assert evaluate_policy(agent, episodes=30).mean_return > 1.3  # 0.75 without memory
 
 
 def play(step, episodes):
