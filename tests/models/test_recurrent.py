@@ -9,6 +9,7 @@ from gymnasium import spaces
 from keras import layers
 
 from agents import PPOAgent, evaluate, evaluate_policy, export_policy, load_policy
+from agents.config import LinearSchedule
 from agents.deploy import formats
 from agents.errors import RunError, UsageError
 from agents.maths.minibatches import merge_time, minibatch_rows, piece_rows
@@ -132,7 +133,8 @@ def errand(tmp_path_factory):
     keys = {"environment": "tests.errands:Errand", "action_mask": True, "memory": "lstm"}
     keys |= {"memory_size": 16, "sequence_length": 8, "num_envs": 8, "hidden_sizes": (32,)}
     keys |= {"rollout": 512, "batchsize": 128, "epochs": 4, "total_steps": 40_960}
-    agent = small(run_dir=tmp_path_factory.mktemp("errand"), adam_actor_alpha=5e-3, **keys)
+    keys |= {"adam_actor_alpha": LinearSchedule(3e-3, 0, 40_960), "adam_critic_alpha": 3e-3}
+    agent = small(run_dir=tmp_path_factory.mktemp("errand"), **keys)
     agent.learn()
     return agent
 
