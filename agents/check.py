@@ -74,7 +74,7 @@ def _report(keys: dict[str, Any], steps: int) -> None:
     source = EnvSource.of(keys)
     with source.make() as env:
         offer = (
-            not source.action_mask
+            "action_mask" not in keys
             and ActionLayout(env.action_space).mask_size
             and mask_on_offer(env)
         )

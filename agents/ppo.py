@@ -70,7 +70,7 @@ class PPOAgent(OnPolicyAgent):
 
     def create(self, networks: NetworkFactory) -> None:
         config = self.config
-        self.encoder = networks.encoder("actor", "critic")
+        self.encoder = networks.encoder() if config.memory else networks.encoder("actor", "critic")
         if config.memory:
             self.recurrent = Recurrent.of(config.memory, config.memory_size, self.encoder)
             self.actor, self.critic = networks.remembering(self.recurrent, self.actions.score_size)

@@ -64,7 +64,7 @@ class TRPOAgent(OnPolicyAgent):
         config = self.config
         # No shared encoder: the critic's fit would move the policy out of its trust region.
         if config.memory:
-            encoder = networks.encoder("actor")
+            encoder = networks.encoder()
             self.recurrent = Recurrent.of(config.memory, config.memory_size, encoder)
             self.actor = networks.remembering(self.recurrent, self.actions.score_size)[0]
         else:

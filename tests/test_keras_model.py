@@ -114,7 +114,7 @@ def test_load_runs_no_strangers_code(monkeypatch):
     assert PPOAgent.load(folder, {"env_wrappers": [Widened]}).observations.shapes == [(4,)]
     about = json.loads((folder / "model.json").read_text())
     del about["env_keys"]["env_wrappers"]
-    about["config"]["env_wrappers"] = ["tests.corridor:Widened"]
+    about["config"] |= {"env_wrappers": ["tests.corridor:Widened"], "env_kwargs.unknown": 1}
     (folder / "model.json").write_text(json.dumps(about))
     with pytest.raises(UsageError, match="was saved for the observation space"):
         PPOAgent.load(folder)  # it has not been wrapped

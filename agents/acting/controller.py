@@ -36,7 +36,8 @@ class Controller:
 
     def __call__(self, observation: Any, mask: Any = None) -> Any:
         try:
-            action = self._function(observation, **({"mask": mask} if self.needs_mask else {}))
+            given = {"mask": mask} if self.needs_mask and mask is not None else {}
+            action = self._function(observation, **given)
         except Exception as error:
             raise BadAction(
                 f"The controller failed ({summary(error)}). It must take one observation, and "

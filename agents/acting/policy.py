@@ -108,7 +108,7 @@ class Policy:
 
     def flat_mask(self, observations: Any, mask: Any, count: int | None = None) -> Any:
         """`[B, options]` for one observation or for `count`, or None if it acts without."""
-        if mask is None and self.needs_mask:
+        if is_inside := mask is None and self.needs_mask:
             inside = self._as_batch(observations)[0] if count else observations
             if not (isinstance(inside, Mapping) and self._mask_key in inside):
                 raise UsageError(
@@ -118,7 +118,10 @@ class Policy:
             mask = inside[self._mask_key]
         if mask is None:
             return None
-        return self._form.batch(mask, count) if count else self._form.flat(mask)[None]
+        if not count:
+            return self._form.flat(mask)[None]
+        # A vector environment also wants an action for a last observation, and ignores it.
+        return np.array(list(map(self._form.or_anything, self._form.rows(mask, count, is_inside))))
 
     @cached_property
     def _form(self) -> MaskForm:

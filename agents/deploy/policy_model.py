@@ -31,8 +31,8 @@ def input_names(of: Description) -> tuple[list[str], dict[str, int]]:
         is_the_mask = leaf.name == key_of(of.action_mask) == MASK
         if is_the_mask and leaf.space.shape == (further[MASK],):
             del further[MASK]  # one input serves both
-        elif leaf.name in further:
-            while names[index] in further or names.count(names[index]) > 1:
+        elif leaf.name in (taken := {*further, *[NEXT_MEMORY] * (MEMORY in further)}):
+            while names[index] in taken or names.count(names[index]) > 1:
                 names[index] += "_"
     return names, further
 

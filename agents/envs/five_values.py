@@ -76,6 +76,10 @@ class Made(FiveValues):
 class Lent(Made):
     """The user's own object, which is theirs to close."""
 
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        self.latest_reset: Any = self.env.reset(seed=seed, options=options)
+        return self.latest_reset
+
     def close(self) -> None:
         _OPEN.pop(self._key, None)
 

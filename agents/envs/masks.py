@@ -4,6 +4,7 @@ Ours is flat: a bool for each option of each choice, in the order of the action 
 """
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import gymnasium
@@ -52,15 +53,24 @@ class MaskForm:
                 self._seen[key] = allowed
         return allowed
 
-    def batch(self, masks: Any, count: int) -> np.ndarray:
-        """`[count, size]`, from an array, a list of masks, or a vector environment's nest."""
-        if isinstance(masks, np.ndarray) and masks.shape == (count, self.size):
-            return self._checked(masks, masks)
-        if isinstance(masks, Mapping | tuple) and len(self._counts) > 1:
-            masks = [_row(masks, index) for index in range(count)]
-        if not isinstance(masks, list | tuple | np.ndarray) or len(masks) != count:
-            raise UsageError(f"{count} observations need {count} masks, not {brief(masks)}.")
-        return np.array([self.flat(mask) for mask in masks])
+    def batch(self, masks: np.ndarray) -> np.ndarray:
+        """Flat masks `[B, size]`, checked all at once."""
+        return self._checked(masks, masks)
+
+    def rows(self, masks: Any, count: int, is_nest: bool = False) -> list[Any]:
+        """Each row's mask. A tuple has one for each, as `VectorEnv.call` does, or `is_nest`."""
+        with suppress(LookupError, TypeError):
+            if is_nest or isinstance(masks, Mapping):
+                return [_row(masks, index) for index in range(count)]
+            if len(masks) == count:
+                return list(masks)
+        raise UsageError(f"{count} observations need {count} masks, not {brief(masks)}.")
+
+    def or_anything(self, mask: Any) -> np.ndarray:
+        """As `flat`, but a mask that is all zero allows everything."""
+        joined = self._joined(mask)
+        is_empty = joined.dtype.kind in "biuf" and not joined.any()
+        return np.ones(self.size, bool) if is_empty else self.flat(joined)
 
     def _checked(self, mask: np.ndarray, given: Any) -> np.ndarray:
         allowed = mask.astype(bool) if mask.dtype.kind in "biuf" else None
@@ -109,7 +119,7 @@ def _pieces(mask: Any) -> list[np.ndarray]:
 
 def _row(nest: Any, index: int) -> Any:
     if isinstance(nest, Mapping):
-        return {name: _row(each, index) for name, each in nest.items()}
+        return {name: _row(x, index) for name, x in nest.items() if x is not None}
     return tuple(_row(each, index) for each in nest) if isinstance(nest, tuple) else nest[index]
 
 

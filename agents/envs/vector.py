@@ -47,9 +47,16 @@ def info_of(info: Mapping[str, Any], index: int, ended: bool = False) -> dict[st
     return {
         name: info_of(value, index) if isinstance(value, Mapping) else value[index]
         for name, value in info.items()
-        if isinstance(value, Mapping | list | tuple) or getattr(value, "shape", None)
-        if str(name)[:1] != "_" and (f"_{name}" not in info or info[f"_{name}"][index])
+        if str(name)[:1] != "_" and _has_row(value, index, is_marked=f"_{name}" in info)
+        if f"_{name}" not in info or info[f"_{name}"][index]
     }
+
+
+def _has_row(value: Any, index: int, is_marked: bool) -> bool:
+    """A simulator's own `info` may also hold what is not about any one copy."""
+    if isinstance(value, Mapping):
+        return is_marked
+    return (isinstance(value, list) or bool(getattr(value, "shape", None))) and index < len(value)
 
 
 def call_copies(env: Any, name: str, arguments: Any, keywords: Any) -> list[Any]:

@@ -14,7 +14,7 @@ from agents.errors import UsageError
 
 
 class CopyMasks:
-    """`values` is `[N, size]`. A function of the user's is called for one copy at a time."""
+    """`values` is `[N, size]`. A function of the user's is called once for each copy."""
 
     def __init__(self, vector: Any, how: Any) -> None:
         self._vector, self._form = vector, MaskForm(vector.single_action_space)
@@ -27,7 +27,7 @@ class CopyMasks:
         whole: Any = info.get(key or "")
         if np.shape(whole if isinstance(whole, np.ndarray) else ()) == self.values.shape:
             with suppress(UsageError):  # the slow way says which copy is at fault
-                self.values[rows] = self._form.batch(whole[rows], int(rows.sum()))
+                self.values[rows] = self._form.batch(whole[rows])
                 return
         is_given = any(isinstance(x, Mapping) and key in x for x in (info, observation))
         by_method = None if is_given or self._how is not True else self._from_method()

@@ -84,9 +84,9 @@ class CompiledCollector:
             raise
         except Exception as error:
             raise self._unusable(error) from error
-        self._check(transitions, request)
         if setup.source.action_mask:
             transitions = transitions._replace(mask=self._checked_masks(transitions.mask, request))
+        self._check(transitions, request)
         if transitions.cost.size == 0:
             transitions = transitions._replace(cost=np.full(shape, np.nan))
         return Rollout(transitions, [])

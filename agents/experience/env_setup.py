@@ -46,6 +46,7 @@ class EnvSetup:
     needs_cost: bool = False
     is_vector: bool = False
     memory_width: int = 0
+    may_offer_mask: bool = False
 
 
 def inspect_environment(
@@ -70,11 +71,12 @@ def inspect_environment(
         actions = ActionLayout(env.action_space, config.scale_actions, heads)
         check_actions(actions)
         compiled = _with_schedules(config, env, source.compiled_form(env))
-        if hasattr(config, "action_mask") and actions.mask_size and not source.action_mask:
-            for place in filter(None, [mask_on_offer(env, plays=compiled is None)]):
-                log.warning(
-                    f"{source.name} offers a mask in {place}. To obey it, set action_mask=True."
-                )
+        # A trial reset would move an object on, so its `info` is looked at when training starts.
+        is_single_object = source.is_object and vector is None
+        may_offer = hasattr(config, "action_mask") and actions.mask_size and not source.action_mask
+        if may_offer and (place := mask_on_offer(env, not (compiled or is_single_object))):
+            may_offer = False
+            point_out_mask(source, place)
         if source.action_mask and len(actions.choice_scores) != actions.mask_size:
             raise UsageError("action_mask needs a head with one score for each option.")
         if needs_cost:
@@ -86,9 +88,20 @@ def inspect_environment(
     _check_evaluation(config, observations, actions)
     keys = (config.seed, config.num_envs, config.random_start_actions, config.render, interval)
     setup = EnvSetup(
-        source, observations, actions, *keys, needs_cost, vector is not None, config.memory_width
+        source,
+        observations,
+        actions,
+        *keys,
+        needs_cost,
+        vector is not None,
+        config.memory_width,
+        bool(may_offer and is_single_object),
     )
     return config, setup, compiled
+
+
+def point_out_mask(source: EnvSource, place: str) -> None:
+    log.warning(f"{source.name} offers a mask in {place}. To obey it, set action_mask=True.")
 
 
 @seeded(0)

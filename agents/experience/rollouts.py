@@ -11,10 +11,11 @@ from agents.acting.behaviour import Behaviour, Exploration
 from agents.config.base import AgentConfig
 from agents.envs.checked import NO_COST, failure, finite_number
 from agents.envs.compiled import CompiledEnv
+from agents.envs.masks import KEY
 from agents.envs.normalizer import Normalizer
 from agents.errors import RunError, diverged, suggestion
 from agents.experience.compiled import CompiledCollector, can_compile
-from agents.experience.env_setup import EnvSetup
+from agents.experience.env_setup import EnvSetup, point_out_mask
 from agents.experience.episodes import Episodes
 from agents.experience.host import HostCollector
 from agents.experience.transitions import Collector, Request, Rollout, Transitions
@@ -55,6 +56,7 @@ class Rollouts:
             setup.memory_width
         )
         self._paused: State | None = None
+        self._source, self._may_offer_mask = setup.source, setup.may_offer_mask
         self._has_failed = False
         self._opened_in: Any = None  # where workers were placed then
         self.latest: Transitions | None = None  # as the environments gave them
@@ -100,6 +102,9 @@ class Rollouts:
             self.collector.close()
             raise
         self._opened_in = present_placement()
+        if self._may_offer_mask and KEY in self.collector.call("latest_reset", (), {})[0][1]:
+            point_out_mask(self._source, f"info[{KEY!r}]")
+        self._may_offer_mask = False
         if has_workers:
             before_placement_ends(self.pause)
         lost = lost if fits else list(range(self._config.num_envs))

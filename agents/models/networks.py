@@ -97,10 +97,15 @@ class NetworkFactory:
         """An actor, (*parts, memory) ↦ scores and the next memory, and a critic on that cell."""
         *parts, memory = inputs = [*self._inputs(), keras.Input((self._config.memory_width,))]
         features, after = recurrent.step(parts, memory)
-        scores, value = (
-            self.head(role, features.shape[1:], size)(features)
-            for role, size in (("actor", score_size), ("critic", 1))
-        )
+        try:
+            scores, value = (
+                self.head(role, features.shape[1:], size)(features)
+                for role, size in (("actor", score_size), ("critic", 1))
+            )
+        except UsageError as error:
+            raise UsageError(
+                f"{error} With memory it reads flat features, so put convolutions in encoder_model."
+            ) from None
         return keras.Model(inputs, layers.Concatenate()([scores, after])), keras.Model(
             inputs, value
         )

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from agents.config.base import AgentConfig, canonical
+from agents.config.base import AgentConfig, canonical, folded
 from agents.config.environment import is_object
 from agents.config.record import holds_code, record, restore_value
 from agents.deploy.description import read_description
@@ -56,7 +56,7 @@ def loaded_config(folder: Path, changes: Mapping[str, Any]) -> dict[str, Any]:
         read_config(run) if folder.parent.name == "models" and (run / CONFIG_FILE).exists() else {}
     )
     recorded = description.config or {k: x for k, x in in_run.items() if k not in ABOUT_THE_RUN}
-    recorded = {k: x for k, x in _kept(recorded).items() if k not in changes}
+    recorded = {k: x for k, x in _kept(folded(recorded)).items() if k not in changes}
     # What chooses the environment's code comes from `env_keys` alone, which are checked below.
     cfg = {k: restore_value(x) for k, x in recorded.items() if not (holds_code(x) or k in _CHOOSE)}
     # The user has not asked for these, and they may not suit what the user has changed.

@@ -113,8 +113,8 @@ def _check_can_be_made(keys: Mapping[str, Any], folder: Path) -> None:
     def refuse(what: str, flag: str) -> UsageError:
         return UsageError(
             f"{folder} was trained with {what}, which existed only in the Python that trained it. "
-            f"Pass {flag}, or the config file as --cfg FILE.py. In Python, give load a config, or "
-            "evaluate_policy an env."
+            f"Pass {flag}, or the config file as --cfg FILE.py. In Python, pass the config "
+            "as cfg."
         )
 
     if _CANNOT_BE_IMPORTED.search(name := str(keys.get("action_mask", ""))):

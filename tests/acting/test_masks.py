@@ -183,6 +183,8 @@ def test_a_bad_mask_of_a_vector_or_a_compiled_environment_names_the_copy(eager):
         rollout(masked(environment=vector("SAME_STEP", spoil=lambda mask: 0 * mask)))
     with pytest.raises(RunError, match=r"Environment 0 failed at step 1: .*only 0 and 1"):
         rollout(masked(environment=CompiledDoors(factor=2)))
+    with pytest.raises(RunError, match=r"Environment 0 failed at step 1: .*allows nothing"):
+        rollout(masked(environment=CompiledDoors(factor=0)))
 
 
 @pytest.mark.parametrize(
@@ -200,7 +202,12 @@ def test_what_cannot_work_is_refused(algorithm, keys, said):
 
 @pytest.mark.parametrize("where", ["info", "observation", "method"])
 def test_a_mask_on_offer_is_pointed_out_and_the_check_obeys_it(where, caplog, capsys):
-    small(environment=Doors(where))
+    small(environment=lambda: Doors(where))
+    assert len(caplog.messages) == 1
+    caplog.clear()
+    agent = small(environment=(env := Doors(where)))
+    assert not hasattr(env, "time")  # an object is not reset for this
+    agent.call_envs("time")
     assert len(caplog.messages) == 1 and "set action_mask=True" in caplog.text
     flags = ["--env=tests.errands:Doors", f"--env-arg=where={where}", "--steps=50"]
     assert check.main(flags) == 0
@@ -244,3 +251,22 @@ def test_policy_h5_and_an_export_take_the_mask_once(tmp_path, where, names):
     assert [each["name"] for each in about["inputs"]] == names
     if where == "observation":
         assert load_policy(folder)({"time": [0], "action_mask": masks[2]}) == 3
+
+
+def test_predict_takes_a_batch_of_masks_as_vector_environments_give_it():
+    seen, masks = np.zeros((4, 2)), ([1, 0, 1, 0], [0, 1, 0, 1], [0, 1, 1, 0], [1, 0, 0, 1])
+    policy = seasoned(spaces=(BOX, spaces.MultiDiscrete([2, 2]))).policy()
+    assert policy.predict(seen, mask=masks).tolist() == [[0, 0], [1, 1], [1, 0], [0, 1]]
+    with pytest.raises(UsageError, match="3 observations need 3 masks"):
+        policy.predict(seen[:3], mask=masks)
+    policy = seasoned(spaces=(BOX, spaces.Dict(a=spaces.Discrete(4), b=BOX))).policy()
+    assert policy.predict(seen, mask={"a": np.eye(4)})["a"].tolist() == [0, 1, 2, 3]
+
+    policy, envs, ends = masked().policy(), vector("NEXT_STEP"), 0
+    observations, info = envs.reset(seed=0)
+    for _ in range(12):  # a last observation's mask is empty
+        observations, _, ended, _, info = envs.step(
+            policy.predict(observations, mask=info["action_mask"])
+        )
+        ends += ended.sum()
+    assert ends >= 8

@@ -144,3 +144,14 @@ def test_a_last_observation_that_the_reset_wrote_over_gets_a_warning(caplog):
     env = SyncVectorEnv([Corridor] * 2, autoreset_mode=AutoresetMode.SAME_STEP)
     rollout(small(environment=env))
     assert len(caplog.messages) == 1 and "return a new array" in caplog.text
+
+
+def test_what_info_says_of_the_whole_simulator_is_passed_over():
+    class Chatty(gymnasium.vector.VectorWrapper):
+        def step(self, actions):
+            *outcome, info = self.env.step(actions)
+            return *outcome, info | {"limits": (0, 1), "about": {"names": ["a"]}, "version": 3}
+
+    logs = small(environment=Chatty(corridors())).learn().history
+    assert {name for name in logs if "info/" in name} >= {"info/time"}
+    assert not {"info/limits", "info/about", "info/version"} & logs.keys()

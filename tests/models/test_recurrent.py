@@ -13,6 +13,8 @@ from agents.config import LinearSchedule
 from agents.deploy import formats
 from agents.errors import RunError, UsageError
 from agents.maths.minibatches import merge_time, minibatch_rows, piece_rows
+from agents.models.builders import mlp
+from agents.models.networks import has_convolutions
 from agents.models.recurrent import Recurrent
 from tests.corridor import corridors
 from tests.errands import Errand
@@ -223,3 +225,15 @@ def test_images_continuous_actions_and_a_key_named_memory_export(tmp_path):
         ("memory_", ["memory"]),
         ("memory", None),
     ]
+
+
+def test_an_image_goes_through_a_cnn_before_the_memory_whatever_the_heads():
+    def convolving(shape, size):
+        return keras.Sequential(
+            [keras.Input(shape), layers.Conv2D(2, 3), layers.Flatten(), layers.Dense(size)]
+        )
+
+    keys = {"environment": "tests.probes:Spot", "memory": "gru"}
+    assert has_convolutions(small(critic_model=mlp, **keys).recurrent.encoder)
+    with pytest.raises(UsageError, match="put convolutions in encoder_model"):
+        small(actor_model=convolving, **keys)
