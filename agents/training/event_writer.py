@@ -1,5 +1,6 @@
 """Serialised summaries, handed to `tf.summary` in batches."""
 
+import copy
 import time
 from pathlib import Path
 
@@ -18,6 +19,9 @@ class EventWriter:
             # Concrete, or TensorFlow takes the writers of several runs for needless retracing.
             loop = tf.function(self._loop, autograph=False)
             self._write_all = loop.get_concrete_function(*signature)
+        # Leaving a block of `as_default` flushes, which takes a tenth of a small iteration.
+        self.unflushed = copy.copy(self.file)
+        self.unflushed.flush = lambda: None
         self._waiting: list[tuple[bytes, int]] = []
         self._due = 0.0
 

@@ -77,7 +77,7 @@ class TensorBoardLog(Callback):
 
     def as_default(self, step: int) -> Any:
         """A block in which `tf.summary` writes to this run."""
-        return self._writer.file.as_default(step)
+        return self._writer.unflushed.as_default(step)
 
     def mark(self) -> None:
         """Note how long the event files are, so that a resume can cut them back to here."""
