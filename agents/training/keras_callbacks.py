@@ -54,11 +54,19 @@ class WithSummaries:
         if not name.startswith("on_") or isinstance(inner, callbacks.TensorBoard):
             return hook
 
+        # Choosing a writer takes 0.1 ms, and Keras' `on_train_batch_*` call `on_batch_*`.
+        if not any(map(self._is_own, {name, name.replace("train_batch", "batch")})):
+            return hook
+
         def writing(*arguments: Any) -> None:
             with self._as_default(arguments[-1].get("step") or self._progress.step):
                 hook(*arguments)
 
         return writing
+
+    def _is_own(self, name: str) -> bool:
+        function = getattr(getattr(self._callback, name, None), "__func__", None)
+        return function is not getattr(callbacks.Callback, name)
 
 
 def learn_arguments(given: Any, total_steps: Any, unknown: dict[str, Any]) -> tuple[list[Any], Any]:
