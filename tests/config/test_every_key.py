@@ -63,6 +63,7 @@ READ_AS_IT_GOES = {"seed", "noise_sigma", "cost_limit", "buffer_size"}
 NOT_FOR_LEARNING = {
     "environment",
     "env_wrappers",
+    "action_mask",
     "eval_environment",
     "device",
     "workers",
