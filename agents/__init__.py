@@ -17,11 +17,13 @@ from agents.version import __version__ as __version__
 if TYPE_CHECKING:
     from agents.agent import Agent as Agent
     from agents.ddpg import DDPGAgent as DDPGAgent
+    from agents.dqn import DQNAgent as DQNAgent
     from agents.export import export_policy as export_policy
     from agents.jobs.cluster import on_ray as on_ray
     from agents.lbpo import LBPOAgent as LBPOAgent
     from agents.ppo import PPOAgent as PPOAgent
     from agents.ppo_lagrangian import PPOLagrangianAgent as PPOLagrangianAgent
+    from agents.sac import SACAgent as SACAgent
     from agents.saved_policy import load_policy as load_policy
     from agents.scoring import evaluate_policy as evaluate_policy
     from agents.td3 import TD3Agent as TD3Agent

@@ -9,6 +9,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
+import agents.backend  # noqa: F401
+
 import keras
 import numpy as np
 import tensorflow as tf
@@ -182,6 +184,10 @@ class Agent(AgentAsModel):
             observation = [*observation, forward(self.actor, observation)]
         return tf.reduce_min(forward(self.critic, observation), axis=1)
 
+    def masked_value(self, observation: Sequence[tf.Tensor], mask: Any) -> tf.Tensor:
+        """`state_value`, for a critic that has to know what is allowed."""
+        return self.state_value(observation)
+
     def noise_memory(self) -> float:
         """The `Exploration.memory` with which a saved policy samples."""
         return 0.0
@@ -328,11 +334,14 @@ class Agent(AgentAsModel):
         with self._live.in_use(self.step):
             return self.rollouts.collector.call(name, arguments, keywords)
 
-    def value(self, observation: Any) -> Any:
+    def value(self, observation: Any, mask: Any = None) -> Any:
         """The discounted return that the critic expects, for a raw observation or a batch."""
         inputs, is_batch = self._inputs(observation)
+        if mask is not None or self.config.needs_next_mask:
+            mask = self.policy().flat_mask(observation, mask, len(inputs[0]) * is_batch)
         with tf.device(self.device):
-            values = self.normalizer.reward_scale * np.asarray(self.state_value(inputs), float)
+            values = np.asarray(self.masked_value(inputs, mask), float)
+        values = self.normalizer.reward_scale * values
         return values if is_batch else float(values[0])
 
     def action_distribution(self, observation: Any, mask: Any = None) -> Any:

@@ -11,6 +11,8 @@ ALGORITHMS = {
     "trpo": "TRPOAgent",
     "ddpg": "DDPGAgent",
     "td3": "TD3Agent",
+    "sac": "SACAgent",
+    "dqn": "DQNAgent",
     "lbpo": "LBPOAgent",
     "ppo_lagrangian": "PPOLagrangianAgent",
 }

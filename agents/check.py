@@ -20,6 +20,7 @@ from agents.config.sources import load_config
 from agents.deploy.description import read_description
 from agents.deploy.folder import find_model
 from agents.envs.checked import NO_COST
+from agents.envs.goals import ACHIEVED, DESIRED, Goals
 from agents.envs.masks import Masking
 from agents.envs.observations import ObservationLayout
 from agents.envs.source import EnvSource
@@ -88,6 +89,8 @@ def _report(keys: dict[str, Any], steps: int) -> None:
         if offer:
             _say("Mask", f"It offers one in {offer}. To obey it in training, set action_mask=True.")
         copies = getattr(vector_of(env), "num_envs", 0)
+        if goals := _goals(env, observations):
+            _say("Goals", goals)
         if not copies:
             _say("Gymnasium", *_gymnasium_findings(env))
     setup = EnvSetup(source, observations, actions, seed=0, num_envs=1)
@@ -98,7 +101,9 @@ def _report(keys: dict[str, Any], steps: int) -> None:
     _say("Info", ", ".join(found.info_names) or "No episode ends with a number in its info.")
     _say("Cost", _cost(found))
     _say("Speed", _speed(found, is_compiled, copies))
-    _say("Agents", ", ".join(_fitting_agents(found, actions)))
+    fitting = _fitting_agents(found, actions)
+    thrifty = (f"If steps are dear, start with {x}." for x in fitting if x in ("sac", "dqn"))
+    _say("Agents", ", ".join(fitting), *thrifty)
 
 
 def _say(topic: str, *findings: str) -> None:
@@ -131,6 +136,16 @@ def _gymnasium_findings(env: gymnasium.Env[Any, Any]) -> list[str]:
     return [verdict, *dict.fromkeys(note for note in notes if not _NOT_A_CONCERN.search(note))]
 
 
+def _goals(env: Any, layout: ObservationLayout) -> str | None:
+    if not {ACHIEVED, DESIRED} & {leaf.path[0] for leaf in layout.leaves if leaf.path}:
+        return None
+    try:
+        Goals(env, layout)
+    except UsageError as error:
+        return str(error)
+    return "If the reward is sparse, take an agent with replay, and set hindsight=True."
+
+
 def _seeding(found: RandomPlay) -> str:
     if found.repeats:
         return "Deterministic, so a seed fixes the run and a resume is exact."
@@ -155,7 +170,9 @@ def _scales(found: RandomPlay, layout: ObservationLayout) -> list[str]:
     if not varies.all():
         lines.append(f"{(~varies).sum()} of {len(varies)} readings never changed.")
     if size > 100 or (spread[varies] < 1e-2).any():
-        lines.append("With DDPG or TD3, set normalize_observations=True. The others do by default.")
+        lines.append(
+            "With SAC, DQN, DDPG or TD3, set normalize_observations=True. The others do by default."
+        )
     return lines
 
 
@@ -195,7 +212,8 @@ def _speed(found: RandomPlay, is_compiled: bool, copies: int) -> str:
 
 def _fitting_agents(found: RandomPlay, actions: ActionLayout) -> list[str]:
     has_cost, is_box = not np.isnan(found.cost).any(), actions.is_continuous and actions.is_bounded
-    fits = {"ppo": True, "trpo": True, "ddpg": is_box, "td3": is_box}
+    fits = {"ppo": True, "trpo": True, "dqn": actions.is_one_choice}
+    fits |= dict.fromkeys(("sac", "ddpg", "td3"), is_box)
     fits |= {"ppo_lagrangian": has_cost, "lbpo": has_cost and is_box}
     return [name for name, fit in fits.items() if fit]
 

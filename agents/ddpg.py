@@ -11,7 +11,6 @@ from typing import Any
 
 import agents.backend  # noqa: F401
 
-import keras
 import tensorflow as tf
 
 from agents.acting.actions import ActionLayout
@@ -28,12 +27,9 @@ from agents.config import (
 from agents.deploy.folder import PathLike
 from agents.experience.replay import Sample
 from agents.experience.transitions import Transitions
-from agents.maths.returns import td_target
 from agents.models.networks import NetworkFactory, first_copy, forward, regularization
-from agents.models.optimizer import adam, descend, follow
-from agents.off_policy import OffPolicyAgent, OffPolicyConfig
-
-_GAINS = {"hidden_gain": 3**-0.5, "head_gain": 0.01}
+from agents.models.optimizer import adam, follow, minimize
+from agents.off_policy import GAINS, OffPolicyAgent, OffPolicyConfig
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,8 +60,8 @@ class DDPGAgent(OffPolicyAgent):
     def create(self, networks: NetworkFactory) -> None:
         super().create(networks)
         config, size = self.config, self.actions.action_size
-        self.actor, self.target_actor = (networks.bounded_actor(size, **_GAINS) for _ in range(2))
-        options = {**_GAINS, "layer_norm": config.critic_layer_norm}
+        self.actor, self.target_actor = (networks.bounded_actor(size, **GAINS) for _ in range(2))
+        options = {**GAINS, "layer_norm": config.critic_layer_norm}
         self.critic, self.target_critic = (
             networks.action_critic(size, self.critic_copies, **options) for _ in range(2)
         )
@@ -90,10 +86,7 @@ class DDPGAgent(OffPolicyAgent):
     def update(self, transitions: Transitions, settings: Settings) -> Figures:
         self._record_noise(settings)
         figures = {"noise_sigma": settings["noise_sigma"]} | super().update(transitions, settings)
-        if not self.is_warming_up:
-            figures["optimizer/actor_lr"] = settings["adam_actor_alpha"]
-            figures["optimizer/critic_lr"] = settings["adam_critic_alpha"]
-        return figures
+        return figures | self.rates(settings, "actor", "critic")
 
     def prepare(self, settings: Settings) -> None:
         self.actor_optimizer.learning_rate.assign(settings["adam_actor_alpha"])
@@ -102,33 +95,15 @@ class DDPGAgent(OffPolicyAgent):
     def learn_from(
         self, sample: Sample, seed: tf.Tensor, settings: Settings
     ) -> tuple[Any, Figures]:
-        errors, figures = self._fit_critic(sample, seed)
+        """Fit Q to y = r + γ (1 − terminated) Q′(s′, π′(s′)), and then improve the actor."""
+        next_action = self.target_action(sample.next_observation, seed)
+        next_values = forward(self.target_critic, [*sample.next_observation, next_action])
+        next_value = tf.reduce_min(next_values, axis=1)  # over the critic's copies
+        errors, figures = self.fit_critic(sample, self.td_target(sample, next_value))
         return errors, figures | self.improve_actor(sample.observation)
 
     def target_action(self, next_observation: Any, seed: tf.Tensor) -> tf.Tensor:
         return forward(self.target_actor, next_observation)
-
-    def _fit_critic(self, sample: Sample, seed: tf.Tensor) -> tuple[tf.Tensor, Figures]:
-        """Descend ½ mean(w (y − Q)²), with y = r + γ (1 − terminated) Q′(s′, π′(s′))."""
-        config = self.config
-        next_action = self.target_action(sample.next_observation, seed)
-        next_values = forward(self.target_critic, [*sample.next_observation, next_action])
-        next_value = tf.reduce_min(next_values, axis=1)  # over the critic's copies
-        target = td_target(sample.reward, next_value, sample.terminated, config.gamma)
-        with tf.GradientTape() as tape:
-            values = forward(self.critic, [*sample.observation, sample.action])
-            errors = target[:, None] - values
-            fit_loss = 0.5 * tf.reduce_mean(sample.weight * tf.reduce_sum(errors * errors, axis=1))
-            reg_loss = regularization(self.critic, config.critic_regloss_factor)
-            loss = fit_loss + reg_loss
-        _step(self.critic_optimizer, tape, loss, self.critic, config.clip_critic_gradient_norm)
-        return tf.reduce_mean(tf.abs(errors), axis=1), {
-            "critic_losses/total_loss": loss,
-            "critic_losses/value_loss": fit_loss,
-            "critic_losses/reg_loss": reg_loss,
-            "mean_q": tf.reduce_mean(values),
-            "mean_target": tf.reduce_mean(target),
-        }
 
     def improve_actor(self, observation: Any) -> Figures:
         """Ascend Q(s, π(s)), and let the targets follow."""
@@ -137,7 +112,7 @@ class DDPGAgent(OffPolicyAgent):
             action = forward(self.actor, observation)
             reg_loss = regularization(self.actor, config.actor_regloss_factor)
             loss = reg_loss - tf.reduce_mean(forward(self._first_critic, [*observation, action]))
-        _step(self.actor_optimizer, tape, loss, self.actor, config.clip_policy_gradient_norm)
+        minimize(self.actor_optimizer, tape, loss, self.actor, config.clip_policy_gradient_norm)
         self._move_targets(config.tau)
         return {
             "actor_losses/total_loss": loss,
@@ -151,8 +126,3 @@ class DDPGAgent(OffPolicyAgent):
 
     def _record_noise(self, settings: Settings) -> None:
         self.log_std_stateless.assign([math.log(max(settings["noise_sigma"], 1e-12))])
-
-
-def _step(optimizer: Any, tape: Any, loss: tf.Tensor, of: keras.Model, max_norm: Any) -> None:
-    variables = of.trainable_variables
-    descend(optimizer, tape.gradient(loss, variables), variables, max_norm)

@@ -6,6 +6,7 @@ from typing import Any
 
 import agents.backend  # noqa: F401
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -13,12 +14,18 @@ from agents.agent import Agent, Figures, Settings
 from agents.compiler.loops import scan
 from agents.config import AgentConfig, Scheduled, flag, key, number, whole, with_default
 from agents.config.keys import MOST
+from agents.envs.goals import Goals
 from agents.experience.replay import Replay, Sample
+from agents.experience.sampler import Hindsight, Sampler
 from agents.experience.transitions import Transitions
-from agents.models.networks import NetworkFactory
+from agents.maths.returns import td_target
+from agents.models.networks import NetworkFactory, forward, regularization
+from agents.models.optimizer import minimize
 
 # Minibatches are gathered on the host; this bounds the bytes that go into one call.
 _BYTES_A_CALL = 64e6
+# Of the default networks' first weights.
+GAINS = {"hidden_gain": 3**-0.5, "head_gain": 0.01}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +56,10 @@ class OffPolicyConfig(AgentConfig):
         50, whole(1, MOST), "Learning steps an iteration: first all acting, then all updates."
     )
     prioritized_replay: bool = key(False, flag, "Replay transitions with large errors more often.")
+    n_step: int = key(1, whole(1, 1000), "The steps of real rewards before a target bootstraps.")
+    hindsight: bool = key(False, flag, "Replay steps as if for goals that they went on to achieve.")
+
+    needs_next_mask = True
 
     @property
     def block(self) -> int:
@@ -73,10 +84,22 @@ class OffPolicyAgent(Agent):
     """An algorithm extends `create`, and supplies `exploration`, `prepare` and `learn_from`."""
 
     config: OffPolicyConfig
+    critic_optimizer: keras.optimizers.Optimizer
 
     def create(self, networks: NetworkFactory) -> None:
-        config, size = self.config, self.actions.action_size
-        self.replay = Replay(config.buffer_size, self.observations, size, config.prioritized_replay)
+        config, setup = self.config, self._setup
+        self.replay = Replay(
+            config.buffer_size,
+            self.observations,
+            self.actions.action_size,
+            config.prioritized_replay,
+            self.actions.mask_size * bool(self.source.action_mask),
+            setup.stacked_frames,
+        )
+        self._hindsight = None
+        if config.hindsight:
+            with self.source.make() as env:
+                self._hindsight = Hindsight(Goals(env, self.observations), config.reward_transform)
         self.improve = self.program(self._improve)
 
     def prepare(self, settings: Settings) -> None:
@@ -96,23 +119,62 @@ class OffPolicyAgent(Agent):
     def is_warming_up(self) -> bool:
         return self.step < self.config.warmup_steps
 
+    def td_target(self, sample: Sample, next_value: tf.Tensor) -> tf.Tensor:
+        """r + γ (1 − terminated) V(s′), where a row of k steps has their sum as r, and γ^k."""
+        discount = self.config.gamma if isinstance(sample.discount, tuple) else sample.discount
+        return td_target(sample.reward, next_value, sample.terminated, discount)
+
+    def fit_critic(self, sample: Sample, target: tf.Tensor) -> tuple[tf.Tensor, Figures]:
+        """Descend ½ mean(w (y − Q(s, a))²) for each copy in a critic of actions."""
+        config = self.config
+        with tf.GradientTape() as tape:
+            values = forward(self.critic, [*sample.observation, sample.action])
+            errors = target[:, None] - values
+            fit_loss = 0.5 * tf.reduce_mean(sample.weight * tf.reduce_sum(errors * errors, axis=1))
+            reg_loss = regularization(self.critic, config.critic_regloss_factor)
+            loss = fit_loss + reg_loss
+        minimize(self.critic_optimizer, tape, loss, self.critic, config.clip_critic_gradient_norm)
+        return tf.reduce_mean(tf.abs(errors), axis=1), {
+            "critic_losses/total_loss": loss,
+            "critic_losses/value_loss": fit_loss,
+            "critic_losses/reg_loss": reg_loss,
+            "mean_q": tf.reduce_mean(values),
+            "mean_target": tf.reduce_mean(target),
+        }
+
+    def rates(self, settings: Settings, *roles: str) -> Figures:
+        """The learning rates, for the logs."""
+        roles = () if self.is_warming_up else roles
+        return {f"optimizer/{role}_lr": settings[f"adam_{role}_alpha"] for role in roles}
+
     def update(self, transitions: Transitions, settings: Settings) -> Figures:
         config, replay, rng = self.config, self.replay, self.update_rng()
         replay.add(transitions._replace(action=self.actions.clip(transitions.action)))
         figures: Figures = {"replay_size": len(replay)}
+        if self._hindsight:
+            if not self.source.is_object:  # which has them already
+                self._hindsight.goals.follow(config.attributes_at(self.step))
+            self._hindsight.check(transitions)
         # A loaded agent is past its warm-up, but its replay is empty.
         if replay.added - transitions.reward.size < config.warmup_steps:
             return figures
 
         updates = config.block * config.gradient_updates_per_step
-        most = _BYTES_A_CALL * replay.capacity / replay.nbytes / config.batchsize
+        most = _BYTES_A_CALL / replay.sample_bytes / config.batchsize
         at_once = max(n for n in range(1, min(updates, max(int(most), 1)) + 1) if updates % n == 0)
         correction = 0.4 + 0.6 * min(self.step / self.planned_steps, 1)
-        calls = []
+        scale, calls = self.normalizer.scaling, []
+        sampler = Sampler(
+            replay, config.n_step, config.gamma, self._hindsight, self.normalizer.scale_rewards
+        )
         for _ in range(updates // at_once):
-            rows, sample = replay.sample(rng, (at_once, config.batchsize), correction)
+            rows, sample = sampler.sample(rng, (at_once, config.batchsize), correction)
             seeds = rng.integers(2**31, size=(at_once, 2), dtype=np.int32)
-            errors, each = self.improve(self.normalized(sample), seeds, settings)
+            sample = sample._replace(
+                observation=scale(sample.observation),
+                next_observation=scale(sample.next_observation),
+            )
+            errors, each = self.improve(sample, seeds, settings)
             if replay.priorities:
                 replay.priorities.update(rows, errors)
             calls.append(each)
@@ -123,6 +185,11 @@ class OffPolicyAgent(Agent):
             count = actor_steps if name.startswith("actor") else updates
             figures[name] = total / count if count else None
         return figures
+
+    def merge_moments(self, transitions: Transitions) -> None:
+        if self._hindsight and self.normalizer.norm_obs:
+            transitions = transitions._replace(observation=self._hindsight.as_replayed(transitions))
+        super().merge_moments(transitions)
 
     def _improve(self, samples: Sample, seeds: tf.Tensor, settings: Settings) -> Any:
         """One update for each of `[updates, B]` samples. Gives each one's errors and figures."""

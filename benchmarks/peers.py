@@ -26,6 +26,7 @@ _INSTALLS = {
         ["-e", f"{ROOT}[atari,export]"],
         ["gymnasium[box2d]", "minigrid", "highway-env", "envpool", "popgym"],
     ],
+    "robotics": [["-e", str(ROOT), "gymnasium-robotics", "mujoco==3.3.*"]],
     "onnx": [["onnxruntime", "gymnasium"]],
     "rejax": [["rejax==0.1.3", "gymnax==0.0.9"]],
 }

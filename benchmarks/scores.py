@@ -30,6 +30,7 @@ class Entry:
     library: str = "ours"
     suffix: str = ""
     venv: str | None = None  # for an environment that needs heavy packages
+    figure: str | None = None  # of `info`, in place of the return
 
     @property
     def name(self) -> str:
@@ -39,6 +40,7 @@ class Entry:
 
 
 _SHORT = {"total_steps": 100_000, "eval_interval": None}
+_PLAIN = {"hindsight": False}
 SUITE = [
     Entry("ppo", "reaching_dot", 94, episodes=200, seeds=5),
     *(Entry(name, "reaching_dot", 94, episodes=200) for name in ("trpo", "ddpg", "td3")),
@@ -74,6 +76,20 @@ SUITE = [
         for name in ("ddpg", "td3")
         for library in ("ours", "SBX")
     ),
+    Entry("sac", "reaching_dot", 94, episodes=200),
+    Entry("sac", "pendulum", -160),
+    Entry("sac", "mountain_car", 90),
+    *(Entry("sac", "half_cheetah", None, episodes=10, library=x) for x in ("ours", "SBX")),
+    Entry("sac", "half_cheetah_thrifty", None, episodes=10),
+    Entry("sac", "hopper", 2326, episodes=20),
+    Entry("sac", "fetch_reach", 0.95, venv="robotics", figure="is_success"),
+    Entry("dqn", "cartpole", 475),
+    Entry("dqn", "acrobot", -85),
+    Entry("dqn", "mountain_car", -115),
+    Entry("dqn", "lunar_lander", 154, venv="tasks"),
+    Entry("dqn", "taxi", 7.5, episodes=1000),
+    Entry("dqn", "bit_flip", 0.95, figure="is_success"),
+    Entry("dqn", "bit_flip", None, overrides=_PLAIN, suffix="-plain", figure="is_success"),
 ]
 
 
@@ -112,7 +128,8 @@ def _ours(entry: Entry, seed: int, folder: Path) -> float:
     python = python_of(entry.venv) if entry.venv else sys.executable
     train(entry.algorithm, entry.preset, entry.overrides, seed, folder, python)
     evaluate = [python, "-m", "agents.evaluate", folder, "--json"]
-    return json.loads(timed([*evaluate, f"--episodes={entry.episodes}"])[0])["mean_return"]
+    report = json.loads(timed([*evaluate, f"--episodes={entry.episodes}"])[0])
+    return report["info"][entry.figure] if entry.figure else report["mean_return"]
 
 
 def _peers(entry: Entry, seed: int) -> float:

@@ -58,6 +58,10 @@ _TRPO = _ROBOT | {"cg_iters": 15, "cg_damping": 0.1, "critic_epochs": 10, "batch
 _SPREAD = {"num_envs": 8, "workers": 2, "total_steps": 40 * 2048}
 _DDPG = {"environment": "HalfCheetah-v5", "noise": "gaussian", "noise_sigma": 0.1}
 _DDPG |= {"warmup_steps": 300, "eval_interval": None, "total_steps": 2300}
+_SAC = {"environment": "HalfCheetah-v5", "warmup_steps": 300, "eval_interval": None}
+_SAC_SMALL = _SAC | {"hidden_sizes": (128, 128), "batchsize": 128, "total_steps": 4300}
+# The peers have neither double nor dueling.
+_DQN = load_config("cartpole", "dqn") | {"double": False, "dueling": False, "eval_interval": None}
 _SLOW = {"environment": "benchmarks.slow_env:SlowEnv", "num_envs": 2, "workers": 2}
 _SEPARATE: dict[str, Any] = {"environment": "CartPole-v1", "env_kwargs": {}}
 _VECTOR: dict[str, Any] = {"environment": "gymnasium:make_vec", "num_envs": 16}
@@ -79,6 +83,9 @@ RACES = [
     Race("trpo-1-env", "trpo", _TRPO, ("SB3", "SB3, 1 thread"), 5 * 2048),
     Race("trpo-8-envs", "trpo", _TRPO | _SPREAD, ("SB3", "SB3, subprocesses"), 8 * 2048),
     Race("ddpg", "ddpg", _DDPG, ("SBX", "SB3"), 1200),
+    Race("sac", "sac", _SAC | {"total_steps": 1500}, ("SBX", "SB3"), 1000),
+    Race("sac-small", "sac", _SAC_SMALL, ("SBX", "SB3, 1 thread"), 1500),
+    Race("dqn", "dqn", _DQN | {"total_steps": 20_000}, ("SBX", "SB3, 1 thread"), 8000),
     _cartpole(8, 256, 10, 64, 150_000),
     _cartpole(4, 128, 4, 128, 300_000),
     _cartpole(64, 32, 4, 512, 500_000),

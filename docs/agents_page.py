@@ -17,9 +17,23 @@ PAGE = Path(__file__).with_name("agents.md")
 BOX = spaces.Box(-1, 1, (2,))
 _TEXT = """# Which agent
 
-Try [PPO](ppo.md) first. [TRPO](trpo.md) has no actor learning rate to tune. [DDPG](ddpg.md) and
-[TD3](td3.md) need fewer steps and more time for each, so they suit slow environments.
-[LBPO](lbpo.md) and [PPO-Lagrangian](ppo_lagrangian.md) learn under a [cost limit](safety.md).
+Take the first row that is true of your task. `python -m agents.check` lists the agents that fit.
+
+| your task | take |
+|---|---|
+| Even training must keep a [cost limit](safety.md). | [LBPO](lbpo.md) |
+| The final policy must keep one. | [PPO-Lagrangian](ppo_lagrangian.md) |
+| It is paid only at a goal that it names. | SAC or DQN, with [`hindsight`](replay.md#hindsight) |
+| One observation does not show its state. | PPO, with [`memory`](masks_and_memory.md) |
+| A step takes a millisecond or more, and actions are continuous. | [SAC](sac.md) |
+| A step takes that long, and an action is one choice. | [DQN](dqn.md) |
+| Anything else | [PPO](ppo.md) |
+
+SAC and DQN [replay](replay.md) their steps, so they need far fewer than PPO, and spend more time on
+each. [TRPO](trpo.md) is like PPO, with no actor learning rate to tune. [TD3](td3.md) and
+[DDPG](ddpg.md) are like SAC, with a noise that you set yourself.
+
+## What each one takes
 
 {grid}
 
@@ -42,6 +56,9 @@ class Sketch(gymnasium.Env[Any, Any]):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Any]:
         return self.observation_space.sample(), 0.0, False, False, self._info
 
+    def compute_reward(self, achieved_goal: Any, desired_goal: Any, info: Any) -> Any:
+        return 0.0
+
 
 class OwnHead(Gaussian):
     pass
@@ -51,8 +68,28 @@ def _on(seen: Any = BOX, taken: Any = BOX, cost: bool = True) -> dict[str, Any]:
     return {"environment": lambda: Sketch(seen, taken, {"cost": 0.0} if cost else {})}
 
 
-_IMAGE = spaces.Box(0, 255, (6, 6), np.uint8)
-_CASES = {
+def _features(taken: Any) -> dict[str, dict[str, Any]]:
+    """The rows that are not about actions, on actions that the agent takes."""
+    plain, goals = _on(BOX, taken), spaces.Dict(achieved_goal=BOX, desired_goal=BOX)
+    nest = spaces.Tuple([BOX, spaces.Discrete(3), spaces.Box(0, 255, (6, 6), np.uint8)])
+    compiled = "agents/PointCircle-v0" if taken is BOX else "agents/CartPole-v1"
+    return {
+        "Observations: Boxes, choices, images, nests": _on(nest, taken),
+        "An environment without a cost": _on(BOX, taken, cost=False),
+        "A compiled environment": {"environment": compiled},
+        "A vector environment": {"environment": lambda: SyncVectorEnv([plain["environment"]] * 2)},
+        "`frame_stack`": plain | {"frame_stack": 2},
+        "`action_mask`": _on(taken=spaces.Discrete(2)) | {"action_mask": lambda *_: [1, 1]},
+        "`memory`": plain | {"memory": "gru"},
+        "`workers`": plain | {"workers": 2},
+        "`cost_limit`": plain | {"cost_limit": 1},
+        "`safe_start`": plain | {"safe_start": None},
+        "`prioritized_replay`, `n_step`": plain | {"prioritized_replay": True, "n_step": 3},
+        "`hindsight`": _on(goals, taken) | {"hindsight": True},
+    }
+
+
+_ACTIONS = {
     "Actions: a Box with finite bounds": _on(),
     "Actions: an unbounded Box": _on(taken=spaces.Box(-np.inf, np.inf, (2,))),
     "Actions: Discrete": _on(taken=spaces.Discrete(3)),
@@ -60,19 +97,6 @@ _CASES = {
     "Actions: MultiBinary": _on(taken=spaces.MultiBinary(2)),
     "Actions: a Dict or Tuple of bounded Boxes": _on(taken=spaces.Tuple([BOX, BOX])),
     "Actions: a Dict or Tuple of any of these": _on(taken=spaces.Tuple([BOX, spaces.Discrete(3)])),
-    "Observations: Boxes, choices, images, nests": _on(
-        spaces.Tuple([BOX, spaces.Discrete(3), _IMAGE])
-    ),
-    "An environment without a cost": _on(cost=False),
-    "A compiled environment": {"environment": "agents/PointCircle-v0"},
-    "A vector environment": {"environment": lambda: SyncVectorEnv([_on()["environment"]] * 2)},
-    "`frame_stack`": _on() | {"frame_stack": 2},
-    "`action_mask`": _on(taken=spaces.Discrete(2)) | {"action_mask": lambda *_: [1, 1]},
-    "`memory`": _on() | {"memory": "gru"},
-    "`workers`": _on() | {"workers": 2},
-    "`cost_limit`": _on() | {"cost_limit": 1},
-    "`safe_start`": _on() | {"safe_start": None},
-    "`prioritized_replay`": _on() | {"prioritized_replay": True},
 }
 
 
@@ -80,7 +104,10 @@ def page() -> str:
     kinds = [agents.agent_class(name) for name in ALGORITHMS]
     names = [kind.__name__.removesuffix("Agent").replace("Lag", "-Lag") for kind in kinds]
     rows = [["", *names], ["---"] * (1 + len(names))]
-    rows += [[case, *(_builds(kind, cfg) for kind in kinds)] for case, cfg in _CASES.items()]
+    rows += [[case, *(_builds(kind, cfg) for kind in kinds)] for case, cfg in _ACTIONS.items()]
+    own = [_features(spaces.Discrete(2) if name == "dqn" else BOX) for name in ALGORITHMS]
+    for case in own[0]:
+        rows.append([case, *(_builds(kind, x[case]) for kind, x in zip(kinds, own, strict=True))])
     headed = [type(kind.__name__, (kind,), {"action_heads": (OwnHead,)}) for kind in kinds]
     title = "[An action head of your own](add_an_algorithm.md#a-new-action-head)"
     rows.append([title, *(_builds(kind, _on()) for kind in headed)])

@@ -7,6 +7,7 @@ from typing import Any
 import agents
 from agents.algorithms import ALGORITHMS
 from agents.config import AgentConfig, OnPolicyConfig
+from agents.off_policy import OffPolicyConfig
 from agents.on_policy import StochasticConfig
 
 PAGE = Path(__file__).with_name("config.md")
@@ -31,7 +32,9 @@ Counts such as `epochs` go up to a million. `python docs/config_page.py` makes t
 
 
 def page() -> str:
-    ppo, trpo, ddpg, td3, lbpo, lagrangian = (agents.agent_class(x).Config for x in ALGORITHMS)
+    ppo, trpo, ddpg, td3, sac, dqn, lbpo, lagrangian = (
+        agents.agent_class(name).Config for name in ALGORITHMS
+    )
     sections = [
         ("All agents", "", AgentConfig, None),
         ("On-policy agents", "PPO, TRPO and the safe agents add:", OnPolicyConfig, AgentConfig),
@@ -43,7 +46,10 @@ def page() -> str:
         ),
         ("PPO", "", ppo, StochasticConfig),
         ("TRPO", "", trpo, StochasticConfig),
-        ("DDPG", "", ddpg, AgentConfig),
+        ("Agents with replay", "SAC, DQN, DDPG and TD3 add:", OffPolicyConfig, AgentConfig),
+        ("SAC", "", sac, OffPolicyConfig),
+        ("DQN", "", dqn, OffPolicyConfig),
+        ("DDPG", "", ddpg, OffPolicyConfig),
         ("TD3", "It has DDPG's keys, and:", td3, ddpg),
         ("LBPO", "", lbpo, OnPolicyConfig),
         ("PPO-Lagrangian", "It has PPO's keys, and:", lagrangian, ppo),

@@ -68,6 +68,13 @@ class Drift(gymnasium.Env):
         return self.place.astype(np.float32), reward, *ends, {"cost": cost}
 
 
+class Steered(Drift):
+    action_space = spaces.Discrete(3, start=-1)
+
+    def step(self, action):
+        return super().step(np.array([1 + action, 1]))
+
+
 class Unseeded(Drift):
     def step(self, action):
         self.place = self.place + np.random.default_rng().normal(size=3)

@@ -17,8 +17,11 @@ _OWN_KEYS = {
     "lbpo": {"rollout": 32, "critic_steps": 2, "cg_iters": 3, "cost_limit": 8},
     "ddpg": _OFF_POLICY,
     "td3": _OFF_POLICY,
+    "sac": _OFF_POLICY,
+    "dqn": _OFF_POLICY | {"environment": "tests.probes:Steered", "target_update_interval": 24},
 }
 ALGORITHMS = list(_OWN_KEYS)
+FOR_A_BOX = [name for name in ALGORITHMS if name != "dqn"]
 
 
 def small_cfg(algorithm="ppo", **keys):

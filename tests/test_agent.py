@@ -103,7 +103,8 @@ def scores_as_action(scores, agent):
 @pytest.mark.parametrize(
     ("algorithm", "seed"),
     [("ppo", seed) for seed in range(6)]
-    + [("trpo", 6), ("trpo", 7), ("ppo_lagrangian", 8), ("ddpg", 9), ("td3", 10), ("lbpo", 11)],
+    + [("trpo", 6), ("trpo", 7), ("ppo_lagrangian", 8), ("ddpg", 9), ("td3", 10), ("lbpo", 11)]
+    + [("sac", 12)],
 )
 def test_any_spaces_train_save_load_and_evaluate(eager, tmp_path, monkeypatch, algorithm, seed):
     rng = np.random.default_rng(seed)

@@ -150,7 +150,7 @@ def test_evaluation_does_not_disturb_training(eager):
     assert_same(evaluated.replay.state(), plain.replay.state())
 
 
-@pytest.mark.parametrize("algorithm", ["ddpg", "td3"])
+@pytest.mark.parametrize("algorithm", ["ddpg", "td3", "sac"])
 @pytest.mark.parametrize(
     ("space", "fault"), [(spaces.Discrete(3), "discrete"), (spaces.Box(0, np.inf), "unbounded")]
 )

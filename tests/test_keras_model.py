@@ -17,7 +17,7 @@ from agents.errors import UsageError
 from tests.corridor import Corridor, Widened, corridors
 from tests.probes import Counting
 from tests.shipping import seasoned
-from tests.small import ALGORITHMS, assert_same, small
+from tests.small import FOR_A_BOX, assert_same, small
 
 pytestmark = pytest.mark.usefixtures("in_tmp")
 
@@ -79,7 +79,7 @@ def test_a_saved_file_opens_in_keras_and_in_all_of_ours(name):
         load_policy(name)
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", FOR_A_BOX)
 def test_load_needs_only_the_model_folder_and_learns_on(eager, algorithm, caplog):
     keys = {
         "env_kwargs": {"length": 4},

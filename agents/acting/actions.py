@@ -6,13 +6,9 @@ from typing import Any
 import numpy as np
 from gymnasium import Space
 
-from agents.acting.heads import STANDARD_HEADS, Head
+from agents.acting.heads import FORBIDDEN, STANDARD_HEADS, Gaussian, Head
 from agents.envs.flat_actions import FlatActions
 from agents.errors import UsageError
-
-# It takes the place of a forbidden option's score. Its probability is exactly zero, and with −∞
-# the entropy would be 0 × ∞.
-FORBIDDEN = np.float32(-1e30)
 
 
 class ActionLayout(FlatActions):
@@ -35,19 +31,40 @@ class ActionLayout(FlatActions):
         self.standard = ActionLayout(space, scale_actions) if own_heads else self
         self.log_std_size = sum(head.size for head in self.heads if head.has_log_std)
         self.mask_size = len(self.choice_columns)
+        self.is_one_choice = [span.kind for span in self.spans] == ["choice"]
         choosers = [head.scores for head in self.heads if head.kind == "choice"]
         self.choice_scores = np.array([i for x in choosers for i in range(x.start, x.stop)], int)
 
-    def require_bounded_box(self, agent: str) -> None:
-        """Refuse a space that a deterministic tanh actor cannot cover."""
+    def require_bounded_box(self, agent: str, head: type[Head] = Gaussian) -> None:
+        """Refuse a space that an actor which ends in tanh cannot cover."""
         if not (self.is_continuous and self.is_bounded):
             fault = "unbounded" if self.is_continuous else "discrete"
             raise UsageError(
                 f"{agent} needs continuous actions with finite bounds, but {self.space} is "
-                f"{fault}. PPO, TRPO and PPO-Lagrangian fit it."
+                f"{fault}. {self._fitting_agents()} fit it."
             )
-        if self.own_heads:
-            raise UsageError(f"{agent} adds Gaussian noise to its actor, and takes no other head.")
+        self._require_head(agent, head)
+
+    def require_one_choice(self, agent: str, head: type[Head]) -> None:
+        """Refuse a space whose actions cannot be listed, each with its value."""
+        if not self.is_one_choice:
+            fault = "is continuous" if self.is_continuous else "is not one choice"
+            raise UsageError(
+                f"{agent} needs Discrete actions, but {self.space} {fault}. "
+                f"{self._fitting_agents()} fit it."
+            )
+        self._require_head(agent, head)
+
+    def _require_head(self, agent: str, head: type[Head]) -> None:
+        if any(own is not head for own in self.own_heads):
+            raise UsageError(
+                f"{agent} acts with the head {head.__name__}, and takes no other head."
+            )
+
+    def _fitting_agents(self) -> str:
+        if self.is_continuous and self.is_bounded:
+            return "SAC, TD3, DDPG, PPO and TRPO"
+        return f"PPO, TRPO{', DQN' * self.is_one_choice} and PPO-Lagrangian"
 
     def draw_noise(self, rng: np.random.Generator, count: int, std: Any) -> np.ndarray:
         """Noise that turns `choose` into sampling."""

@@ -4,6 +4,7 @@ A head's forms stand side by side here, and nothing else knows one head from ano
 `[B, columns]`. A noise of None asks for the deterministic action.
 """
 
+import math
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
@@ -11,6 +12,9 @@ import numpy as np
 
 from agents.envs.flat_actions import Kind, Span
 
+# It takes the place of a forbidden option's score. Its probability is exactly zero, and with −∞
+# the entropy would be 0 × ∞.
+FORBIDDEN = np.float32(-1e30)
 # By class name. A saved model names its heads, and never imports one.
 KNOWN_HEADS: dict[str, type["Head"]] = {}
 
@@ -118,6 +122,82 @@ class Bernoulli(Head):
 
     def distribution(self, scores: Any, log_std: Any) -> Any:
         return _tfd().Bernoulli(logits=scores)
+
+
+class SquashedGaussian(Head):
+    """The scores are means, and then log-stds. The action is tanh of the Gaussian's sample."""
+
+    kind, scores_per_column = "continuous", 2
+    LOG_STD_BOUNDS = (-20.0, 2.0)
+
+    def draw(self, rng: np.random.Generator, shape: tuple[int, int], std: Any) -> np.ndarray:
+        return rng.standard_normal(shape, np.float32) * std
+
+    def choose(self, scores: np.ndarray, noise: np.ndarray | None) -> np.ndarray:
+        mean, (low, high) = scores[:, : self.size], self.LOG_STD_BOUNDS
+        if noise is None:
+            return np.tanh(mean)
+        log_std = np.minimum(np.maximum(scores[:, self.size :], low), high)
+        return np.tanh(mean + np.exp(log_std) * noise)
+
+    def choose_in_graph(self, scores: Any, noise: Any) -> Any:
+        import tensorflow as tf
+
+        return (
+            tf.tanh(scores[:, : self.size])
+            if noise is None
+            else self.reparameterized(scores, noise)[0]
+        )
+
+    def as_layers(self, scores: Any) -> Any:
+        from keras import layers
+
+        action = (means := layers.Dense(self.size, "tanh", use_bias=False, trainable=False))(scores)
+        means.set_weights([np.eye(2 * self.size, self.size)])
+        return action
+
+    def distribution(self, scores: Any, log_std: Any) -> Any:
+        import tensorflow as tf
+        import tensorflow_probability as tfp
+
+        mean, log_std = self._moments(scores)
+        return tfp.bijectors.Tanh()(_tfd().Normal(mean, tf.exp(log_std)))
+
+    def reparameterized(self, scores: Any, noise: Any) -> tuple[Any, Any]:
+        """The action for standard normal noise, and its log-density `[B]`."""
+        import tensorflow as tf
+
+        mean, log_std = self._moments(scores)
+        u = mean + tf.exp(log_std) * noise
+        # log(1 − tanh² u), in a form that stays finite where tanh has saturated
+        log_slope = 2 * (math.log(2) - u - tf.nn.softplus(-2 * u))
+        log_density = -0.5 * (noise * noise + math.log(2 * math.pi)) - log_std - log_slope
+        return tf.tanh(u), tf.reduce_sum(log_density, axis=1)
+
+    def _moments(self, scores: Any) -> tuple[Any, Any]:
+        import tensorflow as tf
+
+        mean, log_std = tf.split(scores, 2, axis=1)
+        return mean, tf.clip_by_value(log_std, *self.LOG_STD_BOUNDS)
+
+
+class Greedy(Categorical):
+    """The scores are action values. With the chance ε, its `std`, any allowed action is taken."""
+
+    has_log_std = True
+    # Noise of this size drowns every value, and is drowned in turn by `FORBIDDEN`.
+    _LOUD = 1e20
+
+    def draw(self, rng: np.random.Generator, shape: tuple[int, int], std: Any) -> np.ndarray:
+        return (rng.random((shape[0], 1)) < std) * rng.random(shape) * self._LOUD
+
+    def distribution(self, scores: Any, log_std: Any) -> Any:
+        import tensorflow as tf
+
+        rate, allowed = tf.exp(log_std[0]), tf.cast(scores > FORBIDDEN, tf.float32)
+        best = tf.one_hot(tf.argmax(scores, axis=1), self.size)
+        probs = (1 - rate) * best + rate * allowed / tf.reduce_sum(allowed, 1, keepdims=True)
+        return _tfd().Categorical(probs=probs[:, None, :])
 
 
 STANDARD_HEADS: tuple[type[Head], ...] = (Gaussian, Categorical, Bernoulli)

@@ -44,7 +44,7 @@ _FOREIGN_NAMES = {
     "n_eval_episodes": ["eval_episodes"],
     "info_keywords": ["info_aggregates"],
     "lr": ["adam_actor_alpha", "adam_critic_alpha"],
-    "n_steps": ["rollout"],
+    "n_steps": ["rollout", "n_step"],
     "batch_size": ["batchsize"],
     "n_epochs": ["epochs"],
     "n_envs": ["num_envs"],
@@ -71,11 +71,16 @@ _FOREIGN_NAMES = {
     "train_freq": ["transitions_per_step", "block_steps"],
     "gradient_steps": ["gradient_updates_per_step"],
     "action_noise": ["noise", "noise_sigma"],
+    **{f"exploration_{x}": ["exploration_rate"] for x in ("fraction", "initial_eps", "final_eps")},
+    **{f"replay_buffer_{x}": ["hindsight"] for x in ("class", "kwargs")},
+    **{name: ["noise_correlation"] for name in ("use_sde", "sde_sample_freq")},
 }
 
-_ONLY_IN = dict.fromkeys(
-    ("action_mask", "memory", "memory_size", "sequence_length"), "PPO, TRPO and PPO-Lagrangian"
-)
+_ONLY_IN = {
+    "action_mask": "PPO, TRPO, DQN and PPO-Lagrangian",
+    **dict.fromkeys(("memory", "memory_size", "sequence_length"), "PPO, TRPO and PPO-Lagrangian"),
+    **dict.fromkeys(("n_step", "hindsight"), "SAC, DQN, TD3 and DDPG"),
+}
 
 _device = Kind(
     "'auto', 'cpu', 'gpu' or a numbered device such as 'gpu:1'",
@@ -90,6 +95,7 @@ class AgentConfig:
     """The keys of every agent."""
 
     unused: ClassVar[tuple[str, ...]] = ()  # inherited keys that the algorithm has no use for
+    needs_next_mask: ClassVar[bool] = False  # a target takes the best of the next allowed actions
 
     environment: Any = key(dataclasses.MISSING, env.environment, "What to train on.")
     env_kwargs: dict[str, Any] = key({}, env.arguments, "For `gymnasium.make`, or the callable.")
@@ -285,7 +291,8 @@ class AgentConfig:
     def _unknown(cls, name: str) -> str:
         if name in _ONLY_IN:
             return f"{cls.__name__.removesuffix('Config')} has no {name}. {_ONLY_IN[name]} have it."
-        ours = [repr(other) for other in _FOREIGN_NAMES.get(name, []) if other in cls.rules()]
+        used = cls.rules().keys() - cls.unused
+        ours = [repr(other) for other in _FOREIGN_NAMES.get(name, []) if other in used]
         if ours:
             return f"Unknown config key {name!r}. Here it is called {' and '.join(ours)}."
         hint = suggestion(name, cls.rules()) or " docs/config.md lists the keys."

@@ -56,6 +56,14 @@ def choice(*options: object) -> Kind:
     )
 
 
+def auto_or(kind: Kind) -> Kind:
+    return Kind(
+        f"'auto' or {kind.text}",
+        lambda value: choice("auto").accepts(value) or kind.accepts(value),
+        lambda value: value if isinstance(value, str) else kind.convert(value),
+    )
+
+
 def function(signature: str) -> Kind:
     def accepts(value: Any) -> bool:
         # A Keras model is callable too, but only its class can serve as a builder.

@@ -68,7 +68,12 @@ def _check_description(
         keys = " and ".join(f"{x}={saved.config.get(x)!r}" for x in ("memory", "memory_size"))
         raise UsageError(f"{folder} was trained with {keys}. Set that here too.")
     before, now = saved.to_json(), own.to_json()
-    for name in ("scale_actions", "heads", "join_frames", "frame_stack"):
+    if before["heads"] != now["heads"]:
+        raise UsageError(
+            f"{folder} is a model of {saved.algorithm}, with the action heads "
+            f"{before['heads'] or 'of PPO'}. This agent reads its actor's outputs in another way."
+        )
+    for name in ("scale_actions", "join_frames", "frame_stack"):
         if before[name] != now[name]:
             raise UsageError(f"{folder} was trained with {name}={before[name]}. Set that here too.")
 

@@ -176,6 +176,13 @@ class Masking(gymnasium.Wrapper[Any, Any, Any, Any]):
         latest = self._latest
         return self._form.flat(found_mask(self._how, self._theirs, latest[0], latest[-1]))
 
+    def mask_or_nothing(self) -> np.ndarray:
+        """For an observation that nobody may act on, which need not have a mask."""
+        try:
+            return self.present_mask()
+        except Exception:  # where an action is due, `present_mask` is asked again
+            return np.zeros(self._form.size, bool)
+
     def an_allowed_action(self) -> Any:
         return self._actions.to_env(self._actions.first_allowed(self.present_mask()[None]))[0]
 

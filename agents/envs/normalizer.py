@@ -39,6 +39,8 @@ class Scaling:
         return terms
 
     def __call__(self, raw: Parts) -> Parts:
+        if len(raw) != len(self.parts):
+            raise ValueError(f"Expected {len(self.parts)} parts, not {len(raw)}.")
         inputs = []
         for index, part in enumerate(raw):
             shape = part.shape

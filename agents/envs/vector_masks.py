@@ -43,6 +43,18 @@ class CopyMasks:
             except UsageError as error:
                 raise CopyFailed(index, error) from None
 
+    def last(self, observation: Any, info: Mapping[str, Any], index: int) -> np.ndarray:
+        """One copy's mask at its episode's end, or one that allows nothing if it has none."""
+        own = row_of(observation, self._vector.single_observation_space, index)
+        copy = getattr(self._vector.unwrapped, "envs", {index: self._vector})[index]
+        key, own_info = key_of(self._how), info_of(info, index, ended=True)
+        is_given = any(isinstance(x, Mapping) and key in x for x in (own_info, own))
+        with suppress(Exception):
+            if is_given or self._how is not True:
+                return self._form.flat(found_mask(self._how, copy, own, own_info))
+            return self._form.flat(self._from_method()[index])
+        return np.zeros(self._form.size, bool)
+
     def _from_method(self) -> Any:
         for layer in layers(self._vector):
             if method := getattr(layer, METHOD, None):

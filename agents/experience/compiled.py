@@ -146,6 +146,7 @@ class CompiledCollector:
                 truncated,
                 mask,
                 now.memory if self._setup.memory_width else (),
+                self._mask(step.state) > 0 if self._setup.needs_next_mask else (),
             )
             reset = tf.nest.map_structure(lambda x: tf.gather(x, time), fresh)
             return _select(row.ended, reset, after), row

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from gymnasium.vector import AutoresetMode
+from gymnasium.wrappers import FrameStackObservation
 
 from agents.acting.actions import ActionLayout
 from agents.acting.heads import Head
@@ -22,7 +23,7 @@ from agents.envs.source import EnvSource
 from agents.envs.spaces import describe, mismatch
 from agents.envs.vector import reset_mode, set_vector_attributes, vector_of
 from agents.envs.vector_masks import has_method
-from agents.envs.wrapping import set_attributes
+from agents.envs.wrapping import layers, set_attributes
 from agents.errors import UsageError
 from agents.seeding import seeded
 
@@ -47,6 +48,8 @@ class EnvSetup:
     is_vector: bool = False
     memory_width: int = 0
     may_offer_mask: bool = False
+    needs_next_mask: bool = False
+    stacked_frames: int = 1  # in each image, by `frame_stack` or by a wrapper
 
 
 def inspect_environment(
@@ -81,6 +84,9 @@ def inspect_environment(
             raise UsageError("action_mask needs a head with one score for each option.")
         if needs_cost:
             check_reports_cost(env, actions, source.name)
+        copy = getattr(vector.unwrapped, "envs", [env])[0] if vector is not None else env
+        stacks = (x.stack_size for x in layers(copy) if isinstance(x, FrameStackObservation))
+        stacked_by_wrapper = next(stacks, 1)
         # Trial resets would move an object on, before training has seen it.
         interval = 1 if compiled or source.is_object or vector else config.reseed_interval
         if interval > 1 and not takes_plain_resets(env, observations.frame):
@@ -96,6 +102,8 @@ def inspect_environment(
         vector is not None,
         config.memory_width,
         bool(may_offer and is_single_object),
+        bool(config.needs_next_mask and source.action_mask),
+        config.frame_stack if config.frame_stack > 1 else stacked_by_wrapper,
     )
     return config, setup, compiled
 

@@ -60,7 +60,7 @@ class HostCollector:
         shape = (steps, len(envs))
         observation, next_observation = layout.allocate(*shape), layout.allocate(*shape)
         action = np.empty((*shape, actions.action_size), np.float32)
-        outcomes, final_infos, masks, memories = [], [], [], []
+        outcomes, final_infos, masks, memories, next_masks = [], [], [], [], []
         mask, has_masks = None, bool(setup.source.action_mask)
 
         for time in range(steps):
@@ -84,6 +84,8 @@ class HostCollector:
                     env.length += 1
                     truncated = truncated or env.length >= request.max_episode_steps
                     outcomes.append((reward, cost, terminated, truncated))
+                    if setup.needs_next_mask:
+                        next_masks.append(env.masking.mask_or_nothing())  # type: ignore[union-attr]
                     if terminated or truncated:
                         final_infos.append(numbers_in(info))
                         self._begin(slot)
@@ -103,6 +105,7 @@ class HostCollector:
             cuts > 0,
             np.array(masks) if masks else (),
             np.array(memories) if memories else (),
+            np.reshape(next_masks, (*shape, -1)) if next_masks else (),
         )
         return Rollout(transitions, final_infos)
 

@@ -23,6 +23,7 @@ class Transitions(NamedTuple):
     truncated: Any
     mask: Any = ()  # [T, N, options]: what was allowed, if there are masks
     memory: Any = ()  # [T, N, width]: what the step began with, if the policy is recurrent
+    next_mask: Any = ()  # that of the next observation, if the agent needs it; it may allow nothing
 
     @property
     def ended(self) -> Any:

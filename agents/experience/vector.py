@@ -138,7 +138,8 @@ class VectorCollector:
         ended = terminated | truncated
         finished = ended.nonzero()[0].tolist()
 
-        after = self._current = self._read(self._last(observation, info, finished))
+        last = self._last(observation, info, finished)
+        after = self._current = self._read(last)
         cost = self._costs(info, ended, real)
         if self._setup.source.info_aggregates:
             tallied = {
@@ -153,10 +154,11 @@ class VectorCollector:
             ended,
             [(observation, info, ~ended | ("final_obs" in info))] if self._masks else [],
         )
+        next_mask = self._next_masks(last, info, finished) if self._setup.needs_next_mask else ()
         if self._mode is AutoresetMode.NEXT_STEP:
             starts, self._waiting = self._waiting, ended
         elif finished and self._mode is AutoresetMode.DISABLED:
-            if self._masks:  # before the reset writes over them
+            if self._due:  # before the reset writes over them
                 self._masks.update(*self._due.pop())
             observation, info = self._env.reset(options={"reset_mask": ended.copy()})
             self._due = [(observation, info, ended)]
@@ -164,7 +166,14 @@ class VectorCollector:
             self._begin(observation, starts)
         extras = (() if mask is None else mask, memory if self._setup.memory_width else ())
         reward = np.array(reward, float).ravel()
-        return before, action, reward, cost, after, terminated, truncated, *extras, real
+        return before, action, reward, cost, after, terminated, truncated, *extras, next_mask, real
+
+    def _next_masks(self, last: Any, info: dict[str, Any], finished: list[int]) -> np.ndarray:
+        self._masks.update(*self._due.pop())
+        masks = self._masks.values.copy()
+        for index in finished:
+            masks[index] = self._masks.last(last, info, index)
+        return masks
 
     def _begin(self, observation: Any, starts: np.ndarray) -> None:
         self._lengths[starts], self._memory[starts] = 0, 0

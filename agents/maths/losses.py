@@ -47,3 +47,9 @@ def value_loss(
         clipped = tf.clip_by_value(value, old_value - clip, old_value + clip)
         error = tf.maximum(error, tf.square(clipped - target))
     return mean(error, weight)
+
+
+def huber(error: tf.Tensor, delta: float) -> tf.Tensor:
+    """½ error² up to `delta`, and from there on a line with the same slope."""
+    near = tf.minimum(tf.abs(error), delta)
+    return near * (tf.abs(error) - 0.5 * near)

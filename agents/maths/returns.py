@@ -29,7 +29,7 @@ def advantages(
 
 
 def td_target(
-    reward: tf.Tensor, next_value: tf.Tensor, terminated: tf.Tensor, gamma: float
+    reward: tf.Tensor, next_value: tf.Tensor, terminated: tf.Tensor, gamma: float | tf.Tensor
 ) -> tf.Tensor:
     """r + γ (1 − terminated) V(s′)."""
     same_shape(reward, next_value, terminated)

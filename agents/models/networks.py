@@ -13,7 +13,7 @@ from agents.envs.observations import ObservationLayout
 from agents.errors import UsageError, summary
 from agents.models.builders import LAST, Shape, cnn_encoder, mlp
 from agents.models.dict_encoder import dict_encoder, shapes_by_key
-from agents.models.recurrent import Recurrent
+from agents.models.recurrent import Recurrent, columns
 from agents.seeding import seeded as seeded
 
 
@@ -138,6 +138,19 @@ class NetworkFactory:
             values.append(self.head("critic", joined.shape[1:], 1, **defaults)(joined))
         output = layers.Concatenate()(values) if copies > 1 else values[0]
         return keras.Model([*inputs, action], output)
+
+    def action_values(self, count: int, dueling: bool, **defaults: Any) -> keras.Model:
+        """Parts ↦ Q `[B, count]`. A dueling network's layers give each advantage, and then V."""
+        role = "actor" if self._config.actor_model else "critic"
+        network = self.network(role, count + dueling, **defaults)
+        if not dueling:
+            return network
+        inputs = self._inputs()
+        both = forward(network, inputs)
+        shift = layers.Dense(1, use_bias=False, trainable=False)  # V − mean A
+        values = layers.Add()([columns(both, 0, count), shift(both)])
+        shift.set_weights([np.append(np.full(count, -1 / count), 1)[:, None]])
+        return keras.Model(_unpacked(inputs), values)
 
     def _inputs(self) -> list[Any]:
         return [keras.Input(shape) for shape in self._observations.shapes]

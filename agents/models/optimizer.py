@@ -30,7 +30,14 @@ def descend(
     optimizer.apply(dense, [variable for _, variable in used])
 
 
-def follow(target: keras.Model, source: keras.Model, rate: float) -> None:
-    """target ← (1 − rate) target + rate source."""
+def minimize(optimizer: Any, tape: Any, loss: tf.Tensor, of: keras.Model, max_norm: Any) -> None:
+    """One step of a network down a loss. Whatever else the loss depends on stays as it is."""
+    variables = of.trainable_variables
+    descend(optimizer, tape.gradient(loss, variables), variables, max_norm)
+
+
+def follow(target: keras.Model, source: keras.Model, rate: float, when: Any = None) -> None:
+    """target ← (1 − rate) target + rate source, always or `when` a tensor is True."""
     for behind, ahead in zip(target.weights, source.weights, strict=True):
-        behind.assign(ahead if rate == 1 else behind + rate * (ahead - behind))
+        moved = ahead if rate == 1 else behind + rate * (ahead - behind)
+        behind.assign(moved if when is None else tf.where(when, moved, behind))

@@ -26,6 +26,7 @@ _UNSET = "unset"  # a key that came with a later release
 _AS_BEFORE = {"env_kwargs": {}, "env_wrappers": [], "env_schedules": {}, "frame_stack": 1}
 _AS_BEFORE |= {"critic_layer_norm": False, "allow_new_action_bounds": False}
 _AS_BEFORE |= {"action_mask": False, "memory_size": 64, "sequence_length": 32}
+_AS_BEFORE |= {"n_step": 1, "hindsight": False}
 
 
 def named_groups(

@@ -109,6 +109,20 @@ def options(work: dict[str, Any], action_size: int) -> dict[str, Any]:
             "cg_damping": keys["cg_damping"],
             "n_critic_updates": keys["critic_epochs"],
         }
+    common |= {
+        "tau": keys["tau"],
+        "learning_starts": keys["warmup_steps"],
+        "train_freq": keys["block_steps"] * keys["transitions_per_step"],
+        "gradient_steps": keys["block_steps"] * keys["gradient_updates_per_step"],
+        "n_steps": keys["n_step"],
+    }
+    if algorithm == "dqn":
+        epsilon = restore_value(keys["exploration_rate"])
+        return common | {
+            "learning_rate": rate if work["library"] == "SB3" else rate(1),
+            "target_update_interval": keys["target_update_interval"],
+            "exploration_final_eps": epsilon(keys["total_steps"]),
+        }
     if work["library"] == "SBX":
         actor_rate, critic_rate = (value_at(keys[name], 0) for name in _RATES)
         common |= {"learning_rate": actor_rate, "qf_learning_rate": critic_rate}
@@ -117,11 +131,10 @@ def options(work: dict[str, Any], action_size: int) -> dict[str, Any]:
         import optax  # late, since JAX would count in SB3's start-up
 
         common["policy_kwargs"]["optimizer_class"] = optax.inject_hyperparams(optax.adam)
+    if algorithm == "sac":
+        delay = {"policy_delay": keys["policy_delay"]} if work["library"] == "SBX" else {}
+        return common | delay | {"ent_coef": f"auto_{keys['entropy_factor_init']}"}
     return common | {
-        "tau": keys["tau"],
-        "learning_starts": keys["warmup_steps"],
-        "train_freq": keys["block_steps"] * keys["transitions_per_step"],
-        "gradient_steps": keys["block_steps"] * keys["gradient_updates_per_step"],
         "action_noise": NormalActionNoise(
             np.zeros(action_size), np.full(action_size, keys["noise_sigma"])
         ),

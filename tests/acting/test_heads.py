@@ -10,7 +10,7 @@ from agents import PPOAgent, export_policy, load_policy
 from agents.acting.actions import ActionLayout
 from agents.acting.behaviour import Behaviour, Exploration, acting_in_graph
 from agents.acting.distribution import ActionDistribution
-from agents.acting.heads import KNOWN_HEADS, STANDARD_HEADS
+from agents.acting.heads import KNOWN_HEADS, STANDARD_HEADS, Greedy, SquashedGaussian
 from agents.envs import CompiledEnv, Step
 from agents.envs.normalizer import Normalizer
 from agents.envs.observations import ObservationLayout
@@ -23,12 +23,15 @@ BOX = spaces.Box(-1, 1, (2,))
 SPACES = {"continuous": BOX, "choice": spaces.Discrete(4), "binary": spaces.MultiBinary(3)}
 
 
-def test_every_head_of_ours_is_a_standard_one_and_so_is_tested_here():
+OURS = [*STANDARD_HEADS, SquashedGaussian, Greedy]
+
+
+def test_every_head_of_ours_is_tested_here():
     ours = {head for head in KNOWN_HEADS.values() if head.__module__.startswith("agents.")}
-    assert ours == set(STANDARD_HEADS)
+    assert ours == set(OURS)
 
 
-@pytest.mark.parametrize("head", [*STANDARD_HEADS, Beta])
+@pytest.mark.parametrize("head", [*OURS, Beta])
 @pytest.mark.parametrize("alone", [True, False])
 def test_a_heads_forms_agree(head, alone):
     space = SPACES[head.kind] if alone else spaces.Tuple([*SPACES.values(), BOX])
@@ -43,6 +46,8 @@ def test_a_heads_forms_agree(head, alone):
     exported = in_h5.numpy()
     np.testing.assert_allclose(layout.standard.choose(exported), layout.choose(scores), atol=1e-6)
 
+    if head is SquashedGaussian:  # its entropy has no closed form, and test_sac.py has its density
+        return
     # Samples come from the distribution that learning assumes.
     same = np.repeat(scores[:1], 20_000, axis=0)
     samples = layout.choose(same, layout.draw_noise(rng, len(same), 0.5))
@@ -110,7 +115,7 @@ def test_a_head_from_outside_is_saved_loaded_and_exported(eager, tmp_path):
     np.testing.assert_allclose(shipped(observation[None])[0], action, atol=1e-5)
     assert export_policy(model, "savedmodel", tmp_path / "out") < 1e-5
 
-    with pytest.raises(UsageError, match=r"trained with heads=\['Beta'\]"):
+    with pytest.raises(UsageError, match=r"with the action heads \['Beta'\]"):
         small().load_model(model)
     about = json.loads((model / "model.json").read_text())
     (model / "model.json").write_text(json.dumps(about | {"heads": ["Theirs"]}))

@@ -15,7 +15,7 @@ def test_list_needs_no_tensorflow(algorithm):
     script = "import runpy, sys; sys.modules['tensorflow'] = None; "
     script += f"runpy.run_module('agents.{algorithm}', run_name='__main__')"
     listed = subprocess.check_output([sys.executable, "-c", script, "--list"], text=True)
-    assert "half_cheetah" in listed
+    assert ("taxi" if algorithm == "dqn" else "half_cheetah") in listed
 
 
 def test_a_users_file_trains_and_is_extended_with_its_code_and_earlier_sets(

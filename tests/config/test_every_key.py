@@ -73,7 +73,7 @@ NOT_FOR_LEARNING = {
 }
 
 
-@pytest.mark.parametrize("algorithm", ["ppo_lagrangian", "td3"])
+@pytest.mark.parametrize("algorithm", ["ppo_lagrangian", "td3", "sac"])
 def test_a_key_that_shapes_a_new_agent_is_applied_or_refused_on_a_resume(
     eager, tmp_path, algorithm
 ):
@@ -82,7 +82,7 @@ def test_a_key_that_shapes_a_new_agent_is_applied_or_refused_on_a_resume(
     agent.learn()
     resumed, verdicts = numbers(type(agent).resume(tmp_path)), {}
     names = {x.name for x in dataclasses.fields(agent.config)} - READ_AS_IT_GOES - NOT_FOR_LEARNING
-    for name in names - (set(AgentConfig.rules()) if algorithm == "td3" else set()):
+    for name in names - (set(AgentConfig.rules()) if algorithm != "ppo_lagrangian" else set()):
         value = other_value(agent.config, name)
         if value is not None and numbers(small(algorithm, **{name: value})) != new:
             try:

@@ -35,7 +35,7 @@ def test_it_holds_the_latest_transitions_whole_across_the_seam(steps, prioritize
 
 @pytest.mark.parametrize(
     ("space", "row_bytes"),
-    [(spaces.Box(0, 1, (3,)), 33), (spaces.Box(0, 255, (8, 8, 3), np.uint8), 393)],
+    [(spaces.Box(0, 1, (3,)), 33), (spaces.Box(0, 255, (8, 8, 3), np.uint8), 201)],
 )
 def test_its_size_is_close_to_that_of_its_fields(space, row_bytes):
     replay = Replay(10_000, ObservationLayout(space), 1, prioritized=True)
@@ -43,7 +43,7 @@ def test_its_size_is_close_to_that_of_its_fields(space, row_bytes):
 
 
 def test_a_buffer_too_large_for_memory_is_refused_with_its_size():
-    with pytest.raises(UsageError, match=r"takes 17,000\.0 GB.*Set buffer_size to"):
+    with pytest.raises(UsageError, match=r"takes 19,000\.0 GB.*Set buffer_size to"):
         Replay(10**12, ONE_READING, 1)
 
 

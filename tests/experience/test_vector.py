@@ -8,7 +8,7 @@ from agents import PPOAgent, check, evaluate
 from agents.errors import RunError, UsageError
 from tests.corridor import Corridor, copying, corridors
 from tests.probes import AnySpaces, Faulty
-from tests.small import ALGORITHMS, assert_same, rollout, small
+from tests.small import FOR_A_BOX, assert_same, rollout, small
 
 pytestmark = pytest.mark.usefixtures("eager")
 
@@ -60,7 +60,7 @@ def test_copies_in_processes_and_a_simulators_own_batch():
     np.testing.assert_allclose(batch.next_observation[0][..., 0], place + 0.02 * speed, atol=1e-6)
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize("algorithm", FOR_A_BOX)
 def test_every_agent_trains_on_one(algorithm):
     logs = (
         small(algorithm, environment=lambda: corridors(is_opaque=True), total_steps=64)

@@ -17,6 +17,8 @@ RUNS = {
     "trpo": {},
     "ddpg": {"environment": "Pendulum-v1", "prioritized_replay": True},
     "td3": {"normalize_observations": True},
+    "sac": {"n_step": 3},
+    "dqn": {"environment": "CartPole-v1", "n_step": 2},
     "lbpo": {},
     "ppo_lagrangian": {},
 }
@@ -24,6 +26,8 @@ RUNS = {
 if __name__ == "__main__":
     for algorithm, keys in RUNS.items():
         folder = Path(__file__).with_name(str(FORMAT_VERSION)) / algorithm
+        if folder.exists():
+            continue
         agent = small(algorithm, folder, **COMMON | keys, total_steps=64)
         agent.learn()
         for repeated in (folder / "models/64", folder / "models/best"):

@@ -17,7 +17,10 @@ HERE = Path(__file__).parent
 VERSIONS = range(1, FORMAT_VERSION + 1)
 
 
-@pytest.fixture(params=[f"{version}/{name}" for version in VERSIONS for name in ALGORITHMS])
+SINCE = dict.fromkeys(ALGORITHMS, 1) | {"sac": 2, "dqn": 2}
+
+
+@pytest.fixture(params=[f"{v}/{name}" for v in VERSIONS for name in ALGORITHMS if v >= SINCE[name]])
 def run(request, tmp_path):
     return shutil.copytree(HERE / request.param, tmp_path / request.param)
 
@@ -31,7 +34,7 @@ def assert_acts_as_it_did(policy, run):
 def test_its_policy_acts_as_it_did(run):
     assert_acts_as_it_did(agents.load_policy(run), run)
     model = keras.models.load_model(run / "models/last/policy.h5", compile=False)
-    choose = np.argmax if run.name == "ppo" else np.asarray
+    choose = np.argmax if run.name in ("ppo", "dqn") else np.asarray
     assert_acts_as_it_did(lambda observation: choose(model(observation[None])[0]), run)
 
 
@@ -47,7 +50,7 @@ def test_it_resumes_and_trains_on(eager, run, caplog):
     assert kept[: len(before)] == before and read_runs(run)[0].step == 96
     assert flat(agent.critic.weights).tolist() != critic
     if run.name != "lbpo":  # whose update has changed
-        earlier = read_runs(HERE / "1" / run.name)
+        earlier = read_runs(HERE / str(SINCE[run.name]) / run.name)
         differing = {"total_steps", "critic_layer_norm"} & agent.config.rules().keys()
         assert len(compare([*earlier, *read_runs(run)], ignore=differing)) == 1
     # Another processor may round a replayed episode otherwise, so exactness is not asked for here.

@@ -23,6 +23,7 @@ EVERYTHING_ON |= {"adam_critic_alpha": LinearSchedule(0.01, 0, 200), "random_sta
 EVERYTHING_ON |= {"eval_interval": 64, "eval_episodes": 1, "checkpoint_interval": 64}
 RING = {"buffer_size": 40, "prioritized_replay": True}
 COMPILED = {"environment": "agents/PointCircle-v0", "clip_eplength": 7}
+GOALS = {"environment": "agents/BitFlip-v0", "env_kwargs": {"bits": 5}, "hindsight": True}
 
 
 class Crash(keras.callbacks.Callback):
@@ -57,6 +58,10 @@ def assert_same_run(one, other):
         ("trpo", {}),
         ("ddpg", RING | COMPILED),
         ("td3", RING),
+        ("sac", RING | {"n_step": 3, "noise_correlation": 0.5, "policy_delay": 3}),
+        ("dqn", RING | {"n_step": 3, "environment": "tests.errands:Doors", "action_mask": True}),
+        ("dqn", RING | GOALS | {"n_step": 2, "workers": 2}),
+        ("dqn", RING | {"environment": "tests.probes:Spot", "frame_stack": 2}),
         ("ppo_lagrangian", {}),
         ("lbpo", {}),
     ],
@@ -226,7 +231,8 @@ def test_decimal_commas_are_refused_as_compare_refuses_them(eager, run):
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS[1:])
 def test_the_resume_is_exact_under_xla(tmp_path, algorithm):
-    straight = small(algorithm, tmp_path / "straight", **COMPILED, total_steps=64)
+    keys = {"environment": "agents/CartPole-v1"} if algorithm == "dqn" else COMPILED
+    straight = small(algorithm, tmp_path / "straight", **keys, total_steps=64)
     straight.learn()
     shutil.copytree(tmp_path / "straight", tmp_path / "stopped")
     straight.learn(total_steps=128)

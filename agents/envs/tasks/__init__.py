@@ -1,4 +1,4 @@
-"""Our tasks: small ones with a compiled twin that training uses, and robots with a speed limit."""
+"""Our tasks: small ones, most with a compiled twin for training, and robots with a speed limit."""
 
 import gymnasium
 from gymnasium.envs.registration import WrapperSpec
@@ -24,6 +24,7 @@ _SPEED_LIMITS = {"Hopper": 0.7402, "Walker2d": 2.3415, "HalfCheetah": 3.2096, "S
 def register_tasks() -> None:
     for name, (entry_point, _, limit) in _TASKS.items():
         gymnasium.register(name, entry_point, max_episode_steps=limit)
+    gymnasium.register("agents/BitFlip-v0", f"{__name__}.bit_flip:BitFlipEnv")
     for robot, threshold in _SPEED_LIMITS.items():
         plain = gymnasium.spec(f"{robot}-v5")
         wrapper = WrapperSpec(

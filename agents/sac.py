@@ -1,0 +1,165 @@
+"""Soft actor-critic, with a learned temperature (arXiv 1812.05905)."""
+
+if __name__ == "__main__":  # before TensorFlow's import, so that --help is quick
+    from agents.cli.train import main
+
+    raise SystemExit(main("sac"))
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import agents.backend  # noqa: F401
+
+import keras
+import tensorflow as tf
+
+from agents.acting.actions import ActionLayout
+from agents.acting.behaviour import Exploration
+from agents.acting.heads import SquashedGaussian
+from agents.agent import Figures, Settings
+from agents.compiler.loops import only_if
+from agents.config import AgentConfig, Scheduled, flag, key, number, whole, with_default
+from agents.config.keys import MOST, auto_or, positive
+from agents.deploy.folder import PathLike
+from agents.experience.replay import Sample
+from agents.experience.transitions import Transitions
+from agents.models.networks import NetworkFactory, forward, regularization
+from agents.models.optimizer import adam, follow, minimize
+from agents.off_policy import GAINS, OffPolicyAgent, OffPolicyConfig
+
+
+@dataclass(frozen=True, kw_only=True)
+class SACConfig(OffPolicyConfig):
+    adam_actor_alpha: Scheduled = with_default(AgentConfig, "adam_actor_alpha", 1e-3)
+
+    entropy_factor: float | str = key("auto", auto_or(number(0)), "α. 'auto' learns it.")
+    entropy_factor_init: float = key(1.0, positive, "The α that 'auto' starts from.", fixed=True)
+    target_entropy: float | str = key(
+        "auto", auto_or(number()), "What α aims for. 'auto' is −1 for each action dimension."
+    )
+    noise_correlation: float = key(
+        0.0, number(0, 0.999), "Of the noise from one step to the next, when acting."
+    )
+    critic_layer_norm: bool = key(False, flag, "Normalise the default critic's hidden layers.")
+    policy_delay: int = key(1, whole(1, MOST), "Critic updates for each one of the actor and α.")
+
+
+class SACAgent(OffPolicyAgent):
+    algorithm = "sac"
+    Config = SACConfig
+    config: SACConfig
+    action_heads = (SquashedGaussian,)
+    late_columns = (
+        *(f"critic_losses/{name}_loss" for name in ("total", "value", "reg")),
+        *(f"actor_losses/{name}_loss" for name in ("total", "reg")),
+        *("actor_entropy", "entropy_factor", "mean_q", "mean_target"),
+        *("optimizer/actor_lr", "optimizer/critic_lr"),
+    )
+
+    @classmethod
+    def check_actions(cls, actions: ActionLayout) -> None:
+        actions.require_bounded_box(cls.__name__, SquashedGaussian)
+
+    def create(self, networks: NetworkFactory) -> None:
+        super().create(networks)
+        config, size = self.config, self.actions.action_size
+        self.actor = networks.network("actor", self.actions.score_size, **GAINS)
+        options = {**GAINS, "layer_norm": config.critic_layer_norm}
+        self.critic, self.target_critic = (
+            networks.action_critic(size, 2, **options) for _ in range(2)
+        )
+        follow(self.target_critic, self.critic, 1.0)
+        first = keras.initializers.Constant(math.log(config.entropy_factor_init))
+        self.log_alpha = self.add_weight((), first, name="log_alpha")
+        # The actor gives the spread. This scales the fresh noise, for logstd.npy.
+        self.log_std_stateless = self.add_weight((1,), "zeros", trainable=False, name="log_std")
+        self._record_noise()
+        self.actor_optimizer = adam(self.actor.trainable_variables, config.adam_actor_epsilon)
+        self.critic_optimizer = adam(self.critic.trainable_variables, config.adam_critic_epsilon)
+        self.alpha_optimizer = adam([self.log_alpha], config.adam_actor_epsilon)
+
+    def load_model(self, path: PathLike) -> None:
+        super().load_model(path)
+        follow(self.target_critic, self.critic, 1.0)
+        self._record_noise()
+
+    def extras(self) -> dict[str, float]:
+        return {"log_alpha": float(self.log_alpha.numpy())}
+
+    def take_extras(self, extras: dict[str, float]) -> None:
+        self.log_alpha.assign(extras.get("log_alpha", self.log_alpha))
+
+    def exploration(self, settings: Settings) -> Exploration:
+        """n ← c n + sqrt(1 − c²) N(0, 1), which tends to a spread of 1."""
+        kept = self.noise_memory()
+        return Exploration(math.sqrt(1 - kept**2), kept, self.is_warming_up)
+
+    def noise_memory(self) -> float:
+        return self.config.noise_correlation
+
+    def state_value(self, observation: Any) -> tf.Tensor:
+        """The lesser Q of the deterministic action. It counts later steps' entropy as reward."""
+        action = self.actions.choose_in_graph(forward(self.actor, observation))
+        return tf.reduce_min(forward(self.critic, [*observation, action]), axis=1)
+
+    def update(self, transitions: Transitions, settings: Settings) -> Figures:
+        self._record_noise()
+        return super().update(transitions, settings) | self.rates(settings, "actor", "critic")
+
+    def prepare(self, settings: Settings) -> None:
+        self.actor_optimizer.learning_rate.assign(settings["adam_actor_alpha"])
+        self.alpha_optimizer.learning_rate.assign(settings["adam_actor_alpha"])
+        self.critic_optimizer.learning_rate.assign(settings["adam_critic_alpha"])
+
+    def learn_from(
+        self, sample: Sample, seed: tf.Tensor, settings: Settings
+    ) -> tuple[Any, Figures]:
+        config = self.config
+        is_learned = config.entropy_factor == "auto"
+        alpha = tf.exp(self.log_alpha) if is_learned else tf.constant(config.entropy_factor)
+        noise, next_noise = tf.unstack(tf.random.stateless_normal((2, *sample.action.shape), seed))
+
+        # y = r + γ (1 − terminated) (min Q′(s′, a′) − α log π(a′|s′))
+        next_action, next_log_prob = self.draw_action(sample.next_observation, next_noise)
+        next_values = forward(self.target_critic, [*sample.next_observation, next_action])
+        target = self.td_target(sample, tf.reduce_min(next_values, axis=1) - alpha * next_log_prob)
+        errors, figures = self.fit_critic(sample, target)
+        follow(self.target_critic, self.critic, config.tau)
+
+        def improve_actor() -> Figures:
+            return self._improve_actor(sample.observation, noise, alpha)
+
+        is_due = tf.equal(self.critic_optimizer.iterations % config.policy_delay, 0)
+        figures |= only_if(is_due, improve_actor) if config.policy_delay > 1 else improve_actor()
+        return errors, figures | {"entropy_factor": alpha}
+
+    def draw_action(self, observation: Any, noise: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """An action in [−1, 1] that gradients flow through, and its log π `[B]`."""
+        scores, heads = forward(self.actor, observation), self.actions.heads
+        each = [x.reparameterized(scores[:, x.scores], noise[:, x.columns]) for x in heads]  # type: ignore[attr-defined]
+        actions, log_probs = zip(*each, strict=True)
+        return tf.concat(actions, axis=1), tf.add_n(log_probs)
+
+    def _improve_actor(self, observation: Any, noise: tf.Tensor, alpha: tf.Tensor) -> Figures:
+        """Descend mean(α log π − min Q), and move log α against the entropy's excess."""
+        config = self.config
+        with tf.GradientTape() as tape:
+            action, log_prob = self.draw_action(observation, noise)
+            value = tf.reduce_min(forward(self.critic, [*observation, action]), axis=1)
+            reg_loss = regularization(self.actor, config.actor_regloss_factor)
+            loss = tf.reduce_mean(alpha * log_prob - value) + reg_loss
+        minimize(self.actor_optimizer, tape, loss, self.actor, config.clip_policy_gradient_norm)
+        entropy = -tf.reduce_mean(log_prob)
+        if config.entropy_factor == "auto":
+            aim = -action.shape[1] if config.target_entropy == "auto" else config.target_entropy
+            self.alpha_optimizer.apply([entropy - aim], [self.log_alpha])
+        return {
+            "actor_losses/total_loss": loss,
+            "actor_losses/reg_loss": reg_loss,
+            "actor_entropy": entropy,
+            "actor_steps": tf.constant(1.0),
+        }
+
+    def _record_noise(self) -> None:
+        self.log_std_stateless.assign([0.5 * math.log(1 - self.noise_memory() ** 2)])

@@ -1,0 +1,70 @@
+"""SAC's presets. Copy one into a file of your own to change it."""
+
+from agents.config import LinearSchedule
+
+_small = {"hidden_sizes": (64, 64), "batchsize": 128}
+
+reaching_dot_cfg = {
+    **_small,
+    "environment": "agents/ReachingDot-v0",
+    "total_steps": 40_000,
+    "gamma": 0.95,
+    "normalize_observations": True,
+    "normalize_rewards": True,
+}
+
+pendulum_cfg = {
+    **_small,
+    "environment": "Pendulum-v1",
+    "total_steps": 20_000,
+    "gamma": 0.98,
+    "tau": 0.01,
+}
+
+mountain_car_cfg = {
+    **_small,
+    "environment": "MountainCarContinuous-v0",
+    "total_steps": 50_000,
+    "normalize_observations": True,
+    "gamma": 0.999,
+    "tau": 0.01,
+    # Slow noise rocks the car to the goal before it learns to stand still.
+    "noise_correlation": 0.97,
+    "entropy_factor": 0.05,
+    "n_step": 5,
+}
+
+# Small networks suit a CPU.
+_mujoco = {
+    "hidden_sizes": (128, 128),
+    "batchsize": 128,
+    "warmup_steps": 5000,
+    "eval_interval": 20_000,
+}
+half_cheetah_cfg = {**_mujoco, "environment": "HalfCheetah-v5", "total_steps": 100_000}
+
+hopper_cfg = {
+    **_mujoco,
+    "environment": "Hopper-v5",
+    "total_steps": 500_000,
+    "transitions_per_step": 2,
+    "block_steps": 100,
+    "n_step": 3,
+    "tau": 0.01,
+    "policy_delay": 2,
+    "critic_layer_norm": True,
+    "normalize_observations": True,
+    "adam_actor_alpha": LinearSchedule(1e-3, 5e-5, 500_000),
+    "adam_critic_alpha": LinearSchedule(1e-3, 5e-5, 500_000),
+    "eval_interval": 50_000,
+}
+
+# It needs Gymnasium-Robotics.
+fetch_reach_cfg = {
+    **_small,
+    "environment": "gymnasium_robotics:FetchReach-v4",
+    "total_steps": 20_000,
+    "hindsight": True,
+    "gamma": 0.95,
+    "normalize_observations": True,
+}
