@@ -55,7 +55,7 @@ def hindsight(algorithm: str, preset: str) -> str:
         settings = agent.config.settings_at(0)
         with agent.rollouts.running():
             block = agent.rollouts.collect(0, agent.exploration(settings), settings)
-        while len(agent.replay) < cfg["total_steps"]:
+        while len(agent.replay) < agent.config.total_steps:
             agent.replay.add(block)
         updates.append(functools.partial(agent.update, block, settings))
     ratios = [median_seconds(updates[0], 3) / median_seconds(updates[1], 3) for _ in range(15)]
