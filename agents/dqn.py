@@ -61,6 +61,9 @@ class DQNConfig(OffPolicyConfig):
         "ε, the chance of a random action.",
         scheduled=True,
     )
+    exploration_repeat: int = key(
+        1, whole(1, 1000), "About how many steps a random action lasts (arXiv 2006.01782)."
+    )
     double: bool = key(True, flag, "The network picks the next action, and the target values it.")
     dueling: bool = key(
         True, flag, "Q is a state's value plus each action's advantage.", fixed=True
@@ -111,7 +114,10 @@ class DQNAgent(OffPolicyAgent):
         follow(self.target_critic, self.critic, 1.0)
 
     def exploration(self, settings: Settings) -> Exploration:
-        return Exploration(settings["exploration_rate"], uniform=self.is_warming_up)
+        return Exploration(self._chance(settings), self.noise_memory(), self.is_warming_up)
+
+    def noise_memory(self) -> float:
+        return Greedy.memory_lasting(self.config.exploration_repeat)
 
     def state_value(self, observation: Any) -> tf.Tensor:
         return tf.reduce_max(forward(self.critic, observation), axis=1)
@@ -166,7 +172,11 @@ class DQNAgent(OffPolicyAgent):
         return updates * config.transitions_per_step % period < config.transitions_per_step
 
     def _record_rate(self, settings: Settings) -> None:
-        self.log_std_stateless.assign([math.log(max(settings["exploration_rate"], 1e-12))])
+        self.log_std_stateless.assign([math.log(max(self._chance(settings), 1e-12))])
+
+    def _chance(self, settings: Settings) -> float:
+        """That a random action begins."""
+        return settings["exploration_rate"] / self.config.exploration_repeat
 
 
 def _of(action: tf.Tensor, values: tf.Tensor) -> tf.Tensor:

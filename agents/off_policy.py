@@ -147,14 +147,20 @@ class OffPolicyAgent(Agent):
         roles = () if self.is_warming_up else roles
         return {f"optimizer/{role}_lr": settings[f"adam_{role}_alpha"] for role in roles}
 
+    def closing_remarks(self) -> list[str]:
+        last_block = self.config.steps_per_env * self.config.num_envs
+        if self.replay.added - last_block >= self.config.warmup_steps:
+            return []
+        return [f"Nothing was learned, since warmup_steps is {self.config.warmup_steps:,}."]
+
     def update(self, transitions: Transitions, settings: Settings) -> Figures:
         config, replay, rng = self.config, self.replay, self.update_rng()
         replay.add(transitions._replace(action=self.actions.clip(transitions.action)))
         figures: Figures = {"replay_size": len(replay)}
         if self._hindsight:
-            if not self.source.is_object:  # which has them already
-                self._hindsight.goals.follow(config.attributes_at(self.step))
-            self._hindsight.check(transitions)
+            self._tell_goals(attributes := config.attributes_at(self.step))
+            if attributes == config.attributes_at(0):  # else open episodes have older values
+                self._hindsight.check(transitions)
         # A loaded agent is past its warm-up, but its replay is empty.
         if replay.added - transitions.reward.size < config.warmup_steps:
             return figures
@@ -190,6 +196,17 @@ class OffPolicyAgent(Agent):
         if self._hindsight and self.normalizer.norm_obs:
             transitions = transitions._replace(observation=self._hindsight.as_replayed(transitions))
         super().merge_moments(transitions)
+
+    def call_envs(self, name: str, *arguments: Any, **keywords: Any) -> list[Any]:
+        answers = super().call_envs(name, *arguments, **keywords)
+        if name == "set_wrapper_attr" and len(arguments) == 2:
+            self._tell_goals({arguments[0]: arguments[1]})
+        return answers
+
+    def _tell_goals(self, attributes: dict[str, Any]) -> None:
+        """An environment object has them already."""
+        if self._hindsight and (self._hindsight.goals.is_own_copy or not self.source.is_object):
+            self._hindsight.goals.follow(attributes)
 
     def _improve(self, samples: Sample, seeds: tf.Tensor, settings: Settings) -> Any:
         """One update for each of `[updates, B]` samples. Gives each one's errors and figures."""

@@ -22,9 +22,10 @@ from agents.compiler.loops import only_if
 from agents.config import AgentConfig, Scheduled, flag, key, number, whole, with_default
 from agents.config.keys import MOST, auto_or, positive
 from agents.deploy.folder import PathLike
+from agents.errors import UsageError
 from agents.experience.replay import Sample
 from agents.experience.transitions import Transitions
-from agents.models.networks import NetworkFactory, forward, regularization
+from agents.models.networks import NetworkFactory, ends_in_tanh, forward, regularization
 from agents.models.optimizer import adam, follow, minimize
 from agents.off_policy import GAINS, OffPolicyAgent, OffPolicyConfig
 
@@ -34,14 +35,22 @@ class SACConfig(OffPolicyConfig):
     adam_actor_alpha: Scheduled = with_default(AgentConfig, "adam_actor_alpha", 1e-3)
 
     entropy_factor: float | str = key("auto", auto_or(number(0)), "α. 'auto' learns it.")
-    entropy_factor_init: float = key(1.0, positive, "The α that 'auto' starts from.", fixed=True)
+    entropy_factor_init: float | None = key(
+        1.0,
+        positive,
+        "The α that 'auto' starts from. None keeps a loaded model's.",
+        optional=True,
+        fixed=True,
+    )
     target_entropy: float | str = key(
         "auto", auto_or(number()), "What α aims for. 'auto' is −1 for each action dimension."
     )
     noise_correlation: float = key(
         0.0, number(0, 0.999), "Of the noise from one step to the next, when acting."
     )
-    critic_layer_norm: bool = key(False, flag, "Normalise the default critic's hidden layers.")
+    critic_layer_norm: bool = key(
+        False, flag, "Normalise the default critic's hidden layers.", fixed=True
+    )
     policy_delay: int = key(1, whole(1, MOST), "Critic updates for each one of the actor and α.")
 
 
@@ -65,12 +74,19 @@ class SACAgent(OffPolicyAgent):
         super().create(networks)
         config, size = self.config, self.actions.action_size
         self.actor = networks.network("actor", self.actions.score_size, **GAINS)
+        if ends_in_tanh(self.actor):
+            raise UsageError("SAC squashes actions itself. End actor_model without its tanh.")
+        if config.target_entropy != "auto" and float(config.target_entropy) >= size * math.log(2):
+            raise UsageError(
+                f"No policy reaches target_entropy={config.target_entropy}, since the most is "
+                f"{size * math.log(2):.3g} here. 'auto' is {-size}."
+            )
         options = {**GAINS, "layer_norm": config.critic_layer_norm}
         self.critic, self.target_critic = (
             networks.action_critic(size, 2, **options) for _ in range(2)
         )
         follow(self.target_critic, self.critic, 1.0)
-        first = keras.initializers.Constant(math.log(config.entropy_factor_init))
+        first = keras.initializers.Constant(math.log(config.entropy_factor_init or 1))
         self.log_alpha = self.add_weight((), first, name="log_alpha")
         # The actor gives the spread. This scales the fresh noise, for logstd.npy.
         self.log_std_stateless = self.add_weight((1,), "zeros", trainable=False, name="log_std")
@@ -83,6 +99,12 @@ class SACAgent(OffPolicyAgent):
         super().load_model(path)
         follow(self.target_critic, self.critic, 1.0)
         self._record_noise()
+
+    def warm_start(self) -> None:
+        super().warm_start()
+        if self.config.model_load_path_prefix:
+            loaded = math.exp(self.extras()["log_alpha"])
+            self.log_alpha.assign(math.log(self.given_or_loaded("entropy_factor_init", loaded)))
 
     def extras(self) -> dict[str, float]:
         return {"log_alpha": float(self.log_alpha.numpy())}
@@ -111,6 +133,8 @@ class SACAgent(OffPolicyAgent):
         self.actor_optimizer.learning_rate.assign(settings["adam_actor_alpha"])
         self.alpha_optimizer.learning_rate.assign(settings["adam_actor_alpha"])
         self.critic_optimizer.learning_rate.assign(settings["adam_critic_alpha"])
+        if self.config.entropy_factor != "auto":  # so that a later 'auto' goes on from it
+            self.log_alpha.assign(math.log(max(float(self.config.entropy_factor), 1e-8)))
 
     def learn_from(
         self, sample: Sample, seed: tf.Tensor, settings: Settings

@@ -42,6 +42,10 @@ def rebuilt_agent(folder: Path, cfg: Mapping[str, Any] | None) -> "Agent":
     }
     just_acting |= dict.fromkeys(["eval_environment", "eval_env_kwargs", "eval_interval"])
     just_acting |= {"video_interval": None, "env_schedules": {}}
-    agent = agent_class(read_description(folder).algorithm)({**cfg, **just_acting}, _resuming=True)
+    kind = agent_class(read_description(folder).algorithm)
+    just_acting |= (
+        {"buffer_size": 1, "hindsight": False} if "hindsight" in kind.Config.rules() else {}
+    )
+    agent = kind({**cfg, **just_acting}, _resuming=True)
     agent.load_model(folder)
     return agent

@@ -15,7 +15,12 @@ def _over(steps: int, rate: float = 1e-3, final_epsilon: float = 0.02) -> dict[s
     }
 
 
-cartpole_cfg = {**_over(50_000), "environment": "CartPole-v1", "n_step": 5}
+cartpole_cfg = {
+    **_over(50_000),
+    "environment": "CartPole-v1",
+    "n_step": 5,
+    "normalize_observations": True,
+}
 
 acrobot_cfg = {**_over(100_000), "environment": "Acrobot-v1", "n_step": 3}
 
@@ -23,7 +28,10 @@ mountain_car_cfg = {
     **_over(120_000, 2e-3),
     "environment": "MountainCar-v0",
     "normalize_observations": True,
-    "n_step": 3,
+    "exploration_repeat": 25,  # only a long push gets up the hill
+    "n_step": 5,
+    "target_update_interval": 100,
+    "huber_delta": 10,
 }
 
 lunar_lander_cfg = {**_over(100_000), "environment": "LunarLander-v3", "n_step": 3}

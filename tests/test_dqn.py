@@ -8,6 +8,7 @@ from gymnasium.vector import AutoresetMode
 from agents import DQNAgent, evaluate_policy, export_policy, load_policy
 from agents.cli.train import main
 from agents.config import LinearSchedule
+from agents.config.sources import load_config
 from agents.errors import UsageError
 from tests.acting.test_masks import CompiledDoors, vector
 from tests.errands import Doors
@@ -165,3 +166,24 @@ def test_what_does_not_fit_exits_2_and_leaves_nothing(in_tmp, capsys, command, s
     algorithm, *arguments = command.split()
     assert main(algorithm, arguments) == 2
     assert said in capsys.readouterr().err and not list(in_tmp.iterdir())
+
+
+@pytest.mark.parametrize("environment", ["CartPole-v1", "agents/CartPole-v1"])
+def test_a_random_action_lasts_about_as_long_as_asked(environment):
+    keys = {"warmup_steps": 0, "block_steps": 2000, "dueling": False, "exploration_repeat": 4}
+    agent = small("dqn", environment=environment, **keys, exploration_rate=0.1)
+    agent.actor.weights[-1].assign([10, 0])
+    strays = np.pad(rollout(agent)[0].action.ravel(), 1)
+    lengths = np.diff(np.diff(strays).nonzero()[0])[::2]
+    assert np.median(lengths) == 4 and len(lengths) == pytest.approx(16_000 * 0.1 / 4 / 2, rel=0.2)
+
+
+@pytest.mark.parametrize("masked", [True, False])
+def test_a_resume_may_turn_masks_on_or_off(eager, tmp_path, masked):
+    taxi = load_config("taxi", "dqn")["environment"]
+    small("dqn", tmp_path, environment=taxi, action_mask=not masked).learn()
+    agent = DQNAgent.resume(tmp_path, {"action_mask": masked, "total_steps": 48}, quiet=True)
+    agent.learn()
+    rows = np.arange(48)
+    masks = np.asarray(agent.replay.read(rows, rows, rows).next_mask)
+    assert (masks[:32].all() and not masks[32:].all()) if masked else masks.size == 0

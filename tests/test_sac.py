@@ -9,9 +9,10 @@ from agents import export_policy, load_policy
 from agents.acting.actions import ActionLayout
 from agents.acting.heads import SquashedGaussian
 from agents.errors import UsageError
+from agents.saved_policy import rebuilt_agent
 from tests.probes import Counting
 from tests.shipping import seasoned
-from tests.small import assert_same, flat, rollout, small
+from tests.small import assert_same, flat, rollout, small, small_cfg
 from tests.test_ddpg import LOUD, PaidLater, random_samples
 
 HEAD = ActionLayout(spaces.Box(-1, 1, (1,)), own_heads=[SquashedGaussian]).heads[0]
@@ -156,3 +157,38 @@ def test_every_shipped_form_gives_the_mean_without_noise(tmp_path):
     assert small("sac", model_load_path_prefix=folder).log_alpha.numpy() == -3
     with pytest.raises(UsageError, match="is a model of sac"):
         small("td3").load_model(folder)
+
+
+def test_a_warm_start_takes_the_alpha_that_was_in_use_unless_one_is_given(eager, tmp_path):
+    (fixed := small("sac", entropy_factor=0.05)).learn()
+    warm = {"model_load_path_prefix": fixed.save_model(tmp_path)}
+    for keys, alpha in [({}, 0.05), ({"entropy_factor_init": 0.3}, 0.3)]:
+        assert np.exp(small("sac", **warm, **keys).log_alpha.numpy()) == pytest.approx(alpha)
+
+
+def squashed(input_shape, output_dim):
+    return keras.Sequential([keras.Input(input_shape), keras.layers.Dense(output_dim, "tanh")])
+
+
+@pytest.mark.parametrize(
+    ("keys", "said"),
+    [
+        ({"actor_model": squashed}, "without its tanh"),
+        ({"target_entropy": 30}, "No policy reaches"),
+        ({"target_update_interval": 1}, "called 'tau'"),
+        ({"action_noise": 1}, "called 'noise_correlation'"),
+    ],
+)
+def test_what_cannot_work_is_refused(keys, said):
+    with pytest.raises(UsageError, match=said):
+        small("sac", **keys)
+
+
+def test_a_run_that_ends_in_its_warm_up_says_so():
+    (agent := small("sac", warmup_steps=32)).learn()
+    assert "Nothing was learned" in agent.closing_remarks()[0]
+
+
+def test_acting_needs_no_room_for_a_replay(tmp_path):
+    folder = small("sac").save_model(tmp_path)
+    assert rebuilt_agent(folder, small_cfg("sac", buffer_size=10**12)).replay.capacity == 1

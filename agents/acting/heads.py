@@ -188,6 +188,11 @@ class Greedy(Categorical):
     # Noise of this size drowns every value, and is drowned in turn by `FORBIDDEN`.
     _LOUD = 1e20
 
+    @classmethod
+    def memory_lasting(cls, steps: int) -> float:
+        """The `Exploration.memory` under which a draw drowns the values for that many steps."""
+        return cls._LOUD ** (-1 / steps) if steps > 1 else 0.0
+
     def draw(self, rng: np.random.Generator, shape: tuple[int, int], std: Any) -> np.ndarray:
         return (rng.random((shape[0], 1)) < std) * rng.random(shape) * self._LOUD
 

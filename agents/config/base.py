@@ -70,7 +70,10 @@ _FOREIGN_NAMES = {
     "learning_starts": ["warmup_steps"],
     "train_freq": ["transitions_per_step", "block_steps"],
     "gradient_steps": ["gradient_updates_per_step"],
-    "action_noise": ["noise", "noise_sigma"],
+    "action_noise": ["noise", "noise_sigma", "noise_correlation"],
+    "target_update_interval": ["tau"],
+    "epsilon": ["exploration_rate"],
+    **{name: ["hindsight"] for name in ("goal_selection_strategy", "n_sampled_goal")},
     **{f"exploration_{x}": ["exploration_rate"] for x in ("fraction", "initial_eps", "final_eps")},
     **{f"replay_buffer_{x}": ["hindsight"] for x in ("class", "kwargs")},
     **{name: ["noise_correlation"] for name in ("use_sde", "sde_sample_freq")},
@@ -295,7 +298,7 @@ class AgentConfig:
         ours = [repr(other) for other in _FOREIGN_NAMES.get(name, []) if other in used]
         if ours:
             return f"Unknown config key {name!r}. Here it is called {' and '.join(ours)}."
-        hint = suggestion(name, cls.rules()) or " docs/config.md lists the keys."
+        hint = suggestion(name, used) or " docs/config.md lists the keys."
         return f"Unknown config key {name!r} for {cls.__name__.removesuffix('Config')}.{hint}"
 
 

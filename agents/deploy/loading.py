@@ -18,7 +18,9 @@ from agents.models.h5_reader import H5Model, read_h5
 from agents.models.h5_writer import stored_variables
 from agents.models.networks import forward
 
-_SAME_LAYERS = "Use the hidden_sizes, activation, critic_layer_norm and models of its training."
+_SAME_LAYERS = (
+    "Use the hidden_sizes, activation and models of its training, and any such key as dueling."
+)
 
 
 def load_actor(folder: Path) -> Snapshot | None:

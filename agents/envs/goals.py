@@ -50,7 +50,7 @@ class Goals:
             slice(x + desired.width - self._leaf.width, x + desired.width) for x in (first, start)
         )
         self._all_desired = slice(start, start + desired.width)
-        self._env = _with_goals(env)
+        self._env, self.is_own_copy = _with_goals(env)
         self._reward = self._batched("compute_reward")
         self._terminated = self._batched("compute_terminated")
         self.ends_episodes = self._terminated is not None
@@ -89,14 +89,17 @@ class Goals:
             return None
 
         def at_once(achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
-            answer = method(achieved, desired, np.full(len(achieved), {}))
-            return np.broadcast_to(np.ravel(answer), len(achieved))
+            answer = np.ravel(method(achieved, desired, np.full(len(achieved), {})))
+            return answer.repeat(len(achieved)) if is_constant else answer.reshape(len(achieved))
 
         def one_by_one(achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
             answers = [method(*pair, {}) for pair in zip(achieved, desired, strict=True)]
             return np.asarray_chkfinite(answers, float).reshape(len(achieved))
 
-        trial = _trial_goals(self._leaf.space)
+        trial, is_constant = _trial_goals(self._leaf.space), False
+        # One answer stands for a batch only if the method does not look at the goals.
+        with suppress(Exception):
+            is_constant = isinstance(method(object(), object(), {}), bool | float | int)
         try:
             expected = one_by_one(*trial)
         except NotImplementedError:  # the abstract method of a GoalEnv
@@ -111,7 +114,8 @@ class Goals:
                 return at_once
             raise UsageError(
                 f"hindsight cannot call {name}({ACHIEVED}, {DESIRED}, info): {summary(error)}. It "
-                "must give a number from the two goals alone, since info is empty."
+                "must give a number from the two goals alone: info is empty, and this copy of the "
+                "environment is never reset. To stack goals, use frame_stack and no wrapper."
             ) from None
         with suppress(Exception):
             if np.allclose(at_once(*trial), expected, rtol=1e-4):
@@ -125,17 +129,19 @@ def _method(env: Any, name: str) -> Any:
     return next((getattr(x, name) for x in layers(env) if hasattr(x, name)), None)
 
 
-def _with_goals(env: Any) -> Any:
-    """The environment, or that part of a vector environment that has the methods."""
+def _with_goals(env: Any) -> tuple[Any, bool]:
+    """That part of an environment that has the methods, and whether it had to be made anew."""
+    is_new = False
     if (vector := vector_of(env)) is not None:
         env, inner = vector, vector.unwrapped
         if not _method(vector, "compute_reward") and hasattr(inner, "envs"):
             env = inner.envs[0]
         elif not _method(vector, "compute_reward") and hasattr(inner, "env_fns"):
             (env := inner.env_fns[0]()).close()  # its own copies are in other processes
+            is_new = True
     if not _method(env, "compute_reward"):
         raise UsageError(f"hindsight finds no compute_reward in the environment. {_WHAT_FITS}")
-    return env
+    return env, is_new
 
 
 def _trial_goals(space: Any) -> tuple[np.ndarray, np.ndarray]:

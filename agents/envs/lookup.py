@@ -34,8 +34,8 @@ def resolve(name: str) -> Any:
         if module == "ale_py":
             raise missing_extra("atari", attribute) from None
         raise UsageError(
-            f"The module of {name} cannot be imported ({summary(error)}). Write module:callable, "
-            "and install the package or run from the folder that holds the module."
+            f"The module of {name} cannot be imported ({summary(error)}). Install its package, or "
+            "run from the folder that holds it. The form is module:callable or package:Id-v0."
         ) from None
     if attribute in gymnasium.registry and not hasattr(loaded, attribute):
         return attribute  # Gymnasium's own 'module:Id-v0'

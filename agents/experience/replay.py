@@ -165,7 +165,8 @@ class Replay:
                 images.restore(own)
         else:
             saved = self._migrate(saved)
-        for field, values in zip(self._fields, saved, strict=True):
+        # Masks come last. If they have just been turned on, the old steps allow everything.
+        for field, values in zip(self._fields, [*saved, np.True_], strict=False):
             field[: len(self)] = values
         if self.priorities:
             self.priorities.restore(state["priorities"])

@@ -65,7 +65,8 @@ class Hindsight:
             log.warning(
                 f"A step paid {paid[row]:.4g}, where compute_reward gives {computed[row]:.4g} for "
                 "its goals, so hindsight learns from two different rewards. A wrapper that changes "
-                "the reward needs a compute_reward of its own."
+                "the reward needs a compute_reward of its own, and a rule that changes needs "
+                "env_schedules."
             )
 
     def _reward(self, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:

@@ -119,7 +119,7 @@ class NetworkFactory:
     def bounded_actor(self, action_size: int, **defaults: Any) -> keras.Model:
         """An actor whose output lies in [−1, 1]."""
         actor = self.network("actor", action_size, **defaults)
-        if _ends_in_tanh(actor):
+        if ends_in_tanh(actor):
             return actor
         inputs = self._inputs()
         return keras.Model(_unpacked(inputs), layers.Activation("tanh")(forward(actor, inputs)))
@@ -142,7 +142,11 @@ class NetworkFactory:
     def action_values(self, count: int, dueling: bool, **defaults: Any) -> keras.Model:
         """Parts ↦ Q `[B, count]`. A dueling network's layers give each advantage, and then V."""
         role = "actor" if self._config.actor_model else "critic"
-        network = self.network(role, count + dueling, **defaults)
+        try:
+            network = self.network(role, count + dueling, **defaults)
+        except UsageError as error:
+            why = " With dueling, output_dim is one more than the actions." * dueling
+            raise UsageError(f"{error}{why}") from None
         if not dueling:
             return network
         inputs = self._inputs()
@@ -160,7 +164,7 @@ def _unpacked(inputs: Sequence[Any]) -> Any:
     return inputs[0] if len(inputs) == 1 else list(inputs)
 
 
-def _ends_in_tanh(model: keras.Model) -> bool:
+def ends_in_tanh(model: keras.Model) -> bool:
     last = model
     while isinstance(last, keras.Model) and last.layers:
         last = last.layers[-1]

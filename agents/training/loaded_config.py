@@ -15,9 +15,10 @@ from agents.training.run_folder import ABOUT_THE_RUN, CONFIG_FILE, read_config
 from agents.training.saved_environment import rebuilt_keys
 from agents.training.trust import check_trusted
 
-# These belong to one run or one machine, and the model's own weights replace the last four.
+# These belong to one run or one machine, and the model's own weights replace the last five.
 _NOT_KEPT = {"log_dir", "device", "render", "video_interval", "allow_new_action_bounds"}
 _NOT_KEPT |= {"model_load_path_prefix", "safe_start", "log_std_init", "multiplier_init"}
+_NOT_KEPT |= {"entropy_factor_init"}
 _CHOOSE = {*NAME_KEYS, "env_kwargs", "eval_env_kwargs", "env_wrappers"}
 
 

@@ -177,6 +177,34 @@ def test_a_reward_written_for_one_goal_is_asked_for_each(caplog, reward):
     assert "does not take a batch" in caplog.text
 
 
+def test_one_answer_stands_for_a_batch_only_if_no_goal_is_read(caplog):
+    env, achieved = Walk(), np.float32([[0], [1e9]])
+    env.compute_terminated = lambda a, b, info: False
+    goals = Goals(env, layout := ObservationLayout(env.observation_space))
+    assert goals.terminated(achieved, achieved).tolist() == [False, False] and not caplog.text
+    env.compute_terminated = lambda a, b, info: bool(np.abs(a).max() > 1e8)
+    assert Goals(env, layout).terminated(achieved, achieved).tolist() == [False, True]
+
+
+class Priced(Walk):
+    price = 1.0
+
+    def compute_reward(self, *arguments):
+        return self.price * super().compute_reward(*arguments)
+
+
+@pytest.mark.parametrize("way", ["schedule", "call"])
+def test_new_goals_are_paid_by_the_present_rule(eager, caplog, way):
+    schedules = {"price": lambda step: 1.0 if step < 16 else -1.0} if way == "schedule" else {}
+    agent = small("sac", environment=Priced, hindsight=True, env_schedules=schedules, batchsize=64)
+    if way == "call":
+        agent.call_envs("set_wrapper_attr", "price", -1.0)
+    (sample,) = samples_given(agent)
+    relabelled = sample.reward[sample.observation[0][..., 1] != -7]
+    assert relabelled.min() >= 0 < relabelled.max()
+    assert "two different rewards" not in caplog.text
+
+
 @pytest.mark.parametrize(
     ("changes", "said"),
     [
