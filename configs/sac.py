@@ -29,8 +29,8 @@ mountain_car_cfg = {
     "gamma": 0.999,
     "tau": 0.01,
     # Slow noise rocks the car to the goal before it learns to stand still.
-    "noise_correlation": 0.97,
-    "entropy_factor": 0.05,
+    "noise_correlation": 0.95,
+    "entropy_factor": 0.2,
     "n_step": 5,
 }
 
