@@ -16,7 +16,9 @@ def start_shielded(command: list[str], **options: Any) -> subprocess.Popen[bytes
     return subprocess.Popen(command, start_new_session=True, creationflags=flags, **options)
 
 
-def when_left(parent: int, act: Callable[[], None], is_told: Callable[[], bool] = bool) -> None:
+def when_left(
+    parent: int, act: Callable[[], None], is_told: Callable[[], bool] = bool
+) -> threading.Thread:
     """Call `act` in a thread once the parent is gone, or once `is_told()`.
 
     It polls, because on Windows a thread that waits on standard input can hang an import.
@@ -31,4 +33,5 @@ def when_left(parent: int, act: Callable[[], None], is_told: Callable[[], bool] 
                 time.sleep(0.1)
         act()
 
-    threading.Thread(target=watch, daemon=True).start()
+    (watcher := threading.Thread(target=watch, daemon=True)).start()
+    return watcher

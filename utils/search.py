@@ -17,7 +17,7 @@ from agents.config.sources import load_config
 from agents.errors import RunError, UsageError
 from agents.jobs.experiment import changed_keys, checked, saying_once
 from agents.jobs.job import Job
-from agents.jobs.pool import Pool, open_pool
+from agents.jobs.pool import Pool, head_start, open_pool
 from agents.jobs.progress_bar import progress_bar
 from agents.jobs.seeds import check_no_group, seed_folder, summary, train_seeds
 from agents.results import compare, read_runs
@@ -55,6 +55,7 @@ def search(
     assert job.folder is not None
     run_folder.check_unused(job.folder)
     check_no_group(job.folder)
+    here = head_start(plan.trials * len(plan.seeds), jobs, ray)
     kind, cfg, config = checked(job)
     if plan.column.startswith("eval_") and config.eval_interval is None:
         raise UsageError(
@@ -65,7 +66,7 @@ def search(
     about |= {"agent": job.name, "--seeds": plan.seeds, "--column": plan.column}
     about |= {"--minimize": True} if plan.minimize else {}
     with (
-        open_pool(config, jobs, ray) as pool,
+        open_pool(config, jobs, ray, here) as pool,
         run_folder.locked(job.folder),
         open_study(job.folder, about) as study,
     ):

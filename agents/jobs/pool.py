@@ -2,6 +2,7 @@
 
 import logging
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent import futures
@@ -14,13 +15,14 @@ import psutil
 from agents.config import AgentConfig
 from agents.jobs.cluster import on_ray
 from agents.jobs.job import Job
-from agents.jobs.process import OUTPUT_FILE, WARNING, run_here
+from agents.jobs.process import OUTPUT_FILE, WARNING, Processes
 from agents.stopping import StopRequest
 from agents.training.run_folder import CONFIG_FILE, has_no_results, saved_checkpoints
 
 log = logging.getLogger("agents")
 
 _ATTEMPTS = 3
+_MOST_EARLY = 8  # the config may turn out to have room for fewer
 
 
 @dataclass(frozen=True)
@@ -94,13 +96,22 @@ class Pool:
         )
 
 
+def head_start(runs: int, jobs: int | None, ray: str | None) -> Processes:
+    """Call it before the config is checked, which imports TensorFlow."""
+    is_of_use = ray is None and "tensorflow" not in sys.modules
+    return Processes(min(runs, jobs or _cores(), _cores(), _MOST_EARLY) * is_of_use)
+
+
 @contextmanager
-def open_pool(config: AgentConfig, jobs: int | None, ray: str | None) -> Iterator[Pool]:
+def open_pool(
+    config: AgentConfig, jobs: int | None, ray: str | None, here: Processes
+) -> Iterator[Pool]:
     """A pool with room for `jobs` runs of this config, or for as many as the cores allow."""
     cores_each = max(config.workers, 1)  # the learner and its workers take turns
     with ExitStack() as stack:
         if ray is None:
-            pool = Pool(run_here, jobs or max(_cores() // cores_each, 1))
+            stack.callback(here.close)
+            pool = Pool(here.run, jobs or max(_cores() // cores_each, 1))
         else:
             code = stack.enter_context(on_ray(ray))
             from agents.jobs.ray_jobs import RayJobs

@@ -15,7 +15,7 @@ from agents.envs.source import EnvSource
 from agents.errors import UsageError
 from agents.jobs.experiment import changed_keys, checked, saying_once
 from agents.jobs.job import Job
-from agents.jobs.pool import Failure, Pool, open_pool
+from agents.jobs.pool import Failure, Pool, head_start, open_pool
 from agents.jobs.process import OUTPUT_FILE
 from agents.jobs.progress_bar import latest, progress_bar
 from agents.results import compare, read_runs
@@ -48,6 +48,7 @@ def train_group(job: Job, seeds: list[int], jobs: int | None, ray: str | None, q
     began_with = None
     if job.resume:
         job, seeds, began_with = _recalled(job, seeds)
+    here = head_start(len(seeds), jobs, ray)
     kind, cfg, config = checked(job)
     source = source_record(job.source, cfg) if job.source else None
     if began_with and source and (edited := changed_keys(began_with["keys"], source["keys"])):
@@ -58,7 +59,7 @@ def train_group(job: Job, seeds: list[int], jobs: int | None, ray: str | None, q
     environment = EnvSource(config.environment).name
     if job.folder is None and config.log_dir is None:
         raise UsageError("--seeds needs a folder for its runs. Pass --run-dir, or set log_dir.")
-    with open_pool(config, jobs, ray) as pool:
+    with open_pool(config, jobs, ray, here) as pool:
         folder = job.folder or run_folder.new_run_folder(
             str(config.log_dir), kind.__name__.lower(), environment
         )

@@ -6,6 +6,7 @@ import site
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Self
 
@@ -64,15 +65,23 @@ class UserCode:
         sys.path += [folder for folder in own if folder not in sys.path]
 
 
+def is_installed(path: Path) -> bool:
+    return f"{path}{os.sep}".startswith(_homes())
+
+
+@cache
+def _homes() -> tuple[str, ...]:
+    homes = [sys.prefix, sys.base_prefix, site.getuserbase(), *site.getsitepackages()]
+    return tuple({f"{x}{os.sep}" for home in homes for x in (Path(home), Path(home).resolve())})
+
+
 def _own_folders() -> list[Path]:
     """The working directory, and what else is on `sys.path` apart from installed packages."""
-    installed = [sys.prefix, sys.base_prefix, site.getuserbase(), *site.getsitepackages()]
     folders = (Path(entry).resolve() for entry in sys.path if Path(entry).is_dir())
     own = (
         folder
         for folder in folders
-        if folder != Path(__file__).resolve().parents[2]
-        and not any(folder.is_relative_to(Path(home).resolve()) for home in installed)
+        if folder != Path(__file__).resolve().parents[2] and not is_installed(folder)
     )
     return list(dict.fromkeys([Path.cwd(), *own]))
 

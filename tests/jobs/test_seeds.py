@@ -19,7 +19,7 @@ GROUP = ["--cfg", "mine.py", "--run-dir", "group"]
 @pytest.fixture
 def trainer(in_tmp, monkeypatch):
     (in_tmp / "mine.py").write_text('cfg = {"environment": "CartPole-v1", "total_steps": 400}')
-    monkeypatch.setattr("agents.jobs.pool.run_here", trainer := Trainer())
+    monkeypatch.setattr("agents.jobs.process.Processes.run", trainer := Trainer())
     return trainer
 
 

@@ -23,7 +23,7 @@ def trainer(in_tmp, monkeypatch):
     (in_tmp / "poor.py").write_text(
         'cfg = {"environment": "tests.corridor:Corridor", "total_steps": 400}'
     )
-    monkeypatch.setattr("agents.jobs.pool.run_here", trainer := Trainer())
+    monkeypatch.setattr("agents.jobs.process.Processes.run", trainer := Trainer())
     monkeypatch.setitem(sys.modules, "utils", sys.modules["utils"])
     trainer.behave = lambda keys, write, stop: write(keys["gamma"])
     return trainer
