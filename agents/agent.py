@@ -18,7 +18,6 @@ import tensorflow as tf
 from agents.acting.actions import ActionLayout
 from agents.acting.behaviour import Exploration
 from agents.acting.distribution import ActionDistribution
-from agents.acting.env_distribution import in_env_units
 from agents.acting.heads import Head
 from agents.acting.policy import Policy
 from agents.algorithms import agent_class
@@ -346,6 +345,8 @@ class Agent(AgentAsModel):
 
     def action_distribution(self, observation: Any, mask: Any = None) -> Any:
         """What training samples from, in the environment's units and before clipping."""
+        from agents.acting.env_distribution import in_env_units  # it imports for a second
+
         inputs, is_batch = self._inputs(observation)
         with tf.device(self.device):
             scores, log_std = (

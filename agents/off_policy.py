@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from agents.agent import Agent, Figures, Settings
 from agents.compiler.loops import scan
+from agents.compiler.sharing import dial
 from agents.config import AgentConfig, Scheduled, flag, key, number, whole, with_default
 from agents.config.keys import MOST
 from agents.envs.goals import Goals
@@ -121,7 +122,8 @@ class OffPolicyAgent(Agent):
 
     def td_target(self, sample: Sample, next_value: tf.Tensor) -> tf.Tensor:
         """r + γ (1 − terminated) V(s′), where a row of k steps has their sum as r, and γ^k."""
-        discount = self.config.gamma if isinstance(sample.discount, tuple) else sample.discount
+        is_one_step = isinstance(sample.discount, tuple)
+        discount = dial(self.config.gamma) if is_one_step else sample.discount
         return td_target(sample.reward, next_value, sample.terminated, discount)
 
     def fit_critic(self, sample: Sample, target: tf.Tensor) -> tuple[tf.Tensor, Figures]:

@@ -12,6 +12,7 @@ import tensorflow as tf
 from agents.acting.behaviour import Exploration
 from agents.acting.distribution import ActionDistribution
 from agents.agent import Agent, Figures, Settings
+from agents.compiler.sharing import dial
 from agents.config import OnPolicyConfig, choice, flag, key, number, whole
 from agents.config.environment import mask_source
 from agents.config.keys import MOST
@@ -113,8 +114,9 @@ class OnPolicyAgent(Agent):
             tf.reshape(forward(critic, merge_time(parts)), reward.shape)
             for parts in (batch.observation, batch.next_observation)
         )
-        terms = (reward, value, next_value, batch.terminated, batch.truncated, self.config.gamma)
-        advantage = advantages(*terms, self.config.gae_lambda)
+        gamma, lam = dial(self.config.gamma), dial(self.config.gae_lambda)
+        terms = (reward, value, next_value, batch.terminated, batch.truncated, gamma)
+        advantage = advantages(*terms, lam)
         target = value + (advantages(*terms, 1.0) if monte_carlo else advantage)
         return merge_time((value, advantage, target))
 

@@ -28,6 +28,8 @@ class Head(ABC):
 
     def __init_subclass__(cls) -> None:
         KNOWN_HEADS[cls.__name__] = cls
+        if "distribution" in vars(cls) and "closed_form" not in vars(cls):
+            cls.closed_form = Head.closed_form  # type: ignore[method-assign]
 
     def __init__(self, span: Span, first_score: int) -> None:
         self.columns, self.actions = span.columns, span.actions
@@ -54,6 +56,10 @@ class Head(ABC):
     def distribution(self, scores: Any, log_std: Any) -> Any:
         """A TensorFlow Probability distribution, with one batch column for each of the action's."""
 
+    def closed_form(self, scores: Any, log_std: Any) -> Any:
+        """What updates use: anything with its `log_prob`, `entropy` and `kl_divergence`."""
+        return self.distribution(scores, log_std)
+
 
 class Gaussian(Head):
     """The scores are the mean. With noise of a set scale, it is a deterministic actor's head."""
@@ -76,6 +82,9 @@ class Gaussian(Head):
         import tensorflow as tf
 
         return _tfd().Normal(scores, tf.exp(log_std))
+
+    def closed_form(self, scores: Any, log_std: Any) -> Any:
+        return _closed_forms().Normal(scores, log_std)
 
 
 class Categorical(Head):
@@ -100,6 +109,9 @@ class Categorical(Head):
     def distribution(self, scores: Any, log_std: Any) -> Any:
         return _tfd().Categorical(logits=scores[:, None, :])
 
+    def closed_form(self, scores: Any, log_std: Any) -> Any:
+        return _closed_forms().Categorical(scores[:, None, :])
+
 
 class Bernoulli(Head):
     """The scores are logits. One that is positive after logistic noise turns its switch on."""
@@ -122,6 +134,9 @@ class Bernoulli(Head):
 
     def distribution(self, scores: Any, log_std: Any) -> Any:
         return _tfd().Bernoulli(logits=scores)
+
+    def closed_form(self, scores: Any, log_std: Any) -> Any:
+        return _closed_forms().bernoulli(scores)
 
 
 class SquashedGaussian(Head):
@@ -210,6 +225,12 @@ STANDARD_HEADS: tuple[type[Head], ...] = (Gaussian, Categorical, Bernoulli)
 
 def _plus(scores: Any, noise: Any) -> Any:
     return scores if noise is None else scores + noise
+
+
+def _closed_forms() -> Any:
+    from agents.acting import closed_forms
+
+    return closed_forms
 
 
 def _tfd() -> Any:

@@ -1,5 +1,6 @@
 """Many small arrays as a few tensors, since each one that enters or leaves a graph costs 40 µs."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -33,6 +34,15 @@ class Packing:
             else:
                 packs.append(tf.concat([tf.reshape(member, [-1]) for member in members], 0))
         return packs
+
+    def places(self) -> list[tuple[int, int]]:
+        """For each item, the number of its pack and where it starts in there."""
+        places: dict[int, tuple[int, int]] = {}
+        for pack, group in enumerate(self._groups):
+            sizes = (math.prod(self._shapes[index]) for index in group)
+            starts = itertools.accumulate(sizes, initial=0)
+            places |= {index: (pack, next(starts)) for index in group}
+        return [places[index] for index in sorted(places)]
 
     def split(self, packs: Sequence[Any]) -> list[Any]:
         items: list[Any] = [None] * len(self._shapes)

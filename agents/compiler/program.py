@@ -58,16 +58,17 @@ class Program:
             return outputs.join(tensors)
 
         compiled = tf.function(program, jit_compile=self._jit_compile, autograph=False)
-        # A concrete function skips tf.function's dispatch, which costs as much as a small update.
         with without_collection():
             concrete = compiled.get_concrete_function(*map(tf.constant, inputs.join(flat)))
+        captured = concrete.captured_inputs
         if self._jit_compile:
             inputs_like = tuple((tuple(x.shape), x.dtype) for x in concrete.inputs)
             concrete = shared(concrete, (self._device, inputs_like))
         arguments = None  # the first batch need not live as long as the program
 
         def call(flat: list[np.ndarray]) -> Any:
-            packs = concrete(*map(tf.constant, inputs.join(flat)))
+            # This skips tf.function's dispatch, which costs as much as a small update.
+            packs = concrete.inference_fn.call_flat(*map(tf.constant, inputs.join(flat)), *captured)
             results = outputs.split([np.asarray(pack.numpy()) for pack in packs])
             return tf.nest.pack_sequence_as(structure, results)
 

@@ -4,14 +4,23 @@ TensorFlow never frees what XLA has compiled, about 25 MB for an update. So a la
 first one's program on its own variables, and is spared the compilation too.
 """
 
-import copy
 import hashlib
 from collections import defaultdict
 from functools import cache, cached_property
 from typing import Any
 
+import tensorflow as tf
+
 # These hold only the names of layers, nodes and gradients, which differ from one agent to the next.
 _NAMING = ("_user_specified_name", "_class", "shared_name", "debug_name", "_gradient_op_type")
+
+
+def dial(value: float) -> Any:
+    """A number that a program takes as an input, so that one with another value can share it."""
+    if tf.executing_eagerly():
+        return value
+    graph: Any = tf.compat.v1.get_default_graph()
+    return graph.capture_call_time_value(lambda: tf.constant(value, tf.float32), tf.TensorSpec(()))
 
 
 class _Traced:
@@ -35,13 +44,11 @@ _TRACED: defaultdict[Any, list[_Traced]] = defaultdict(list)
 
 
 def shared(concrete: Any, kind: Any) -> Any:
-    """The function, or an earlier one that computes the same. Only those of one `kind` can."""
+    """The function, or an earlier one of its `kind` that computes the same from its captures."""
     new, earlier = _Traced(concrete), _TRACED[kind]
     for old in earlier:
         if old.digest == new.digest:
-            twin = copy.copy(old.concrete)
-            twin.set_external_captures(concrete.captured_inputs)
-            return twin
+            return old.concrete
     earlier.append(new)
     return concrete
 

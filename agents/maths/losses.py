@@ -9,7 +9,12 @@ def mean(values: tf.Tensor, weight: tf.Tensor | None = None) -> tf.Tensor:
     if weight is None:
         return tf.reduce_mean(values)
     same_shape(values, weight)
-    return tf.reduce_sum(values * weight)
+    return dot(values, weight)
+
+
+def dot(one: tf.Tensor, other: tf.Tensor) -> tf.Tensor:
+    """Σ one × other. As a matrix product it is one kernel, and as a sum it is three."""
+    return tf.reshape(tf.reshape(one, (1, -1)) @ tf.reshape(other, (-1, 1)), ())
 
 
 def standardize(values: tf.Tensor, epsilon: float, weight: tf.Tensor | None = None) -> tf.Tensor:

@@ -11,6 +11,7 @@ from keras import layers
 from agents.config.base import AgentConfig
 from agents.envs.observations import ObservationLayout
 from agents.errors import UsageError, summary
+from agents.maths.losses import dot
 from agents.models.builders import LAST, Shape, cnn_encoder, mlp
 from agents.models.dict_encoder import dict_encoder, shapes_by_key
 from agents.models.recurrent import Recurrent, columns
@@ -47,6 +48,9 @@ def has_convolutions(model: keras.Model) -> bool:
 def regularization(model: keras.Model, factor: float) -> tf.Tensor:
     """`factor` times the model's own losses."""
     losses = model.losses if factor else []
+    decayed = [x for x in model.trainable_weights if type(x.regularizer) is keras.regularizers.L2]
+    if len(decayed) == len(losses):  # there are no others, and these have a quicker form
+        losses = [x.regularizer.l2 * dot(x.value, x.value) for x in decayed]
     return factor * tf.add_n(losses) if losses else tf.constant(0.0)
 
 

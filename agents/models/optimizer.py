@@ -6,10 +6,13 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from agents.compiler.sharing import dial
+from agents.models.adam import JoinedAdam
+
 
 def adam(variables: Sequence[Any], epsilon: float) -> keras.optimizers.Adam:
     """An optimiser with its slots made, so that a graph can use it and a checkpoint fill it."""
-    optimizer = keras.optimizers.Adam(epsilon=epsilon)
+    optimizer = JoinedAdam(epsilon=epsilon)
     optimizer.build(list(variables))
     return optimizer
 
@@ -21,6 +24,8 @@ def descend(
     max_norm: float | None,
 ) -> None:
     """Clip the gradients by their global norm and apply them. Unused variables stay as they are."""
+    if isinstance(optimizer, JoinedAdam):
+        return optimizer.step(gradients, variables, max_norm)
     used = [pair for pair in zip(gradients, variables, strict=True) if pair[0] is not None]
     if not used:
         return
@@ -38,6 +43,7 @@ def minimize(optimizer: Any, tape: Any, loss: tf.Tensor, of: keras.Model, max_no
 
 def follow(target: keras.Model, source: keras.Model, rate: float, when: Any = None) -> None:
     """target ← (1 − rate) target + rate source, always or `when` a tensor is True."""
+    share = dial(rate)
     for behind, ahead in zip(target.weights, source.weights, strict=True):
-        moved = ahead if rate == 1 else behind + rate * (ahead - behind)
+        moved = ahead if rate == 1 else behind + share * (ahead - behind)
         behind.assign(moved if when is None else tf.where(when, moved, behind))

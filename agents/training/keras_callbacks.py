@@ -54,7 +54,7 @@ class WithSummaries:
         if not name.startswith("on_") or isinstance(inner, callbacks.TensorBoard):
             return hook
 
-        # Choosing a writer takes 0.1 ms, and Keras' `on_train_batch_*` call `on_batch_*`.
+        # Choosing a writer takes time, and Keras' `on_train_batch_*` call `on_batch_*`.
         if not any(map(self._is_own, {name, name.replace("train_batch", "batch")})):
             return hook
 

@@ -3,6 +3,8 @@
 import numbers
 import os
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -75,9 +77,16 @@ class TensorBoardLog(Callback):
             self._writer.write(animation("evaluation/video", gif), progress.step)
             self._writer.flush()
 
-    def as_default(self, step: int) -> Any:
+    @contextmanager
+    def as_default(self, step: int) -> Iterator[None]:
         """A block in which `tf.summary` writes to this run."""
-        return self._writer.unflushed.as_default(step)
+        before = tf.summary.experimental.get_step()
+        tf.summary.experimental.set_step(step)  # the writer would spend two operations on it
+        try:
+            with self._writer.unflushed.as_default():
+                yield
+        finally:
+            tf.summary.experimental.set_step(before)
 
     def mark(self) -> None:
         """Note how long the event files are, so that a resume can cut them back to here."""

@@ -72,10 +72,22 @@ def test_equal_graphs_share_one_compiled_function_and_keep_their_own_variables()
     )  # it differs inside the loop
 
 
+def test_a_dial_has_its_own_value_in_a_shared_program():
+    def program(factor):
+        return Program(lambda: repeat(3, lambda _: {"x": sharing.dial(factor)}), "/CPU:0")
+
+    first, second = program(2.0), program(5.0)
+    assert first() == {"x": 2}
+    before = sum(map(len, sharing._TRACED.values()))
+    assert second() == {"x": 5} and first() == {"x": 2}
+    assert sum(map(len, sharing._TRACED.values())) == before
+
+
 def test_later_agents_compile_nothing_and_learn_the_same_bits():
     counts, weights = [], []
-    for seed in (0, 1, 0):
-        (agent := small(seed=seed, gamma=0.91)).learn()
+    numbers = ("gamma", "gae_lambda", "value_loss_factor", "clip_policy_gradient_norm", "ppo_clip")
+    for value in (0.9, 0.1, 0.9):
+        (agent := small(**dict.fromkeys(numbers, value))).learn()
         counts.append(sum(map(len, sharing._TRACED.values())))
         weights.append(agent.get_weights())
     assert len(set(counts)) == 1 and not np.array_equal(weights[0][0], weights[1][0])

@@ -6,6 +6,7 @@ from keras import layers
 
 from agents import PPOAgent, load_policy
 from agents.errors import UsageError
+from agents.models.networks import regularization
 from tests.probes import AnySpaces
 from tests.small import assert_same, small, small_cfg
 
@@ -93,3 +94,12 @@ def test_ppo_shares_one_cnn_and_trpo_does_not():
         agent = small(algorithm, environment=make)
         assert agent.actor.weights[0].shape == (3, 3, 3, 16)
         assert (agent.actor.weights[0] is agent.critic.weights[0]) == is_shared
+
+
+@pytest.mark.parametrize("other", [None, keras.regularizers.L1(0.3)])
+def test_regularization_is_keras_own_sum(other):
+    dense = keras.layers.Dense(
+        2, kernel_regularizer="l2", bias_regularizer=other, bias_initializer="ones"
+    )
+    model = keras.Sequential([keras.Input((3,)), dense])
+    assert float(regularization(model, 2.0)) == pytest.approx(2 * float(sum(model.losses)))
