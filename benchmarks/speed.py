@@ -6,8 +6,9 @@ import json
 import statistics
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from agents.config.sources import load_config
@@ -98,16 +99,26 @@ RACES = [
 ]
 
 
+def whole(*flags: str, command: Sequence[Any] = (sys.executable, "-m", "agents.ppo")) -> Figures:
+    with tempfile.TemporaryDirectory() as folder:
+        return timed([*command, *flags, "--cfg", "reaching_dot", "--run-dir", folder])[1]
+
+
 def main_job() -> dict[str, Callable[[], Figures]]:
     """Whole commands, with import and compile."""
     keys = resolved("ppo", load_config("reaching_dot", "ppo"))
+    return {"ours": whole, "SB3": lambda: contend("SB3", "ppo", keys, normalize=True, threads=1)}
 
-    def ours() -> Figures:
-        with tempfile.TemporaryDirectory() as folder:
-            command = ["-m", "agents.ppo", "--cfg", "reaching_dot", "--run-dir", folder]
-            return timed([sys.executable, *command])[1]
 
-    return {"ours": ours, "SB3": lambda: contend("SB3", "ppo", keys, normalize=True, threads=1)}
+def many_runs() -> dict[str, Callable[[], Figures]]:
+    """The sweep stops no trial early, and confirms its winner on one more seed."""
+    sweep = [Path(sys.executable).with_name("agents-sweep"), "ppo", "--no-pruning"]
+    sweep += ["--space=benchmarks/rates_and_clips.py", "--seeds=0", "--fresh-seeds=1"]
+    return {
+        "ours": whole,
+        "8 seeds": lambda: whole("--seeds=0-7"),
+        "12 trials": lambda: whole("--trials=12", command=sweep),
+    }
 
 
 def start_up() -> dict[str, Callable[[], Figures]]:
@@ -163,7 +174,8 @@ def main() -> None:
     parser.add_argument("patterns", nargs="*", default=["*"], help="such as main-job or 'ppo-*'")
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    works = {"main-job": main_job, "start-up": start_up, **{r.name: r.contenders for r in RACES}}
+    works = {"main-job": main_job, "start-up": start_up, "many-runs": many_runs}
+    works |= {race.name: race.contenders for race in RACES}
     results = {}
     (RUNS / "speed").mkdir(parents=True, exist_ok=True)
     for name, contenders in works.items():

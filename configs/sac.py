@@ -43,13 +43,25 @@ _mujoco = {
 }
 half_cheetah_cfg = {**_mujoco, "environment": "HalfCheetah-v5", "total_steps": 100_000}
 
+# More computing for fewer steps.
+half_cheetah_thrifty_cfg = {
+    **half_cheetah_cfg,
+    "total_steps": 50_000,
+    "warmup_steps": 2500,
+    "gradient_updates_per_step": 4,
+    "policy_delay": 2,
+    "critic_layer_norm": True,
+    "entropy_factor_init": 0.2,
+    "gamma": 0.98,
+}
+
 hopper_cfg = {
     **_mujoco,
     "environment": "Hopper-v5",
     "total_steps": 500_000,
-    "transitions_per_step": 2,
-    "block_steps": 100,
-    "n_step": 3,
+    "transitions_per_step": 4,
+    "gamma": 0.995,
+    "n_step": 5,
     "tau": 0.01,
     "policy_delay": 2,
     "critic_layer_norm": True,

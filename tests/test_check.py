@@ -30,9 +30,18 @@ def poisoned():
 @pytest.mark.parametrize(
     ("environment", "findings"),
     [
-        ("CartPole-v1", ["checker passes", "resume is exact", "None is reported", "ppo, trpo\n"]),
-        ("tests.probes:Drift", ["Above zero on", "ppo, trpo, ddpg, td3, ppo_lagrangian, lbpo"]),
-        ("tests.probes:Counting", ["from 1 to 3", "last 3.0 steps, and return 6", "ddpg, td3\n"]),
+        (
+            "CartPole-v1",
+            ["checker passes", "resume is exact", "None is reported", "ppo, trpo, dqn If steps"],
+        ),
+        (
+            "tests.probes:Drift",
+            ["Above zero on", "ppo, trpo, sac, ddpg, td3, ppo_lagrangian, lbpo"],
+        ),
+        (
+            "tests.probes:Counting",
+            ["from 1 to 3", "last 3.0 steps, and return 6", "sac, ddpg, td3 If steps"],
+        ),
         ("tests.probes:Unseeded", ["checker objects", "resume is not exact"]),
         ("tests.test_check:Leaky", ["resume is not exact"]),
         ("tests.test_check:endless", ["set clip_eplength", "set normalize_observations=True"]),

@@ -40,7 +40,7 @@ def plain_updates(agent, samples, seeds, target_noise=lambda action, seed: actio
         adam.apply(tf.clip_by_global_norm(tape.gradient(loss, variables), norm)[0], variables)
 
     for n, seed in enumerate(seeds):
-        (s,), a, r, (s2,), done, w = tf.nest.map_structure(lambda x, n=n: x[n], samples)
+        (s,), a, r, (s2,), done, w, *_ = tf.nest.map_structure(lambda x, n=n: x[n], samples)
         q2 = agent.target_critic([s2, np.asarray(target_noise(agent.target_actor(s2), seed))])
         y = r + np.float32(c.gamma) * ~done * np.min(q2, axis=1)
         with tf.GradientTape() as tape:

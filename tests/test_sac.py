@@ -67,6 +67,8 @@ def plain_updates(agent, samples, seeds):
         step(actor_adam, tape, loss, agent.actor, c.clip_policy_gradient_norm)
         if is_auto:
             alpha_adam.apply(tape.gradient(alpha_loss, [agent.log_alpha]), [agent.log_alpha])
+        else:
+            agent.log_alpha.assign(np.log(alpha))
     return all_errors
 
 

@@ -6,7 +6,7 @@ first one's program on its own variables, and is spared the compilation too.
 
 import hashlib
 from collections import defaultdict
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import tensorflow as tf
@@ -20,7 +20,11 @@ def dial(value: float) -> Any:
     if tf.executing_eagerly():
         return value
     graph: Any = tf.compat.v1.get_default_graph()
-    return graph.capture_call_time_value(lambda: tf.constant(value, tf.float32), tf.TensorSpec(()))
+    while graph.outer_graph.building_function:  # a branch cannot take such an input itself
+        graph = graph.outer_graph
+    with graph.as_default():
+        constant = partial(tf.constant, value, tf.float32)
+        return graph.capture_call_time_value(constant, tf.TensorSpec(()))
 
 
 class _Traced:

@@ -19,7 +19,7 @@ from agents.models.h5_writer import stored_variables
 from agents.models.networks import forward
 
 _SAME_LAYERS = (
-    "Use the hidden_sizes, activation and models of its training, and any such key as dueling."
+    "Use the hidden_sizes, activation, models, and critic_layer_norm or dueling of its training."
 )
 
 

@@ -85,7 +85,8 @@ class _Moment:
 
     @property
     def value(self) -> tf.Tensor:
-        return tf.reshape(tf.reshape(self.joined, [-1])[self._place], self.shape)
+        with tf.device(self.joined.value.device):
+            return tf.reshape(tf.reshape(self.joined, [-1])[self._place], self.shape)
 
     def numpy(self) -> np.ndarray:
         return self.joined.numpy().ravel()[self._place].reshape(self.shape)

@@ -74,7 +74,10 @@ def test_equal_graphs_share_one_compiled_function_and_keep_their_own_variables()
 
 def test_a_dial_has_its_own_value_in_a_shared_program():
     def program(factor):
-        return Program(lambda: repeat(3, lambda _: {"x": sharing.dial(factor)}), "/CPU:0")
+        def step(index):
+            return only_if(index >= 0, lambda: {"x": sharing.dial(factor)})
+
+        return Program(lambda: repeat(3, step), "/CPU:0")
 
     first, second = program(2.0), program(5.0)
     assert first() == {"x": 2}

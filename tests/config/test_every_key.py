@@ -59,7 +59,7 @@ def numbers(agent):
 
 
 # What these set in a new agent is only where learning starts from. They are read as it goes on.
-READ_AS_IT_GOES = {"seed", "noise_sigma", "cost_limit", "buffer_size"}
+READ_AS_IT_GOES = {"seed", "noise_sigma", "noise_correlation", "cost_limit", "buffer_size"}
 NOT_FOR_LEARNING = {
     "environment",
     "env_wrappers",
@@ -83,7 +83,7 @@ def test_a_key_that_shapes_a_new_agent_is_applied_or_refused_on_a_resume(
     resumed, verdicts = numbers(type(agent).resume(tmp_path)), {}
     names = {x.name for x in dataclasses.fields(agent.config)} - READ_AS_IT_GOES - NOT_FOR_LEARNING
     for name in names - (set(AgentConfig.rules()) if algorithm != "ppo_lagrangian" else set()):
-        value = other_value(agent.config, name)
+        value = None if name == "hindsight" else other_value(agent.config, name)  # it needs goals
         if value is not None and numbers(small(algorithm, **{name: value})) != new:
             try:
                 is_applied = numbers(type(agent).resume(tmp_path, {name: value})) != resumed

@@ -16,7 +16,7 @@ def test_a_module_is_found_in_the_working_directory(in_tmp):
     [
         ("CartPole", "Did you mean 'CartPole-v1'"),
         ("Pendulun-v1", "Did you mean 'Pendulum-v1'"),
-        ("absent_module:make", "run from the folder that holds the module"),
+        ("absent_module:make", "run from the folder that holds it"),
         ("tests.probes:Drif", "Did you mean 'Drift'"),
         ("tests.probes:Faulty", "Give its arguments with --env-arg"),
         (lambda: [gymnasium.make("CartPole-v1")], "gave a list"),

@@ -20,13 +20,13 @@ tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU"
 from tests.small import small
 agent = small(environment="agents/ReachingDot-v0", device="cpu:1", total_steps=16)
 print(*{v.value.device for v in agent.weights + agent.actor_optimizer.variables})
-Concrete = type(tf.function(lambda: 0).get_concrete_function())
-call = Concrete.__call__
+Function = type(tf.function(lambda: 0).get_concrete_function().inference_fn)
+call = Function.call_flat
 def reporting(*arguments):
     results = call(*arguments)
     print(*{result.device for result in results})
     return results
-Concrete.__call__ = reporting
+Function.call_flat = reporting
 agent.learn()
 """
 
