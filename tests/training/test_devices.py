@@ -24,7 +24,8 @@ Function = type(tf.function(lambda: 0).get_concrete_function().inference_fn)
 call = Function.call_flat
 def reporting(*arguments):
     results = call(*arguments)
-    print(*{result.device for result in results})
+    for device in {result.device for result in results}:
+        print(device)
     return results
 Function.call_flat = reporting
 agent.learn()
