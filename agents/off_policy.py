@@ -25,7 +25,7 @@ from agents.models.optimizer import minimize
 
 # Minibatches are gathered on the host; this bounds the bytes that go into one call.
 _BYTES_A_CALL = 64e6
-# Of the default networks' first weights.
+# Of the first weights of the default networks. SAC learns faster from larger ones.
 GAINS = {"hidden_gain": 3**-0.5, "head_gain": 0.01}
 
 

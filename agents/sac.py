@@ -27,7 +27,7 @@ from agents.experience.replay import Sample
 from agents.experience.transitions import Transitions
 from agents.models.networks import NetworkFactory, ends_in_tanh, forward, regularization
 from agents.models.optimizer import adam, follow, minimize
-from agents.off_policy import GAINS, OffPolicyAgent, OffPolicyConfig
+from agents.off_policy import OffPolicyAgent, OffPolicyConfig
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,7 +73,7 @@ class SACAgent(OffPolicyAgent):
     def create(self, networks: NetworkFactory) -> None:
         super().create(networks)
         config, size = self.config, self.actions.action_size
-        self.actor = networks.network("actor", self.actions.score_size, **GAINS)
+        self.actor = networks.network("actor", self.actions.score_size, head_gain=1.0)
         if ends_in_tanh(self.actor):
             raise UsageError("SAC squashes actions itself. End actor_model without its tanh.")
         if config.target_entropy != "auto" and float(config.target_entropy) >= size * math.log(2):
@@ -81,9 +81,8 @@ class SACAgent(OffPolicyAgent):
                 f"No policy reaches target_entropy={config.target_entropy}, since the most is "
                 f"{size * math.log(2):.3g} here. 'auto' is {-size}."
             )
-        options = {**GAINS, "layer_norm": config.critic_layer_norm}
         self.critic, self.target_critic = (
-            networks.action_critic(size, 2, **options) for _ in range(2)
+            networks.action_critic(size, 2, layer_norm=config.critic_layer_norm) for _ in range(2)
         )
         follow(self.target_critic, self.critic, 1.0)
         first = keras.initializers.Constant(math.log(config.entropy_factor_init or 1))
