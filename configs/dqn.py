@@ -6,7 +6,7 @@ from agents.config import LinearSchedule
 
 
 def _over(steps: int, rate: float = 1e-3, final_epsilon: float = 0.02) -> dict[str, object]:
-    """Explore for a fifth of the run, and settle as it ends. An update on every second step."""
+    """Explore for a fifth of the run, and settle as it ends. By default, two steps to an update."""
     return {
         "total_steps": steps,
         "transitions_per_step": 2,
@@ -22,7 +22,14 @@ cartpole_cfg = {
     "normalize_observations": True,
 }
 
-acrobot_cfg = {**_over(100_000), "environment": "Acrobot-v1", "n_step": 3}
+acrobot_cfg = {
+    **_over(100_000),
+    "environment": "Acrobot-v1",
+    "transitions_per_step": 1,
+    "n_step": 3,
+    "exploration_repeat": 4,
+    "huber_delta": 10,
+}
 
 mountain_car_cfg = {
     **_over(120_000, 2e-3),
@@ -34,7 +41,12 @@ mountain_car_cfg = {
     "huber_delta": 10,
 }
 
-lunar_lander_cfg = {**_over(100_000), "environment": "LunarLander-v3", "n_step": 3}
+lunar_lander_cfg = {
+    **_over(100_000),
+    "environment": "LunarLander-v3",
+    "transitions_per_step": 1,
+    "n_step": 3,
+}
 
 taxi_cfg = {
     **_over(100_000),

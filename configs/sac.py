@@ -62,6 +62,7 @@ hopper_cfg = {
     "transitions_per_step": 4,
     "gamma": 0.995,
     "n_step": 5,
+    "target_entropy": -1.0,  # with less, a run may never get past diving forwards
     "tau": 0.01,
     "policy_delay": 2,
     "critic_layer_norm": True,
