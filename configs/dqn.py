@@ -41,12 +41,7 @@ mountain_car_cfg = {
     "huber_delta": 10,
 }
 
-lunar_lander_cfg = {
-    **_over(100_000),
-    "environment": "LunarLander-v3",
-    "transitions_per_step": 1,
-    "n_step": 3,
-}
+lunar_lander_cfg = {**_over(100_000), "environment": "LunarLander-v3", "n_step": 3}
 
 taxi_cfg = {
     **_over(100_000),
