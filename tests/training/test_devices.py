@@ -24,7 +24,7 @@ Function = type(tf.function(lambda: 0).get_concrete_function().inference_fn)
 call = Function.call_flat
 def reporting(*arguments):
     results = call(*arguments)
-    for device in {result.device for result in results}:
+    for device in {result.device for result in results if tf.executing_eagerly()}:
         print(device)
     return results
 Function.call_flat = reporting
