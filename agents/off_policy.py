@@ -150,8 +150,7 @@ class OffPolicyAgent(Agent):
         return {f"optimizer/{role}_lr": settings[f"adam_{role}_alpha"] for role in roles}
 
     def closing_remarks(self) -> list[str]:
-        last_block = self.config.steps_per_env * self.config.num_envs
-        if self.replay.added - last_block >= self.config.warmup_steps:
+        if self._learns_from_latest(self.config.steps_per_env * self.config.num_envs):
             return []
         return [f"Nothing was learned, since warmup_steps is {self.config.warmup_steps:,}."]
 
@@ -163,8 +162,7 @@ class OffPolicyAgent(Agent):
             self._tell_goals(attributes := config.attributes_at(self.step))
             if attributes == config.attributes_at(0):  # else open episodes have older values
                 self._hindsight.check(transitions)
-        # A loaded agent is past its warm-up, but its replay is empty.
-        if replay.added - transitions.reward.size < config.warmup_steps:
+        if not self._learns_from_latest(transitions.reward.size):
             return figures
 
         updates = config.block * config.gradient_updates_per_step
@@ -204,6 +202,10 @@ class OffPolicyAgent(Agent):
         if name == "set_wrapper_attr" and len(arguments) == 2:
             self._tell_goals({arguments[0]: arguments[1]})
         return answers
+
+    def _learns_from_latest(self, count: int) -> bool:
+        """By the replay, since a loaded agent is past its warm-up while its replay is empty."""
+        return self.replay.added - count >= self.config.warmup_steps
 
     def _tell_goals(self, attributes: dict[str, Any]) -> None:
         """An environment object has them already."""

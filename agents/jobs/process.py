@@ -48,11 +48,9 @@ class Processes:
         assert folder is not None
         process, ready = self._take(), folder / _READY_FILE
         with _working(process, encoded, folder):
-            while not (process.poll() is not None or ready.exists() or stop.wait(0.02)):
-                pass
-            if stop.is_set():
-                (folder / _STOP_FILE).touch()
-            while process.returncode is None and not ready.exists():
+            while process.poll() is None and not ready.exists():
+                if stop.is_set():
+                    (folder / _STOP_FILE).touch()
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     process.wait(0.02)
             if process.returncode is None:
