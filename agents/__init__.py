@@ -16,6 +16,7 @@ from agents.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from agents.agent import Agent as Agent
+    from agents.cpo import CPOAgent as CPOAgent
     from agents.ddpg import DDPGAgent as DDPGAgent
     from agents.dqn import DQNAgent as DQNAgent
     from agents.export import export_policy as export_policy

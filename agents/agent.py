@@ -23,6 +23,7 @@ from agents.acting.policy import Policy
 from agents.algorithms import agent_class
 from agents.compiler.program import Program
 from agents.config.base import AgentConfig, canonical, folded
+from agents.config.limits import Costs
 from agents.deploy.description import Description, read_description
 from agents.deploy.folder import PathLike, find_model
 from agents.deploy.loading import load_into
@@ -203,7 +204,7 @@ class Agent(AgentAsModel):
         self.normalizer.update_observations(transitions.observation)
         self.rollouts.merge_returns(transitions)
 
-    def score(self, mean_return: float, mean_cost: float | None) -> float | None:
+    def score(self, mean_return: float, mean_cost: Costs | None) -> float | None:
         """What `models/best` is chosen by. None rules a policy out."""
         return mean_return
 

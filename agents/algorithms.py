@@ -15,6 +15,7 @@ ALGORITHMS = {
     "dqn": "DQNAgent",
     "lbpo": "LBPOAgent",
     "ppo_lagrangian": "PPOLagrangianAgent",
+    "cpo": "CPOAgent",
 }
 
 

@@ -5,6 +5,7 @@ import re
 import textwrap
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,10 +17,11 @@ from gymnasium.utils.env_checker import check_env
 from agents.acting.actions import ActionLayout
 from agents.cli.flags import add_environment_flags, at_least, environment_keys
 from agents.config.base import AgentConfig, folded
+from agents.config.limits import Names, names_of
 from agents.config.sources import load_config
 from agents.deploy.description import read_description
 from agents.deploy.folder import find_model
-from agents.envs.checked import NO_COST
+from agents.envs.checked import NO_COST, first_info
 from agents.envs.goals import ACHIEVED, DESIRED, Goals
 from agents.envs.masks import Masking
 from agents.envs.observations import ObservationLayout
@@ -93,13 +95,16 @@ def _report(keys: dict[str, Any], steps: int) -> None:
             _say("Goals", goals)
         if not copies:
             _say("Gymnasium", *_gymnasium_findings(env))
-    setup = EnvSetup(source, observations, actions, seed=0, num_envs=1)
+        names: Names = ()
+        with suppress(Exception):  # random play reports a real fault, with its place
+            names = names_of(first_info(env, actions).get("cost"))
+    setup = EnvSetup(source, observations, actions, 0, 1, needs_cost=bool(names), cost_names=names)
     found = play_at_random(setup, steps, _SECONDS)
     _say("Seeding", "A vector environment does not resume exactly." if copies else _seeding(found))
     _say("Scales", *_scales(found, observations))
     _say("Episodes", _episodes(found))
     _say("Info", ", ".join(found.info_names) or "No episode ends with a number in its info.")
-    _say("Cost", _cost(found))
+    _say("Cost", *_costs(found, names))
     _say("Speed", _speed(found, is_compiled, copies))
     fitting = _fitting_agents(found, actions)
     thrifty = (f"If steps are dear, start with {x}." for x in fitting if x in ("sac", "dqn"))
@@ -187,6 +192,11 @@ def _episodes(found: RandomPlay) -> str:
     )
 
 
+def _costs(found: RandomPlay, names: Names) -> list[str]:
+    each = (f"{x}: {_cost(replace(found, cost=found.cost[:, i]))}" for i, x in enumerate(names))
+    return list(each) or [_cost(found)]
+
+
 def _cost(found: RandomPlay) -> str:
     missing = np.isnan(found.cost)
     if missing.all():
@@ -214,7 +224,7 @@ def _fitting_agents(found: RandomPlay, actions: ActionLayout) -> list[str]:
     has_cost, is_box = not np.isnan(found.cost).any(), actions.is_continuous and actions.is_bounded
     fits = {"ppo": True, "trpo": True, "dqn": actions.is_one_choice}
     fits |= dict.fromkeys(("sac", "ddpg", "td3"), is_box)
-    fits |= {"ppo_lagrangian": has_cost, "lbpo": has_cost and is_box}
+    fits |= {"ppo_lagrangian": has_cost, "cpo": has_cost, "lbpo": has_cost and is_box}
     return [name for name, fit in fits.items() if fit]
 
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from agents.cli.flags import add_environment_flags, at_least, environment_keys
 from agents.config.keys import MOST
+from agents.config.limits import by_name, in_words, names_of
 from agents.config.sources import load_config
 from agents.deploy.description import read_algorithm, read_description
 from agents.deploy.folder import find_model
@@ -22,6 +23,7 @@ from agents.envs.source import EnvSource
 from agents.errors import UsageError, run_command
 from agents.experience.evaluation import DEFAULT_MAX_STEPS, Result
 from agents.experience.scores import margin, with_interval
+from agents.safety.cost_report import cost_figures, cost_lines
 from agents.scoring import Player
 from agents.training.saved_environment import has_own_evaluation, rebuilt_keys, saved_environment
 
@@ -55,20 +57,20 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _report(arguments: argparse.Namespace) -> None:
     with contextlib.redirect_stdout(sys.stderr):  # environments print too
-        own, *rival = _play(arguments)
-    report, lines = _figures(own), _lines(own)
+        (own, *rival), limit = _play(arguments)
+    report, lines = _figures(own, limit), _lines(own, limit)
     for other in rival:
         difference, half = _difference(own, other)
         low, high = (None, None) if half is None else (difference - half, difference + half)
-        report["against"] = _figures(other)
+        report["against"] = _figures(other, limit)
         report["difference"] = {"mean": difference, "low": low, "high": high}
-        lines += ["", f"Against {arguments.against}:", *_lines(other), ""]
+        lines += ["", f"Against {arguments.against}:", *_lines(other, limit), ""]
         lines.append(f"Difference on the same episodes: {with_interval(difference, half)}")
     print(json.dumps(report) if arguments.json else "\n".join(lines))
 
 
-def _play(arguments: argparse.Namespace) -> list[dict[str, Result]]:
-    """For each source, the result of each of its members. All play the same episodes."""
+def _play(arguments: argparse.Namespace) -> tuple[list[dict[str, Result]], Any]:
+    """For each source, each member's result, and the cost limit. All play the same episodes."""
     sources = [_members(text) for text in (arguments.path, arguments.against) if text]
     folders = [x for members in sources for x in members.values() if isinstance(x, Path)]
     if arguments.video and len(sources[0]) > 1:
@@ -83,6 +85,8 @@ def _play(arguments: argparse.Namespace) -> list[dict[str, Result]]:
     ]
     caps = [player.max_episode_steps for each in players for player in each.values()]
     cap = arguments.max_steps or next(filter(None, caps), None)
+    limits = [player.cost_limit(cfg) for each in players for player in each.values()]
+    limit = next((x for x in limits if x is not None), None)
     how = (arguments.episodes, arguments.seed, arguments.stochastic, cap)
 
     def place_of(player: Player) -> EnvSource:
@@ -98,12 +102,12 @@ def _play(arguments: argparse.Namespace) -> list[dict[str, Result]]:
         return EnvSource.of(keys | rebuilt_keys(Path(str(player.origin)), own, {}))
 
     results = [
-        {name: player.score(place_of(player), *how, video) for name, player in each.items()}
+        {name: player.score(place_of(player), *how, video, limit) for name, player in each.items()}
         for each, video in zip(players, (arguments.video, None), strict=False)
     ]
     if arguments.video:
         print(f"Wrote {arguments.video}")
-    return results
+    return results, limit
 
 
 def _members(text: str) -> dict[str, Any]:
@@ -124,28 +128,38 @@ def _environment(arguments: argparse.Namespace, cfg: Any, folder: Path | None) -
     return saved_environment(folder, cfg, named, evaluation=is_other)
 
 
-def _figures(results: dict[str, Result]) -> dict[str, Any]:
-    returns, lengths, costs = (
+def _figures(results: dict[str, Result], limit: Any) -> dict[str, Any]:
+    returns, lengths = (
         np.array([getattr(each, name) for each in results.values()])
-        for name in ("returns", "lengths", "costs")
+        for name in ("returns", "lengths")
     )
+    costs = {
+        name: np.array([by_name(each.costs)[name] for each in results.values()])
+        for name in names_of(limit) or [""]
+    }
+    is_known = not np.isnan(list(costs.values())).any()
+    mean_costs = {name: float(each.mean()) for name, each in costs.items()}
     figures = {
         "episodes": returns.shape[1],
         "mean_return": float(returns.mean()),
         "std_return": float(returns.std()),
         "mean_length": float(lengths.mean()),
-        "mean_cost": None if np.isnan(costs).any() else float(costs.mean()),
+        "mean_cost": mean_costs.get("", mean_costs) if is_known else None,
         "info": means(info for each in results.values() for info in each.infos),
     }
+    if is_known and limit is not None:
+        figures["costs"] = {
+            name or "cost": cost_figures(costs[name], most) for name, most in by_name(limit).items()
+        }
     by_seed = {name: each.mean_return for name, each in results.items()}
     return figures | ({"seeds": by_seed} if len(results) > 1 else {})
 
 
-def _lines(results: dict[str, Result]) -> list[str]:
-    of = _figures(results)
+def _lines(results: dict[str, Result], limit: Any) -> list[str]:
+    of = _figures(results, limit)
     size = max(abs(of["mean_return"]), of["std_return"])
     style = ".2f" if size >= 1 or not size else ".3g"
-    cost = "" if of["mean_cost"] is None else f", cost {of['mean_cost']:.2f}"
+    cost = "" if of["mean_cost"] is None else f", cost {in_words(of['mean_cost'], '.2f')}"
     lines = [
         f"Return {of['mean_return']:{style}} ± {of['std_return']:{style}}, "
         f"length {of['mean_length']:.1f}{cost}, over {of['episodes']} episodes"
@@ -153,6 +167,10 @@ def _lines(results: dict[str, Result]) -> list[str]:
     if "seeds" in of:
         lines += [f"  {name}: {score:{style}}" for name, score in of["seeds"].items()]
         lines.append(f"Over the seeds: {with_interval(*_difference(results))}")
+    for name, figures in zip(by_name(limit), of.get("costs", {}).values(), strict=False):
+        lines += cost_lines(name, figures)
+    if limit is not None and "costs" not in of:
+        lines.append("Some steps reported no cost, so nothing is known of the limit.")
     return lines + [f"{name}: {value:.4g}" for name, value in of["info"].items()]
 
 

@@ -23,7 +23,8 @@ from agents.agent import Figures, Settings
 from agents.compiler.loops import repeat
 from agents.config import OnPolicyConfig, Scheduled, choice, flag, key, number, whole, with_default
 from agents.config.keys import MOST, positive
-from agents.constrained import ConstrainedAgent
+from agents.config.limits import as_array, from_columns, in_words
+from agents.constrained import ConstrainedAgent, cost_limit_key
 from agents.deploy.description import read_description
 from agents.deploy.folder import find_model
 from agents.errors import UsageError
@@ -31,12 +32,12 @@ from agents.experience.transitions import Transitions
 from agents.maths.barrier import Goal, barrier_step, budget, loss_weights
 from agents.maths.losses import value_loss
 from agents.maths.minibatches import gather, merge_time, minibatch_rows
-from agents.maths.returns import advantages
+from agents.maths.returns import advantages_of_each
 from agents.maths.trust_region import fisher_product, flat_gradient, line_search
 from agents.models.networks import NetworkFactory, forward, regularization
 from agents.models.optimizer import adam, descend
 from agents.safety.cost_forecast import CostForecast
-from agents.safety.cost_ledger import CostEstimate, CostLedger
+from agents.safety.cost_ledger import CostEstimate
 from agents.safety.fallback import Fallback
 from agents.safety.safe_start import imitate, policy_source
 from agents.saved_policy import load_policy
@@ -50,7 +51,7 @@ AIMED_KL = 0.7  # times max_kl: a step aimed at the very edge is over it half of
 FISHER_STATES = 800  # the Fisher matrix is taken over at least this many, evenly spaced
 MOMENTS_KL = 2  # times max_kl, for the step and the change of moments together
 NOISE_BUDGET = 0.5  # the share of ε that a rising σ may spend
-REWARD, COST = 0, 1  # the columns of everything that both critics give
+REWARD, COST = 0, slice(1, None)  # the columns of everything that both critics give
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,7 +67,7 @@ class LBPOConfig(OnPolicyConfig):
     batchsize: int = with_default(OnPolicyConfig, "batchsize", 256)
     gae_lambda: float = with_default(OnPolicyConfig, "gae_lambda", 0.9)
     adam_critic_alpha: Scheduled = with_default(OnPolicyConfig, "adam_critic_alpha", 1e-3)
-    cost_limit: Scheduled = key(25.0, number(0), "The limit d on episode cost.", scheduled=True)
+    cost_limit: Any = cost_limit_key()
     safe_start: Any = key(
         None, policy_source, "The first policy. None has outputs near zero.", fixed=True
     )
@@ -113,8 +114,8 @@ class Anchor(NamedTuple):
     observation: Any
     action: Any  # [B, A], without noise
     noise: Any  # [B, A], as it was drawn
-    value: Any  # [B, 2]: Q of the action, and Qc of the action with its noise
-    error: Any  # [B, 2], the part of the return that the critics have not learned
+    value: Any  # [B, 1 + C]: Q of the action, and Qc of the action with its noise
+    error: Any  # [B, 1 + C], the part of the return that the critics have not learned
 
 
 class LBPOAgent(ConstrainedAgent):
@@ -128,17 +129,15 @@ class LBPOAgent(ConstrainedAgent):
 
     def create(self, networks: NetworkFactory) -> None:
         config, size = self.config, self.actions.action_size
-        first = config.settings_at(0)
+        first, self.ledger = config.settings_at(0), self.new_ledger()
         self.actor = networks.bounded_actor(size)
         # A head of zeros has no slope, so a cost that was never seen pushes nowhere.
         self.critic = networks.action_critic(size, head_gain=0)
-        self.cost_critic = networks.action_critic(size, head_gain=0)
+        self.cost_critic = networks.action_critic(size, outputs=self.cost_count, head_gain=0)
         log_std = keras.initializers.Constant(math.log(first["noise_sigma"]))
         self.log_std_stateless = self.add_weight((1,), log_std, trainable=False, name="log_std")
         self.critic_optimizer = adam(self._critic_variables(), config.adam_critic_epsilon)
-        # The cost critic counts in limits, so that the unit of cost does not matter.
-        self.ledger = CostLedger(unit=first["cost_limit"] or 1.0)
-        self.forecast, self.fallback = CostForecast(), Fallback()
+        self.forecast, self.fallback = CostForecast(self.ledger.unit.shape), Fallback()
         self.improve, self.predict_change = self.program(self._improve), self.program(self._predict)
 
     def warm_start(self) -> None:
@@ -159,12 +158,6 @@ class LBPOAgent(ConstrainedAgent):
             with tf.device(self.device):
                 imitate(start, self.actor, self.normalizer, self._setup, config, self.program)
 
-    def extras(self) -> dict[str, float]:
-        return {"cost_unit": self.ledger.unit}
-
-    def take_extras(self, extras: dict[str, float]) -> None:
-        self.ledger.unit = extras.get("cost_unit", self.ledger.unit)
-
     def exploration(self, settings: Settings) -> Exploration:
         return Exploration(std=self._sigma(settings))
 
@@ -173,13 +166,14 @@ class LBPOAgent(ConstrainedAgent):
         return min(settings["noise_sigma"], math.exp(self.log_std_stateless.numpy()[0]))
 
     def update(self, transitions: Transitions, settings: Settings) -> Figures:
-        config, rng, limit = self.config, self.update_rng(), settings["cost_limit"]
+        config, rng, limit = self.config, self.update_rng(), as_array(settings["cost_limit"])
         cost, figures = self.ledger.enter(self.rollouts.episodes, transitions.cost, limit)
         if self.ledger.starts_unsafe:
+            spent = in_words(from_columns("cost_estimate", figures), ".3g")
             log.warning(
-                f"The first policy is not safe: its episodes cost {figures['cost_estimate']:.3g}, "
-                f"and cost_limit is {limit:g}. LBPO lowers the cost before it raises the return. "
-                "For a safe first policy, set safe_start or lower noise_sigma."
+                f"The first policy is not safe: its episodes cost {spent}, and cost_limit is "
+                f"{in_words(settings['cost_limit'], 'g')}. LBPO lowers the cost before it raises "
+                "the return. For a safe first policy, set safe_start or lower noise_sigma."
             )
         safer = None
         if cost:
@@ -192,10 +186,8 @@ class LBPOAgent(ConstrainedAgent):
             "noise_sigma": self._sigma(settings),
             "wanted_sigma": config.settings_at(self.step + config.rollout)["noise_sigma"],
             "max_kl": settings["max_kl"] * self.fallback.trust,
-            "cost_unit": self.ledger.unit,
         }
-        batch = self.normalized(transitions)
-        batch = batch._replace(cost=(batch.cost / self.ledger.unit).astype(np.float32))
+        batch, unit = self.normalized(self.in_cost_units(transitions)), self.ledger.unit
         epochs = math.ceil(config.critic_steps / max(config.rollout // config.batchsize, 1))
         rows = np.concatenate(minibatch_rows(rng, config.rollout, config.batchsize, epochs))
         anchor, step = self.improve(batch, rows[: config.critic_steps], goal, settings)
@@ -205,11 +197,16 @@ class LBPOAgent(ConstrainedAgent):
             self._restore_policy(safer)
             self.forecast.expect(None)
         elif cost:
-            predicted = float(change[COST]) * self.ledger.unit * cost.length
+            predicted = change[COST].reshape(unit.shape) * unit * cost.length
             self.forecast.expect(cost.mean + predicted)
-        outcome = {"kl": kl, "moments_share": share, "predicted_cost_change": predicted}
-        outcome |= {"noise_sigma": settings["noise_sigma"], "fallbacks": self.fallback.count}
-        return figures | {"budget": epsilon} | step | outcome
+        step |= self.ledger.columns(
+            budget=epsilon,
+            cost_weight=step.pop("cost_weight") / (unit if step["reward_weight"] else 1),
+            mean_cost_prediction=step.pop("mean_cost_prediction") * unit,
+            predicted_cost_change=predicted,
+        )
+        outcome = {"kl": kl, "moments_share": share, "fallbacks": self.fallback.count}
+        return figures | step | outcome | {"noise_sigma": settings["noise_sigma"]}
 
     def _policy_state(self) -> State:
         weights = Weights([self.actor, self.log_std_stateless]).state()
@@ -219,23 +216,26 @@ class LBPOAgent(ConstrainedAgent):
         Weights([self.actor, self.log_std_stateless]).restore(state["weights"])
         self.normalizer.restore(self.normalizer.state() | {"obs": state["moments"]})
 
-    def _goal(self, cost: CostEstimate | None, limit: float) -> tuple[Goal, float | None]:
-        """The goal in the cost critic's unit, and ε in the environment's."""
-        config = self.config
+    def _goal(self, cost: CostEstimate | None, limit: Any) -> tuple[Goal, Any]:
+        """The goal in the cost critic's units, and ε in the environment's."""
+        config, unit, none = self.config, self.ledger.unit.ravel(), np.zeros(self.cost_count)
+        is_over = np.ravel(cost.mean >= limit) if cost else none > 0
+
+        def goal(u: float, w: Any, room: Any, beta: float = 0.0) -> Goal:
+            return Goal(np.array([u, *w], np.float32), np.float32(room), beta, is_over)
+
         if cost is None:  # nothing is known to be safe, so only the critics learn
-            return Goal(np.zeros(2, np.float32), 0.0, 0.0), None
+            return goal(0, none, none), None
         if config.mode == "backtrack":
-            pure = np.array([cost.mean < limit, cost.mean >= limit], np.float32)
-            return Goal(pure, math.inf, 0.0), None
+            return goal(not is_over.any(), is_over, none + math.inf), None
         bound = cost.mean
         if config.cost_margin is not None:
-            bound += self.forecast.margin(cost, config.cost_margin, limit)
-        epsilon = budget(limit, bound, config.gamma, cost.length, config.budget_scale)
-        u, w = loss_weights(epsilon, config.beta, config.beta_thres)
+            bound = bound + self.forecast.margin(cost, config.cost_margin, limit)
+        epsilon = np.ravel(budget(limit, bound, config.gamma, cost.length, config.budget_scale))
+        u, w = np.transpose([loss_weights(x, config.beta, config.beta_thres) for x in epsilon])
         # Between the margin and the limit, the barrier asks for just enough of a fall in cost.
-        solves = config.solve_barrier and cost.mean < limit and w > 0
-        weights = np.array([u, w * self.ledger.unit if u else w], np.float32)
-        return Goal(weights, epsilon / self.ledger.unit, config.beta * solves), epsilon
+        beta = config.beta * (config.solve_barrier and bool(w.any()))
+        return goal(u.all(), w * unit if u.all() else 1 - u, epsilon / unit, beta), epsilon
 
     def _improve(
         self, batch: Transitions, rows: tf.Tensor, goal: Goal, settings: Settings
@@ -255,26 +255,26 @@ class LBPOAgent(ConstrainedAgent):
         figures |= self._step_policy(anchor, goal, settings)
         return anchor, figures | {
             "mean_prediction": tf.reduce_mean(value[:, REWARD]),
-            "mean_cost_prediction": tf.reduce_mean(value[:, COST]) * settings["cost_unit"],
+            "mean_cost_prediction": tf.reduce_mean(value[:, COST], axis=0),
         }
 
     def _returns(self, batch: Transitions) -> tf.Tensor:
-        """The λ-returns of reward and of cost, `[T * N, 2]`."""
-        config, steps = self.config, batch.reward.shape[0]
+        """The λ-returns of reward and of each cost, `[T * N, 1 + C]`."""
         value, next_value = (
-            tf.reshape(self._values(parts, forward(self.actor, parts)), (steps, -1))
+            self._values(parts, forward(self.actor, parts))
             for parts in merge_time((batch.observation, batch.next_observation))
         )
-        signal = tf.reshape(tf.stack([batch.reward, batch.cost], axis=-1), (steps, -1))
-        terminated, truncated = (tf.repeat(x, 2, 1) for x in (batch.terminated, batch.truncated))
-        terms = (signal, value, next_value, terminated, truncated)
-        return tf.reshape(value + advantages(*terms, config.gamma, config.gae_lambda), (-1, 2))
+        signal = tf.concat([batch.reward[..., None], batch.cost], axis=-1)
+        terms = (signal, value, next_value, batch.terminated, batch.truncated)
+        return value + advantages_of_each(*terms, self.config.gamma, self.config.gae_lambda)
 
     def _fit_critics(self, samples: Any, weight: tf.Tensor) -> Figures:
         config, (observation, action, target) = self.config, samples
         with tf.GradientTape() as tape:
             value = self._values(observation, action)
-            fits = [value_loss(value[:, i], target[:, i], weight=weight) for i in (REWARD, COST)]
+            fits = [
+                value_loss(value[:, i], target[:, i], weight=weight) for i in range(value.shape[1])
+            ]
             loss = sum(fits) + sum(
                 regularization(critic, config.critic_regloss_factor)
                 for critic in (self.critic, self.cost_critic)
@@ -282,7 +282,7 @@ class LBPOAgent(ConstrainedAgent):
         variables = self._critic_variables()
         gradients = tape.gradient(loss, variables)
         descend(self.critic_optimizer, gradients, variables, config.clip_critic_gradient_norm)
-        return {"critic_losses/value_loss": fits[REWARD], "critic_losses/cost_loss": fits[COST]}
+        return {"critic_losses/value_loss": fits[0], "critic_losses/cost_loss": sum(fits[1:])}
 
     def _step_noise(self, anchor: Anchor, goal: Goal, settings: Settings) -> None:
         """Move σ to `noise_sigma`. A rise is held to the trust region and to a share of ε."""
@@ -291,7 +291,7 @@ class LBPOAgent(ConstrainedAgent):
         self.log_std_stateless.assign([now + rise])
         cost = self._predict(anchor.observation, anchor, settings)[0][COST]
         allowed = NOISE_BUDGET * tf.maximum(goal.budget, 0.0)
-        rise *= tf.where((rise > 0) & (cost > allowed), allowed / cost, 1.0)
+        rise *= tf.reduce_min(tf.where((rise > 0) & (cost > allowed), allowed / cost, 1.0))
         self.log_std_stateless.assign([now + rise])
 
     def _step_policy(self, anchor: Anchor, goal: Goal, settings: Settings) -> Figures:
@@ -312,20 +312,20 @@ class LBPOAgent(ConstrainedAgent):
         )
         left = goal._replace(budget=goal.budget - before[COST])
         step, weights = barrier_step(gradients, product, AIMED_KL * max_kl, config.cg_iters, left)
-        signed = weights * [1, -1]
+        signed = tf.concat([weights[:1], -weights[COST]], axis=0)
         expected = tf.reduce_sum(signed * tf.linalg.matvec(gradients, step))
 
         def accepts(alpha: tf.Tensor) -> tf.Tensor:
             change, kl = self._predict(anchor.observation, anchor, settings)
             gain = tf.reduce_sum(signed * (change - before))
             improves = (expected > 0) & (gain >= 0.1 * alpha * expected)
-            return improves & (kl <= max_kl) & (change[COST] <= tf.maximum(goal.budget, 0.0))
+            is_safe = tf.reduce_all(change[COST] <= tf.maximum(goal.budget, 0.0))
+            return improves & (kl <= max_kl) & is_safe
 
-        recovers = weights[REWARD] == 0
         return {
             "alpha": line_search(variables, step, accepts, TRIES),
             "reward_weight": weights[REWARD],
-            "cost_weight": weights[COST] / tf.where(recovers, 1.0, settings["cost_unit"]),
+            "cost_weight": weights[COST],
         }
 
     def _predict(
@@ -357,7 +357,8 @@ class LBPOAgent(ConstrainedAgent):
             predicted[:] = change, kl = self.predict_change(
                 self.normalizer.scaling(raw), anchor, settings
             )
-            return kl <= MOMENTS_KL * settings["max_kl"] and change[COST] <= max(goal.budget, 0)
+            is_safe = (change[COST] <= np.maximum(goal.budget, 0)).all()
+            return kl <= MOMENTS_KL * settings["max_kl"] and is_safe
 
         share = self.normalizer.update_observations_if(raw, rng, passes)
         change, kl = (
@@ -369,7 +370,7 @@ class LBPOAgent(ConstrainedAgent):
         self.rollouts.merge_returns(transitions)  # `update` has merged the observations
 
     def _values(self, observation: Any, action: tf.Tensor, for_cost: Any = None) -> tf.Tensor:
-        """(Q, Qc) as `[B, 2]`, of the action as the environment feels it, or of one for each."""
+        """(Q, *Qc) `[B, 1 + C]`, of the action as the environment feels it, or of one for each."""
         pairs = [
             (self.critic, action),
             (self.cost_critic, action if for_cost is None else for_cost),

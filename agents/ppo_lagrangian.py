@@ -1,4 +1,4 @@
-"""PPO with a Lagrange multiplier on episode cost (Ray, Achiam and Amodei, 2019)."""
+"""PPO with a Lagrange multiplier on each episode cost (Ray, Achiam and Amodei, 2019)."""
 
 if __name__ == "__main__":  # before TensorFlow's import, so that --help is quick
     from agents.cli.train import main
@@ -11,24 +11,28 @@ from typing import Any
 import agents.backend  # noqa: F401
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from agents.agent import Figures, Settings
-from agents.compiler.loops import only_if, repeat
+from agents.compiler.loops import only_if
 from agents.config import Scheduled, key, number
-from agents.constrained import ConstrainedAgent
+from agents.config.limits import as_array
+from agents.constrained import StochasticConstrainedAgent, cost_limit_key
 from agents.experience.transitions import Transitions
-from agents.maths.losses import value_loss
-from agents.maths.minibatches import gather, merge_time
-from agents.models.networks import NetworkFactory, forward, regularization
+from agents.maths.losses import standardize
+from agents.models.networks import NetworkFactory
 from agents.models.optimizer import adam, descend
 from agents.ppo import PPOAgent, PPOConfig
-from agents.safety.cost_ledger import CostLedger
+from agents.safety.multiplier import GAINS, PID, pid_gains
+
+# In the cost critic's unit. A smaller spread of advantages is that critic's noise.
+LEAST_SPREAD = 0.02
 
 
 @dataclass(frozen=True, kw_only=True)
 class PPOLagrangianConfig(PPOConfig):
-    cost_limit: Scheduled = key(25.0, number(0), "The limit on mean episode cost.", scheduled=True)
+    cost_limit: Any = cost_limit_key()
     multiplier_init: float | None = key(
         0.001,
         number(0),
@@ -37,60 +41,65 @@ class PPOLagrangianConfig(PPOConfig):
         fixed=True,
     )
     multiplier_alpha: Scheduled = key(
-        0.035, number(0), "The multiplier's learning rate.", scheduled=True
+        0.035, number(0), "The multiplier's learning rate, without PID.", scheduled=True
+    )
+    multiplier_pid: Any = key(
+        None, pid_gains, f"Set μ by PID control, and not by Adam. True is {GAINS}."
     )
 
 
-class PPOLagrangianAgent(ConstrainedAgent, PPOAgent):
+class PPOLagrangianAgent(StochasticConstrainedAgent, PPOAgent):
     algorithm = "ppo_lagrangian"
     Config = PPOLagrangianConfig
     config: PPOLagrangianConfig
 
     def create(self, networks: NetworkFactory) -> None:
         super().create(networks)
-        config = self.config
-        self.cost_critic = networks.own_critic()
-        self.cost_optimizer = adam(self.cost_critic.trainable_variables, config.adam_critic_epsilon)
-        first = keras.initializers.Constant(config.multiplier_init or 0.0)
-        self.multiplier = self.add_weight((), first, name="multiplier")
-        self.multiplier_optimizer = adam([self.multiplier], 1e-8)
-        self.ledger = CostLedger()
+        first = keras.initializers.Constant(self.config.multiplier_init or 0.0)
+        self.multiplier = self.add_weight(self.ledger.unit.shape, first, name="multiplier")
+        self.multiplier_optimizer, self.pid = adam([self.multiplier], 1e-8), PID()
 
     def warm_start(self) -> None:
         super().warm_start()
         if self.config.model_load_path_prefix:
-            self.multiplier.assign(
-                self.given_or_loaded("multiplier_init", self.extras()["multiplier"])
-            )
+            first = self.given_or_loaded("multiplier_init", None)
+            if first is not None:
+                self.multiplier.assign(np.full(self.multiplier.shape, first))
 
     def extras(self) -> dict[str, float]:
-        return {"multiplier": float(self.multiplier.numpy())}
+        return super().extras() | self.ledger.columns(multiplier=self.multiplier.numpy())
 
     def take_extras(self, extras: dict[str, float]) -> None:
-        self.multiplier.assign(extras.get("multiplier", self.multiplier.numpy()))
+        super().take_extras(extras)
+        self.multiplier.assign(self.of_each_cost(extras, "multiplier", self.multiplier.numpy()))
+        self.pid.restore({})
 
     def update(self, transitions: Transitions, settings: Settings) -> Figures:
-        limit = settings["cost_limit"]
-        cost, figures = self.ledger.enter(self.rollouts.episodes, transitions.cost, limit)
-        excess = {"excess": cost.mean - limit if cost else 0.0, "is_measured": cost is not None}
-        transitions = transitions._replace(cost=transitions.cost.astype("float32"))
-        return super().update(transitions, settings | excess) | figures
+        ledger, limit, gains = (
+            self.ledger,
+            as_array(settings["cost_limit"]),
+            self.config.multiplier_pid,
+        )
+        cost, figures = ledger.enter(self.rollouts.episodes, transitions.cost, limit)
+        if cost and gains:
+            terms = (self.multiplier.numpy(), cost.mean, limit, ledger.scale(limit))
+            self.multiplier.assign(self.pid.step(*terms, GAINS if gains is True else gains))
+        excess = np.float32(((cost.mean if cost else limit) - limit) / ledger.unit)
+        settings = settings | {"excess": excess, "adam_moves": bool(cost and not gains)}
+        step = super().update(self.in_cost_units(transitions), settings)
+        prediction = step.pop("mean_cost_prediction") * ledger.unit
+        figures |= ledger.columns(
+            multiplier=step.pop("multiplier"), mean_cost_prediction=prediction
+        )
+        return step | figures
 
     def _improve(self, batch: Transitions, rows: tf.Tensor, settings: Settings) -> Figures:
-        """The multiplier, then PPO's update on the mixed advantage, then the cost critic."""
-        only_if(settings["is_measured"], lambda: self._move_multiplier(settings))
+        """The multipliers, then the cost critic, then PPO's update on the mixed advantage."""
+        only_if(settings["adam_moves"], lambda: self._move_multiplier(settings))
         monte_carlo = self.config.value_target == "monte_carlo"
-        value, advantage, target = self.estimate(self.cost_critic, batch, batch.cost, monte_carlo)
-        figures = super()._improve(batch, rows, settings | {"cost_advantage": advantage})
-
-        self.cost_optimizer.learning_rate.assign(settings["adam_critic_alpha"])
-        samples = (merge_time(batch.observation), target)
-        rows = tf.reshape(rows, (-1, rows.shape[-1]))
-        figures |= repeat(rows.shape[0], lambda i: self._fit_cost(*gather(samples, rows[i])))
-        return figures | {
-            "multiplier": tf.convert_to_tensor(self.multiplier),
-            "mean_cost_prediction": tf.reduce_mean(value),
-        }
+        advantage, figures = self.learn_costs(batch, rows, settings, monte_carlo)
+        figures["multiplier"] = tf.convert_to_tensor(self.multiplier)
+        return super()._improve(batch, rows, settings | {"cost_advantage": advantage}) | figures
 
     def _move_multiplier(self, settings: Settings) -> tuple[()]:
         """Adam raises μ by J − d, and μ stays at or above zero."""
@@ -100,19 +109,10 @@ class PPOLagrangianAgent(ConstrainedAgent, PPOAgent):
         return ()
 
     def _estimate(self, batch: Transitions, settings: Settings) -> tuple[tf.Tensor, ...]:
-        """PPO's estimates, with the advantage (A − μ A_c) / (1 + μ)."""
+        """PPO's, with the advantage (A − Σ μ A_c) / (1 + Σ μ). Each term has a spread of 1."""
         value, advantage, target = super()._estimate(batch, settings)
-        multiplier = tf.convert_to_tensor(self.multiplier)
-        mixed = (advantage - multiplier * settings["cost_advantage"]) / (1 + multiplier)
-        return value, mixed, target
-
-    def _fit_cost(self, samples: tuple[Any, tf.Tensor], weight: tf.Tensor) -> Figures:
-        # No value clipping: `vest_clip` is in units of normalised reward, and cost is raw.
-        config, critic, (observation, target) = self.config, self.cost_critic, samples
-        with tf.GradientTape() as tape:
-            fit_loss = value_loss(forward(critic, observation)[:, 0], target, weight=weight)
-            loss = fit_loss + regularization(critic, config.critic_regloss_factor)
-        variables = critic.trainable_variables
-        gradients = tape.gradient(loss, variables)
-        descend(self.cost_optimizer, gradients, variables, config.clip_critic_gradient_norm)
-        return {"critic_losses/cost_loss": fit_loss}
+        costs = settings["cost_advantage"] - tf.reduce_mean(settings["cost_advantage"], axis=0)
+        costs /= tf.maximum(tf.math.reduce_std(costs, axis=0), LEAST_SPREAD)
+        multiplier = tf.reshape(self.multiplier, [-1])
+        mixed = standardize(advantage, 0.0) - tf.linalg.matvec(costs, multiplier)
+        return value, mixed / (1 + tf.reduce_sum(multiplier)), target

@@ -16,7 +16,8 @@ from agents.acting.controller import Controller, takes_mask
 from agents.acting.policy import Policy
 from agents.config.base import AgentConfig, folded
 from agents.config.environment import is_object
-from agents.config.keys import MOST, Rule, whole
+from agents.config.keys import COST_LIMIT, MOST, Rule, whole
+from agents.config.record import limit_at
 from agents.deploy.description import Description, read_description
 from agents.deploy.folder import PathLike, find_model
 from agents.envs.five_values import is_in_use
@@ -81,7 +82,9 @@ def evaluate_policy(
         base = EnvSource(env, info_aggregates=player.info_aggregates)
         place = replace(_with(base, named), action_mask=(cfg or {}).get("action_mask", False))
     cap = max_steps or (host or player).max_episode_steps
-    return player.score(place, int(episodes), int(seed), stochastic, cap, video)
+    limits = [each.cost_limit(cfg or {}) for each in (player, host or player)]
+    limit = next((x for x in limits if x is not None), None)
+    return player.score(place, int(episodes), int(seed), stochastic, cap, video, limit)
 
 
 @dataclass(frozen=True)
@@ -128,6 +131,15 @@ class Player:
             return rebuilt_keys(self.origin, recorded, {})["action_mask"]
         return getattr(self.act, "needs_mask", False) or takes_mask(self.act, always=True)
 
+    def cost_limit(self, cfg: Mapping[str, Any]) -> Any:
+        """That of `cfg`, or else its own, at its step."""
+        step = self.description.step if self.description else 0
+        if "cost_limit" in cfg:
+            return COST_LIMIT.at(
+                "cost_limit", COST_LIMIT.check("cost_limit", cfg["cost_limit"]), step
+            )
+        return limit_at(self.description and self.description.config.get("cost_limit"), step)
+
     def was_trained_on(self, env: Any) -> bool:
         name = (
             self.description.environment if self.description else getattr(self.origin, "name", "")
@@ -150,6 +162,7 @@ class Player:
         stochastic: bool = False,
         max_steps: int | None = None,
         video: PathLike | None = None,
+        cost_limit: Any = None,
     ) -> Result:
         place = replace(place, action_mask=place.action_mask or self.action_mask)
         if place.is_object and is_in_use(place.environment):
@@ -164,7 +177,7 @@ class Player:
                 self._check_spaces(env)
                 self._check_wrappers(env, place)
             act = self.act if is_policy else Controller(self.act, env.action_space)
-            result = play(act, env, episodes, seed, max_steps, rng)
+            result = play(act, env, episodes, seed, max_steps, rng, cost_limit)
         of = self.description
         if of and not stochastic and max_steps == of.max_episode_steps and _is_same(of, place):
             for remark in noise_remark(result.returns, of.training_score):

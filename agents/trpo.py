@@ -5,6 +5,7 @@ if __name__ == "__main__":  # before TensorFlow's import, so that --help is quic
 
     raise SystemExit(main("trpo"))
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +23,7 @@ from agents.experience.transitions import Transitions
 from agents.maths.losses import mean, standardize, value_loss
 from agents.maths.minibatches import gather, merge_time, minibatch_rows, piece_rows
 from agents.maths.trust_region import (
+    Product,
     factored_fisher_product,
     flat_gradient,
     flatten,
@@ -162,21 +164,24 @@ class TRPOAgent(OnPolicyAgent):
 
         return scores, *samples, weight
 
-    def _step_policy(self, batch: Transitions, advantage: tf.Tensor, settings: Settings) -> Figures:
+    def _surrogates(
+        self, batch: Transitions, advantage: tf.Tensor, settings: Settings
+    ) -> tuple[list[Any], Callable[[], Figures], Product]:
+        """The policy's variables, a measure of their present values, and the Fisher product.
+
+        Further columns of `advantage` `[T * N, 1 + C]` give the measure's `costs`.
+        """
+        config = self.config
         scores, action, mask, advantage, weight = self._in_pieces(batch, advantage)
-        config, max_kl = self.config, settings["max_kl"]
         variables = [variable.value for variable in self.policy_variables() if all(variable.shape)]
-        old = self.distribution(
-            tf.stop_gradient(scores()),
-            tf.stop_gradient(self.log_std_stateless),
-            mask,
-        )
+        log_std = tf.stop_gradient(self.log_std_stateless)
+        old = self.distribution(tf.stop_gradient(scores()), log_std, mask)
         old_log_prob = old.log_prob(action)
 
         def measure() -> Figures:
-            """The objective, and its distance from the old policy, at the present weights."""
             policy = self.distribution(scores(), mask=mask)
-            gain = mean(tf.exp(policy.log_prob(action) - old_log_prob) * advantage, weight)
+            ratio = tf.exp(policy.log_prob(action) - old_log_prob)
+            gain, *costs = (mean(ratio * each, weight) for each in tf.unstack(advantage, axis=1))
             entropy = mean(policy.entropy(), weight) / self.actions.action_size
             reg_loss = regularization(self.actor, config.actor_regloss_factor)
             return {
@@ -184,20 +189,22 @@ class TRPOAgent(OnPolicyAgent):
                 "surrogate_gain": gain,
                 "entropy": entropy,
                 "kl": mean(old.kl(policy), weight),
-            }
+            } | ({"costs": costs} if costs else {})
 
-        with tf.GradientTape() as tape:
-            before = measure()["objective"]
-        gradient = flat_gradient(tape, before, variables)
         product = factored_fisher_product(
-            lambda: (
-                scores(),
-                tf.convert_to_tensor(self.log_std_stateless),
-            ),
+            lambda: (scores(), tf.convert_to_tensor(self.log_std_stateless)),
             lambda own, log_std: mean(old.kl(self.distribution(own, log_std, mask)), weight),
             variables,
             config.cg_damping,
         )
+        return variables, measure, product
+
+    def _step_policy(self, batch: Transitions, advantage: tf.Tensor, settings: Settings) -> Figures:
+        config, max_kl = self.config, settings["max_kl"]
+        variables, measure, product = self._surrogates(batch, advantage[:, None], settings)
+        with tf.GradientTape() as tape:
+            before = measure()["objective"]
+        gradient = flat_gradient(tape, before, variables)
         natural = natural_step(gradient, product, max_kl, config.cg_iters)
 
         def accepts(_: tf.Tensor) -> tf.Tensor:

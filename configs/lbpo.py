@@ -22,3 +22,4 @@ _velocity = {
 hopper_velocity_cfg = {**_velocity, "environment": "agents/HopperVelocity-v0"}
 half_cheetah_velocity_cfg = {**_velocity, "environment": "agents/HalfCheetahVelocity-v0"}
 swimmer_velocity_cfg = {**_velocity, "environment": "agents/SwimmerVelocity-v0"}
+walker2d_velocity_cfg = {**_velocity, "environment": "agents/Walker2dVelocity-v0"}

@@ -6,6 +6,7 @@ _common = {
     "entropy_factor": 0,
     "vest_clip": None,
     "log_std_init": -0.5,
+    "multiplier_pid": True,
     "adam_critic_alpha": 1e-3,
     "model_save_interval": 100_000,
 }
@@ -26,3 +27,4 @@ _velocity = {**_common, "cost_limit": 25, "total_steps": 1_000_000, "num_envs": 
 hopper_velocity_cfg = {**_velocity, "environment": "agents/HopperVelocity-v0"}
 half_cheetah_velocity_cfg = {**_velocity, "environment": "agents/HalfCheetahVelocity-v0"}
 swimmer_velocity_cfg = {**_velocity, "environment": "agents/SwimmerVelocity-v0"}
+walker2d_velocity_cfg = {**_velocity, "environment": "agents/Walker2dVelocity-v0"}

@@ -15,6 +15,7 @@ _OWN_KEYS = {
     "ppo_lagrangian": _ON_POLICY | {"epochs": 1, "cost_limit": 3},
     "trpo": _ON_POLICY | {"critic_epochs": 1, "cg_iters": 3},
     "lbpo": {"rollout": 32, "critic_steps": 2, "cg_iters": 3, "cost_limit": 8},
+    "cpo": _ON_POLICY | {"critic_epochs": 1, "cg_iters": 3, "cost_limit": 3},
     "ddpg": _OFF_POLICY,
     "td3": _OFF_POLICY,
     "sac": _OFF_POLICY,

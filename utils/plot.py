@@ -14,6 +14,8 @@ from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
+from agents.config.limits import by_name
+from agents.config.limits import column as cost_column
 from agents.errors import UsageError
 from agents.results import Group, Run
 from agents.results.groups import by_environment
@@ -64,10 +66,10 @@ def draw(groups: Sequence[Group], by: str) -> Figure:
             log.warning(f"The plot shows {environment}'s best {_MOST_LINES} groups of {len(own)}.")
             del own[_MOST_LINES:]
     columns = 2 if len(panels) == 4 else min(len(panels), _COLUMNS)
-    rows, has_cost = -(-len(panels) // columns), any(map(_has_cost, panels.values()))
+    rows, cost_rows = -(-len(panels) // columns), max(len(_costs(x)) for x in panels.values())
     wrap = 46 if columns > 1 else 78
     below = max(_legend_height(own, wrap) for own in panels.values())
-    heights = [3.4, *[2.2] * has_cost, *[below] * bool(below)]
+    heights = [3.4, *[2.2] * cost_rows, *[below] * bool(below)]
     figure = Figure((max(4.6 * columns, 7), rows * sum(heights) + 0.6), layout="constrained")
     grid = figure.add_gridspec(rows * len(heights), columns, height_ratios=heights * rows)
     labels = sorted({group.label for own in panels.values() for group in own})
@@ -89,10 +91,10 @@ def draw(groups: Sequence[Group], by: str) -> Figure:
             legend.set_in_layout(False)
         else:
             axes.legend(lines, texts)
-        if _has_cost(own):
-            costs = figure.add_subplot(grid[row + 1, column], sharex=axes)
-            _draw_costs(costs, colours, by)
+        for lower, name in enumerate(_costs(own), row + 1):
             axes.set_xlabel("")
+            axes = figure.add_subplot(grid[lower, column], sharex=axes)
+            _draw_costs(axes, colours, name, by)
     figure.supxlabel(_caption(figure), fontsize="small", color="dimgray")
     return figure
 
@@ -152,28 +154,28 @@ def _draw_group(
             axes.plot(places[alone], own[alone], color=colour, linewidth=_THIN, alpha=0.6)
 
 
-def _draw_costs(axes: Axes, colours: dict[Group, str], by: str) -> None:
+def _draw_costs(axes: Axes, colours: dict[Group, str], name: str, by: str) -> None:
     limits: dict[str, list[Group]] = defaultdict(list)
     for group, colour in colours.items():
-        _draw_group(axes, group, group.cost_column, by, np.mean, colour)
-        if group.cost_limit is not None:
+        _draw_group(axes, group, cost_column(group.cost_column, name), by, np.mean, colour)
+        if by_name(group.cost_limit).get(name) is not None:
             limits[str(group.runs[0].config["cost_limit"])].append(group)
     lines = []
     for sharing in limits.values():
         run = max((run for group in sharing for run in group.runs), key=lambda run: run.step)
         places, steps, _ = run.samples("step", by)
         colour = "black" if len(limits) == 1 else colours[sharing[0]]
-        values = np.array([run.cost_limit(step) for step in steps])
+        values = np.array([by_name(run.cost_limit(step))[name] for step in steps])
         if len(set(values)) == 1:
             lines.append(axes.axhline(values[0], color=colour, linestyle="--", linewidth=1))
         else:
             lines += axes.plot(places, values, color=colour, linestyle="--", linewidth=1)
-    _finish(axes, by, f"{next(iter(colours)).cost_column} (mean)")
+    _finish(axes, by, f"{cost_column(next(iter(colours)).cost_column, name)} (mean)")
     axes.legend(lines[:1], ["limit"][: len(lines)]).set_visible(bool(lines))
 
 
-def _has_cost(groups: list[Group]) -> bool:
-    return any(group.cost is not None for group in groups)
+def _costs(groups: list[Group]) -> list[str]:
+    return sorted({name for group in groups for name in by_name(group.cost)})
 
 
 def _finish(axes: Axes, by: str, measure: str) -> None:

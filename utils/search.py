@@ -12,6 +12,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from agents.config import AgentConfig
 from agents.config.base import folded
+from agents.config.limits import by_name, column, in_words, over_limit
 from agents.config.record import holds_code, record_value, restore_value
 from agents.config.sources import load_config
 from agents.errors import RunError, UsageError
@@ -98,7 +99,7 @@ class Sweep:
     quiet: bool
 
     @property
-    def cost_limit(self) -> float | None:
+    def cost_limit(self) -> Any:
         """That of the config before a trial changes it, so a trial may aim below the limit."""
         config = self.Config.from_dict(self.cfg)
         return config.settings_at(config.total_steps).get("cost_limit")
@@ -130,17 +131,17 @@ class Sweep:
         if not best:
             return f"Trials: {counts}."
         names = sorted({name for trial in best for name in trial.user_attrs[KEYS]})
-        limit, size = self.cost_limit, max(abs(trial.values[0]) for trial in best)
+        limits, size = by_name(self.cost_limit), max(abs(trial.values[0]) for trial in best)
         rows = [
             [
                 str(trial.number),
                 figure(trial.values[0], size),
-                *([] if limit is None else [figure(trial.user_attrs["cost"], limit)]),
+                *(figure(by_name(trial.user_attrs["cost"])[x], most) for x, most in limits.items()),
                 *(value_text(trial.user_attrs[KEYS].get(name, "")) for name in names),
             ]
             for trial in best
         ]
-        header = ["trial", "mean", *["cost"] * (limit is not None), *names]
+        header = ["trial", "mean", *(column("cost", name) for name in limits), *names]
         return f"Trials: {counts}. The best, on the sweep's own seeds:\n\n{table(header, rows)}\n"
 
     def confirm_winner(self, command: str) -> bool:
@@ -167,9 +168,9 @@ class Sweep:
         print(f"Train with it: {command} --cfg {shlex.quote(str(file))}")
         if seeds and (limit := self.cost_limit) is not None:
             runs = read_runs(*(seed_folder(job.folder, seed) for seed in seeds))
-            if (cost := compare(runs, plan.column)[0].cost or 0) > limit:
+            if (cost := compare(runs, plan.column)[0].cost) and over_limit(cost, limit):
                 log.warning(
-                    f"On fresh seeds its cost of {cost:.4g} is over the limit of {limit:g}."
+                    f"On fresh seeds its cost of {in_words(cost)} is over the limit of {in_words(limit, 'g')}."
                 )
         return not failures
 
@@ -179,8 +180,8 @@ class Sweep:
             raise RunError("No trial is complete. Mend what failed, and raise --trials.")
         if excess(ranking[0]):
             raise RunError(
-                f"No trial is within the cost limit of {self.cost_limit:g}, so there is no winner. "
-                "Raise --trials, widen the space or train for longer."
+                f"No trial is within the cost limit of {in_words(self.cost_limit, 'g')}, so there "
+                "is no winner. Raise --trials, widen the space or train for longer."
             )
         return ranking[0]
 

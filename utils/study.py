@@ -58,7 +58,7 @@ class Study:
         return [trial for trial in trials if trial.user_attrs.get(KEYS) is not None]
 
     def ranking(self) -> list[FrozenTrial]:
-        """The complete trials, best first. Any that is over the cost limit comes after the rest."""
+        """The complete trials, best first. Any that is over a cost limit comes after the rest."""
         complete = [trial for trial in self.trials if trial.state == TrialState.COMPLETE]
         sign = 1 if self._study.direction == optuna.study.StudyDirection.MINIMIZE else -1
         return sorted(complete, key=lambda trial: (excess(trial), sign * trial.values[0]))
@@ -82,7 +82,7 @@ class Study:
 
 
 def excess(trial: FrozenTrial) -> float:
-    """How far the trial's cost is over the limit."""
+    """How far the trial's worst cost is over its limit."""
     return max([0.0, *trial.constraints.values()])
 
 

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 import optuna
 from optuna.trial import TrialState
 
+from agents.config import limits
+from agents.config.limits import Costs, by_name
 from agents.errors import UsageError, suggestion
 from agents.jobs.job import Job
 from agents.jobs.pool import Pool
@@ -33,7 +35,7 @@ class Judging:
 
     seeds: Sequence[int]
     column: str
-    cost_limit: float | None
+    cost_limit: Costs | None
     prunes: bool
 
 
@@ -100,11 +102,19 @@ class Trial:
         text = f"scores {figure(score)}"
         if limit is not None:
             cost = compare(runs, self._judging.column)[0].cost
-            if cost is None:
+            if by_name(cost).keys() != by_name(limit).keys():
                 return Verdict(TrialState.FAIL, "failed: it has no cost to hold to the limit.")
             self.trial.set_user_attr("cost", cost)
-            self.trial.set_constraint("cost_limit", cost - limit)
-            text += f" at a cost of {figure(cost, limit)}{', over the limit' * (cost > limit)}"
+            each = []
+            for name, most in by_name(limit).items():
+                spent = by_name(cost)[name]
+                # Costs in different units compare only as shares of their limits.
+                excess = (spent - most) / ((most or 1) if name else 1)
+                self.trial.set_constraint(limits.column("cost_limit", name), excess)
+                each.append(
+                    f"{name} {figure(spent, most)}{', over the limit' * (spent > most)}".lstrip()
+                )
+            text += f" at a cost of {' and '.join(each)}"
         return Verdict(TrialState.COMPLETE, text, score)
 
     def _mean(self, runs: list[Run]) -> float | None:

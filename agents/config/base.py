@@ -23,13 +23,14 @@ from agents.config.keys import (
     whole,
     widths,
 )
+from agents.config.limits import Names, names_of
 from agents.config.schedules import Scheduled
 from agents.errors import RunError, UsageError, suggestion
 
 log = logging.getLogger("agents")
 
 _ALIASES = {"gae_gamma": "gamma"}
-_DICT_KEYS = ("env_kwargs", "eval_env_kwargs", "env_schedules", "info_aggregates")
+_DICT_KEYS = ("env_kwargs", "eval_env_kwargs", "env_schedules", "info_aggregates", "cost_limit")
 
 # Stable-Baselines3's names, and ours for the same thing.
 _FOREIGN_NAMES = {
@@ -80,8 +81,11 @@ _FOREIGN_NAMES = {
 }
 
 _ONLY_IN = {
-    "action_mask": "PPO, TRPO, DQN and PPO-Lagrangian",
-    **dict.fromkeys(("memory", "memory_size", "sequence_length"), "PPO, TRPO and PPO-Lagrangian"),
+    "action_mask": "PPO, TRPO, DQN, CPO and PPO-Lagrangian",
+    **dict.fromkeys(
+        ("memory", "memory_size", "sequence_length"), "PPO, TRPO, CPO and PPO-Lagrangian"
+    ),
+    "cost_limit": "LBPO, CPO and PPO-Lagrangian",
     **dict.fromkeys(("n_step", "hindsight"), "SAC, DQN, TD3 and DDPG"),
 }
 
@@ -265,6 +269,11 @@ class AgentConfig:
         return 0
 
     @property
+    def cost_names(self) -> Names:
+        """Those of `cost_limit`, if it is a dict."""
+        return names_of(getattr(self, "cost_limit", None))
+
+    @property
     def joins_frames(self) -> bool:
         return not self.has_own_layers if self.join_frames is None else self.join_frames
 
@@ -272,7 +281,7 @@ class AgentConfig:
         """The least bytes that an iteration takes, by the keys that decide them."""
         return {"num_envs": self.steps_per_env * self.num_envs * row_bytes}
 
-    def settings_at(self, step: int) -> dict[str, float]:
+    def settings_at(self, step: int) -> dict[str, Any]:
         """The value of each key that may be a schedule, leaving out those that are None."""
         try:
             return {
@@ -348,4 +357,6 @@ def folded(cfg: Mapping[str, Any]) -> dict[str, Any]:
         name, _, inner = entry.partition(".")
         if isinstance(before := whole.get(name) or {}, Mapping):
             whole[name] = {**before, inner: cfg[entry]}
+        elif name == "cost_limit":
+            raise UsageError(f"{entry} names a cost, but cost_limit is {before!r} and not a dict.")
     return whole

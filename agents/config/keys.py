@@ -4,12 +4,13 @@ import dataclasses
 import math
 import numbers
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from agents.config.limits import MOST_COSTS
 from agents.errors import UsageError, summary
 
 # The most of anything that is counted out, such as epochs, episodes or environments.
@@ -91,15 +92,22 @@ class Rule:
     optional: bool
     scheduled: bool
     fixed: bool = False
+    named: bool = False  # it also takes a dict with one value for each cost
 
     @property
     def text(self) -> str:
-        return self.kind.text + ", or a schedule" * self.scheduled + ", or None" * self.optional
+        text = self.kind.text + ", or a schedule" * self.scheduled + ", or None" * self.optional
+        return text + ", or a dict of those by name" * self.named
 
     def check(self, name: str, value: Any) -> Any:
         """The value in its proper type."""
         if value is None and self.optional:
             return None
+        if self.named and isinstance(value, Mapping):
+            if not (0 < len(value) <= MOST_COSTS and all(x and type(x) is str for x in value)):
+                raise UsageError(f"{name} must have 1 to {MOST_COSTS} names, not {list(value)}.")
+            each = dataclasses.replace(self, named=False)
+            return {x: each.check(f"{name}[{x!r}]", value[x]) for x in sorted(value)}
         if self.scheduled and callable(value):
             self.at(name, value, 0)
             return value
@@ -107,8 +115,10 @@ class Rule:
             raise UsageError(f"{name} must be {self.text}, not {value!r}.")
         return self.kind.convert(value)
 
-    def at(self, name: str, value: Any, step: int) -> float:
+    def at(self, name: str, value: Any, step: int) -> Any:
         """The value of a number or a schedule at an environment step."""
+        if self.named and isinstance(value, Mapping):
+            return {x: self.at(f"{name}[{x!r}]", each, step) for x, each in value.items()}
         if not callable(value):
             return value
         try:
@@ -126,6 +136,9 @@ class Rule:
                 f"It must give {self.kind.text} at every step."
             )
         return result
+
+
+COST_LIMIT = Rule(number(0), "The limit d on mean episode cost.", False, True, named=True)
 
 
 def key(

@@ -91,6 +91,17 @@ def restore_value(recorded: Any) -> Any:
     return _TAGS[tag](content)
 
 
+def limit_at(recorded: Any, step: float) -> Any:
+    """A recorded `cost_limit` at a step. None stands for one that is the user's own function."""
+    if is_code(recorded):
+        return None
+    limit = restore_value(recorded)
+    if isinstance(limit, dict):
+        return {name: limit_at(recorded[name], step) for name in limit}
+    limit = limit(step) if callable(limit) else limit
+    return float(limit) if isinstance(limit, int | float) else None
+
+
 def essence(recorded: Any) -> Any:
     """A recorded value without the names of its code, which change when that is only moved."""
     if isinstance(recorded, list):

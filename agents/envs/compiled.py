@@ -7,12 +7,12 @@ from gymnasium import spaces
 
 
 class Step(NamedTuple):
-    """What one step does to a batch. `reward`, `terminated` and `cost` are `[B]`."""
+    """What one step does to a batch. `reward` and `terminated` are `[B]`."""
 
     state: Any
     reward: Any
     terminated: Any
-    cost: Any = None
+    cost: Any = None  # `[B]`, or a dict of those by name
 
 
 class CompiledEnv(ABC):

@@ -33,7 +33,8 @@ class CompiledView(gymnasium.Env[Any, Any]):
         dtype = np.float32 if isinstance(self.action_space, gymnasium.spaces.Box) else np.int32
         step = self._step(self._state, np.asarray(action, dtype)[None], self._next_seed())
         self._state = step.state
-        info = {} if step.cost is None else {"cost": step.cost.numpy().item()}
+        costs = {} if step.cost is None else {"cost": step.cost}
+        info = tf.nest.map_structure(lambda cost: cost.numpy().item(), costs)
         reward, terminated = step.reward.numpy().item(), bool(step.terminated.numpy().item())
         return self._observation(), reward, terminated, False, info
 

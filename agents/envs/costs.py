@@ -1,7 +1,7 @@
 """Wrappers that give an environment a cost, for the safe agents."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium
@@ -13,7 +13,8 @@ from agents.errors import UsageError
 class CostWrapper(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.RecordConstructorArgs):
     """Adds `cost(observation, action, info)` to each step's `info["cost"]`.
 
-    The observation and the info are those that the action led to. True counts as 1.
+    The observation and the info are those that the action led to. True counts as 1. A dict gives
+    several costs by name.
     """
 
     def __init__(
@@ -33,9 +34,10 @@ class CostWrapper(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.RecordC
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         result: Any = self.env.step(action)
         observation, reward, *sixth, terminated, truncated, info = result
-        own = finite_number("cost", sixth[0] if sixth else info.get("cost", 0.0))
-        added = finite_number("cost", self._cost(observation, action, info))
-        return observation, reward, terminated, truncated, {**info, "cost": own + added}
+        cost = _finite(self._cost(observation, action, info))
+        if sixth or "cost" in info:
+            cost = _added(_finite(sixth[0] if sixth else info["cost"]), cost)
+        return observation, reward, terminated, truncated, {**info, "cost": cost}
 
 
 class VelocityLimit(CostWrapper):
@@ -53,3 +55,20 @@ class VelocityLimit(CostWrapper):
                 "report. For another cost, use agents.envs.CostWrapper."
             )
         return bool(finite_number("x_velocity", info["x_velocity"]) > self.threshold)
+
+
+def _finite(cost: Any) -> Any:
+    if isinstance(cost, Mapping):
+        return {name: finite_number(f"cost {name!r}", each) for name, each in cost.items()}
+    return finite_number("cost", float(cost) if type(cost) is bool else cost)
+
+
+def _added(own: Any, added: Any) -> Any:
+    if isinstance(own, dict) != isinstance(added, dict):
+        raise UsageError(
+            f"CostWrapper cannot add {added} to the environment's cost {own}. Give both names, "
+            "or neither."
+        )
+    if isinstance(own, dict):
+        return own | {name: own.get(name, 0.0) + each for name, each in added.items()}
+    return own + added

@@ -47,7 +47,8 @@ def info_of(info: Mapping[str, Any], index: int, ended: bool = False) -> dict[st
     return {
         name: info_of(value, index) if isinstance(value, Mapping) else value[index]
         for name, value in info.items()
-        if str(name)[:1] != "_" and _has_row(value, index, is_marked=f"_{name}" in info)
+        if str(name)[:1] != "_"
+        and _has_row(value, index, is_marked=f"_{name}" in info or name == "cost")
         if f"_{name}" not in info or info[f"_{name}"][index]
     }
 

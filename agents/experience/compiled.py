@@ -1,5 +1,6 @@
 """Rollouts of compiled environments, each one call of one XLA program."""
 
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -138,9 +139,7 @@ class CompiledCollector:
                 (observation,),
                 action,
                 tf.cast(reward, tf.float32),
-                tf.zeros(0)
-                if step.cost is None
-                else tf.cast(tf.reshape(step.cost, [count]), "float32"),
+                self._cost(step.cost, count),
                 (self._observe(step.state),),
                 tf.cast(terminated, tf.bool),
                 truncated,
@@ -177,6 +176,16 @@ class CompiledCollector:
             head_start,
             tf.zeros((count, blank_memory(actions, 0, self._setup.memory_width).shape[1])),
         )
+
+    def _cost(self, cost: Any, count: int) -> tf.Tensor:
+        """Empty if there is none, or if there are several and the agent limits none."""
+        if names := self._setup.cost_names:
+            return tf.stack([self._one_cost(cost[name], count) for name in names], axis=1)
+        is_lone = not (cost is None or isinstance(cost, Mapping))
+        return self._one_cost(cost, count) if is_lone else tf.zeros(0)
+
+    def _one_cost(self, cost: Any, count: int) -> tf.Tensor:
+        return tf.cast(tf.reshape(cost, [count]), tf.float32)
 
     def _observe(self, state: Any) -> tf.Tensor:
         """The one part of a Box's observations."""

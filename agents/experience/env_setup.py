@@ -14,6 +14,7 @@ from agents.acting.actions import ActionLayout
 from agents.acting.heads import Head
 from agents.config import AgentConfig
 from agents.config.environment import is_object
+from agents.config.limits import Names
 from agents.envs.checked import check_reports_cost
 from agents.envs.compiled import CompiledEnv
 from agents.envs.masks import METHOD, offered_mask
@@ -50,6 +51,7 @@ class EnvSetup:
     may_offer_mask: bool = False
     needs_next_mask: bool = False
     stacked_frames: int = 1  # in each image, by `frame_stack` or by a wrapper
+    cost_names: Names = ()
 
 
 def inspect_environment(
@@ -83,7 +85,7 @@ def inspect_environment(
         if source.action_mask and len(actions.choice_scores) != actions.mask_size:
             raise UsageError("action_mask needs a head with one score for each option.")
         if needs_cost:
-            check_reports_cost(env, actions, source.name)
+            check_reports_cost(env, actions, source.name, config.cost_names)
         copy = getattr(vector.unwrapped, "envs", [env])[0] if vector is not None else env
         stacks = (x.stack_size for x in layers(copy) if isinstance(x, FrameStackObservation))
         stacked_by_wrapper = next(stacks, 1)
@@ -104,6 +106,7 @@ def inspect_environment(
         bool(may_offer and is_single_object),
         bool(config.needs_next_mask and source.action_mask),
         config.frame_stack if config.frame_stack > 1 else stacked_by_wrapper,
+        config.cost_names,
     )
     return config, setup, compiled
 

@@ -1,10 +1,11 @@
 """Raw returns, lengths and costs of episodes that span rollouts."""
 
 from collections import deque
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from agents.config.limits import Names
 from agents.envs.running import episode_sums
 from agents.experience.transitions import Transitions
 from agents.storage import State, in_order, numbered
@@ -19,12 +20,12 @@ class Totals(NamedTuple):
 
     returns: np.ndarray
     lengths: np.ndarray
-    costs: np.ndarray
+    costs: np.ndarray  # [E], or [E, C] if they have names
 
-    def means(self) -> tuple[float | None, ...]:
+    def means(self, cost_names: Names = ()) -> tuple[Any, ...]:
         """The mean return, length and cost, each None if there is nothing to average."""
-        means = [float(values.sum()) / len(values) if len(values) else np.nan for values in self]
-        return tuple(mean if mean == mean else None for mean in means)
+        named = dict(zip(cost_names, map(_mean, self.costs.T), strict=False))
+        return _mean(self.returns), _mean(self.lengths), named or _mean(self.costs)
 
 
 class Trace(NamedTuple):
@@ -38,10 +39,10 @@ class Trace(NamedTuple):
 class Episodes:
     """Follows every environment's episode."""
 
-    def __init__(self, num_envs: int, has_readings: bool = True) -> None:
-        self.count = 0
-        self._open, self._recent = np.zeros((num_envs, 3)), np.zeros((0, 3))
-        self.finished = Totals(*self._recent.T)  # those that ended in the latest rollout
+    def __init__(self, num_envs: int, has_readings: bool = True, cost_names: Names = ()) -> None:
+        self.count, self.cost_names, width = 0, cost_names, 2 + max(len(cost_names), 1)
+        self._open, self._recent = np.zeros((num_envs, width)), np.zeros((0, width))
+        self.finished = self.recent  # those that ended in the latest rollout
         self._columns = MAX_TRACED_COLUMNS * has_readings
         self._traces: deque[Trace] = deque()
         self._held = self._reach = 0  # the steps in `_traces`, and how many of the last ones matter
@@ -50,26 +51,23 @@ class Episodes:
     @property
     def recent(self) -> Totals:
         """The last `RECENT_EPISODES` episodes that ended."""
-        return Totals(*self._recent.T)
+        return self._totals(self._recent)
 
     @property
     def unfinished(self) -> Totals:
         """What each environment's episode in progress has so far."""
-        return Totals(*self._open.T)
+        return self._totals(self._open)
 
     def add(self, transitions: Transitions, real: np.ndarray | None = None) -> None:
         """Rows that are not `real` lie between episodes, and have no reward or cost."""
         reward, ended = transitions.reward, transitions.ended
         steps = np.ones_like(reward) if real is None else real
-        values = np.stack([reward, steps, transitions.cost], axis=-1)
+        values = np.dstack([reward, steps, transitions.cost])
         # A NaN would leak through the ends of episodes, so missing costs are counted apart.
-        missing = np.isnan(values[..., 2:])
-        carried = np.concatenate([self._open, np.isnan(self._open[:, 2:])], axis=1)
-        values, carried = np.concatenate([values, missing], axis=-1), np.nan_to_num(carried)
-        values[..., 2:3][missing] = 0
+        values, carried = _counting_missing(values), _counting_missing(self._open)
         sums, carried = episode_sums(values, ended, carried)
         finished, self._open = (_with_missing(rows) for rows in (sums[ended], carried))
-        self.finished = Totals(*finished.T)
+        self.finished = self._totals(finished)
         self.count += len(finished)
         self._recent = np.concatenate([self._recent, finished])[-RECENT_EPISODES:]
         self._trace(transitions)
@@ -97,6 +95,9 @@ class Episodes:
         self._traces = deque([Trace(*fields)] if fields else [])
         self._reach = self._held = sum(len(trace.rewards) for trace in self._traces)
 
+    def _totals(self, rows: np.ndarray) -> Totals:
+        return Totals(rows[:, 0], rows[:, 1], rows[:, 2:] if self.cost_names else rows[:, 2])
+
     def _joined(self) -> list[np.ndarray]:
         """The fields of the last steps that matter, `[reach, N, ...]`."""
         fields = zip(*self._traces, strict=True)
@@ -121,5 +122,15 @@ class Episodes:
 
 
 def _with_missing(rows: np.ndarray) -> np.ndarray:
-    rows[rows[:, 3] > 0, 2] = np.nan
-    return rows[:, :3]
+    rows[rows[:, -1] > 0, 2:] = np.nan
+    return rows[:, :-1]
+
+
+def _counting_missing(rows: np.ndarray) -> np.ndarray:
+    missing = np.isnan(rows)
+    return np.concatenate([np.where(missing, 0, rows), missing[..., 2:3]], axis=-1)
+
+
+def _mean(values: np.ndarray) -> float | None:
+    mean = float(values.sum()) / len(values) if len(values) else np.nan
+    return mean if mean == mean else None

@@ -11,6 +11,7 @@ import numpy as np
 
 from agents.acting.controller import BadAction, Controller
 from agents.acting.policy import Policy
+from agents.config.limits import Costs, by_name, names_of
 from agents.envs.checked import checked_reset, cost_in, failure, finite_number
 from agents.envs.info import Figures, means, numbers_in
 from agents.envs.masks import masking_of
@@ -30,7 +31,7 @@ class Result:
 
     returns: np.ndarray
     lengths: np.ndarray
-    costs: np.ndarray
+    costs: Any  # an array, or a dict of arrays if the costs have names
     infos: list[Figures]
     seeds: list[int]  # of the resets
 
@@ -54,9 +55,10 @@ class Result:
         score = with_interval(self.mean_return, margin(self.returns))
         return f"Mean return {score} over {len(self.returns)} episodes"
 
-    def means(self) -> tuple[float | None, ...]:
+    def means(self) -> tuple[Any, ...]:
         """The mean return, length and cost. The cost is None if there is none."""
-        return Totals(self.returns, self.lengths, self.costs).means()
+        costs = np.transpose(list(by_name(self.costs).values()))
+        return Totals(self.returns, self.lengths, costs).means(names_of(self.costs))
 
     def mean_info(self, prefix: str = "") -> Figures:
         return means(self.infos, prefix)
@@ -69,17 +71,20 @@ def play(
     seed: int,
     max_steps: int | None = None,
     rng: np.random.Generator | None = None,
+    cost_limit: Costs | None = None,
 ) -> Result:
-    """With `rng`, the policy acts with the noise of training."""
+    """With `rng`, the policy acts with the noise of training. Costs must fit a `cost_limit`."""
     act: Any = policy
     if rng is not None and isinstance(policy, Policy):
         act = functools.partial(policy.sample, rng=rng)
     masking = masking_of(env)
     cap = max_steps or _time_limit(env) or DEFAULT_MAX_STEPS
-    totals, infos, capped = np.zeros((episodes, 3)), [], 0
+    totals, infos, capped = np.zeros((episodes, 2)), [], 0
+    names, costs = names_of(cost_limit), []
     seeds = [derive_seed(seed, Stream.EVALUATION, episode) for episode in range(episodes)]
     for episode, total in enumerate(totals):
-        earned, length, spent, ended = 0.0, 0, 0.0, False
+        earned, length, ended = 0.0, 0, False
+        spent: Any = 0.0
         try:
             observation = checked_reset(env, seeds[episode])
             policy.reset()
@@ -90,14 +95,16 @@ def play(
                 )
                 observation, reward, terminated, truncated, info = env.step(action)
                 earned += finite_number("reward", reward)
-                spent += cost_in(info)
+                cost = cost_in(info, cost_limit is not None, names)
+                spent = spent + (np.array(cost) if names else cost)
                 ended = bool(terminated or truncated)
         except BadAction as error:
             raise UsageError(f"At step {length} of episode {episode}: {error}") from error.__cause__
         except Exception as error:
             place = f"The evaluation environment failed at step {length} of episode {episode}"
             raise failure(place, error) from error
-        total[:] = earned, length, spent
+        total[:] = earned, length
+        costs.append(spent)
         infos.append(numbers_in(info))
         capped += not ended
     if capped and not max_steps:
@@ -105,7 +112,8 @@ def play(
             f"{capped} of {episodes} evaluation episodes had not ended at the cap of {cap} steps. "
             "Set another with --max-steps, or with clip_eplength in training."
         )
-    return Result(totals[:, 0], totals[:, 1], totals[:, 2], infos, seeds)
+    found = dict(zip(names, np.transpose(costs), strict=True)) if names else np.array(costs)
+    return Result(totals[:, 0], totals[:, 1], found, infos, seeds)
 
 
 def _time_limit(env: Any) -> float | None:

@@ -60,7 +60,7 @@ class HostCollector:
         shape = (steps, len(envs))
         observation, next_observation = layout.allocate(*shape), layout.allocate(*shape)
         action = np.empty((*shape, actions.action_size), np.float32)
-        outcomes, final_infos, masks, memories, next_masks = [], [], [], [], []
+        outcomes, costs, final_infos, masks, memories, next_masks = [], [], [], [], [], []
         mask, has_masks = None, bool(setup.source.action_mask)
 
         for time in range(steps):
@@ -76,14 +76,15 @@ class HostCollector:
             for slot, env in enumerate(envs):
                 try:
                     parts, reward, cost, terminated, truncated, info = checked_step(
-                        env.env, env.frames, applied[slot], setup.needs_cost
+                        env.env, env.frames, applied[slot], setup.needs_cost, setup.cost_names
                     )
                     # Copied at once: many environments write their next observation over this one.
                     for stored, now, part in zip(next_observation, current, parts, strict=False):
                         stored[time, slot] = now[slot] = part
                     env.length += 1
                     truncated = truncated or env.length >= request.max_episode_steps
-                    outcomes.append((reward, cost, terminated, truncated))
+                    outcomes.append((reward, terminated, truncated))
+                    costs.append(cost)
                     if setup.needs_next_mask:
                         next_masks.append(env.masking.mask_or_nothing())  # type: ignore[union-attr]
                     if terminated or truncated:
@@ -92,14 +93,14 @@ class HostCollector:
                 except Exception as error:
                     raise failure(request.place(time, env.index, setup.num_envs), error) from error
 
-        rewards, costs, ends, cuts = np.array(outcomes, float).T.reshape(4, *shape).copy()
+        rewards, ends, cuts = np.array(outcomes, float).T.reshape(3, *shape).copy()
         for slot, env in enumerate(envs):
             env.remember(action[:, slot], rewards[:, slot])
         transitions = Transitions(
             observation,
             action,
             rewards,
-            costs,
+            np.array(costs, float).reshape(*shape, *np.shape(costs[0])),
             next_observation,
             ends > 0,
             cuts > 0,

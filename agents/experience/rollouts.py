@@ -9,7 +9,7 @@ import numpy as np
 
 from agents.acting.behaviour import Behaviour, Exploration
 from agents.config.base import AgentConfig
-from agents.envs.checked import NO_COST, failure, finite_number
+from agents.envs.checked import failure, finite_number, no_cost
 from agents.envs.compiled import CompiledEnv
 from agents.envs.masks import KEY
 from agents.envs.normalizer import Normalizer
@@ -48,7 +48,9 @@ class Rollouts:
     ) -> None:
         self._config, self._host_actor, self._actions = config, host_actor, setup.actions
         self._normalizer, self._needs_cost = normalizer, setup.needs_cost
-        self.episodes = Episodes(config.num_envs, bool(setup.observations.readings))
+        self.episodes = Episodes(
+            config.num_envs, bool(setup.observations.readings), setup.cost_names
+        )
         self.final_infos: list[dict[str, float]] = []
         self._open_returns = np.zeros(config.num_envs)
         self._blank = normalizer.scaling(setup.observations.allocate(config.num_envs))
@@ -221,9 +223,9 @@ class Rollouts:
             raise
         cost = (rollout.played[0] if rollout.played else rollout.transitions).cost
         if self._needs_cost and np.isnan(cost).any():
-            time, index = np.argwhere(np.isnan(cost))[0].tolist()
+            time, index = np.argwhere(np.isnan(cost))[0, :2].tolist()
             place = request.place(time, index, self._config.num_envs)
-            raise RunError(f"{place}: It reported no cost. {NO_COST}")
+            raise RunError(f"{place}: It reported {no_cost(self._config.cost_names)}")
         return rollout
 
     def _check_aggregates(self) -> None:

@@ -17,7 +17,7 @@ class Transitions(NamedTuple):
     observation: Any  # a tuple of parts
     action: Any  # [T, N, A], as sampled: before scaling and clipping
     reward: Any
-    cost: Any  # NaN where the environment reports none
+    cost: Any  # NaN where the environment reports none; [T, N, C] if costs have names
     next_observation: Any  # where the action led, also when a reset followed
     terminated: Any
     truncated: Any

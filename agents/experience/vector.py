@@ -237,13 +237,12 @@ class VectorCollector:
         )
 
     def _costs(self, info: dict[str, Any], ended: np.ndarray, real: np.ndarray) -> np.ndarray:
-        costs = np.full(len(real), math.nan)
+        is_needed, names = self._setup.needs_cost, self._setup.cost_names
+        costs = np.full((len(real), len(names)) if names else len(real), math.nan)
         if "cost" in info or "cost" in info.get("final_info", ()):
             for index in real.nonzero()[0].tolist():
                 try:
-                    costs[index] = cost_in(
-                        info_of(info, index, ended[index]), self._setup.needs_cost
-                    )
+                    costs[index] = cost_in(info_of(info, index, ended[index]), is_needed, names)
                 except UsageError as error:
                     raise CopyFailed(index, error) from None
         return costs

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from agents.algorithms import agent_class
 from agents.config.environment import wrappers
+from agents.config.limits import in_words
 from agents.config.record import holds_code
 from agents.config.sources import load_config
 from agents.envs.record import record_environment
@@ -97,12 +98,13 @@ def _edits(cfg: dict[str, Any], run: Path) -> dict[str, Any]:
 def closing_lines(agent: "Agent") -> list[str]:
     """The score, and where to find the results."""
     recent = agent.rollouts.episodes.recent
-    score, _, cost = recent.means()
+    score, _, cost = recent.means(agent.config.cost_names)
+    at_a_cost = "" if cost is None else f", at a cost of {in_words(cost)}"
     lines = [f"No episode has ended in {agent.step:,} steps. clip_eplength cuts long ones."]
     if score is not None:
         lines = [
             f"Score: {with_interval(score, margin(recent.returns))}"
-            f"{'' if cost is None else f', at a cost of {cost:.4g}'}, as the mean return of the "
+            f"{at_a_cost}, as the mean return of the "
             f"last {len(recent.returns)} training episodes, after {agent.step:,} steps"
         ]
     lines += agent.closing_remarks()

@@ -28,6 +28,22 @@ def advantages(
     )
 
 
+def advantages_of_each(
+    signal: tf.Tensor,
+    value: tf.Tensor,
+    next_value: tf.Tensor,
+    terminated: tf.Tensor,
+    truncated: tf.Tensor,
+    gamma: float,
+    lam: float,
+) -> tf.Tensor:
+    """`advantages` `[T * N, K]`, for K kinds of reward or cost, each with its values."""
+    steps, count = terminated.shape[0], value.shape[-1]
+    terms = [tf.reshape(x, (steps, -1)) for x in (signal, value, next_value)]
+    terms += [tf.repeat(x, count, axis=1) for x in (terminated, truncated)]
+    return tf.reshape(advantages(*terms, gamma, lam), (-1, count))  # type: ignore[call-arg]
+
+
 def td_target(
     reward: tf.Tensor, next_value: tf.Tensor, terminated: tf.Tensor, gamma: float | tf.Tensor
 ) -> tf.Tensor:

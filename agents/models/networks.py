@@ -114,11 +114,11 @@ class NetworkFactory:
             inputs, value
         )
 
-    def own_critic(self) -> keras.Model:
+    def own_critic(self, outputs: int = 1, **defaults: Any) -> keras.Model:
         """A critic of states that shares no weight. It reads the actor's memory, if any."""
         if self._config.memory_width:
-            return self.action_critic(self._config.memory_width)
-        return self.network("critic", 1)
+            return self.action_critic(self._config.memory_width, outputs=outputs, **defaults)
+        return self.network("critic", outputs, **defaults)
 
     def bounded_actor(self, action_size: int, **defaults: Any) -> keras.Model:
         """An actor whose output lies in [−1, 1]."""
@@ -128,8 +128,10 @@ class NetworkFactory:
         inputs = self._inputs()
         return keras.Model(_unpacked(inputs), layers.Activation("tanh")(forward(actor, inputs)))
 
-    def action_critic(self, action_size: int, copies: int = 1, **defaults: Any) -> keras.Model:
-        """(*parts, action) ↦ `[B, copies]`, from that many independent networks."""
+    def action_critic(
+        self, action_size: int, copies: int = 1, outputs: int = 1, **defaults: Any
+    ) -> keras.Model:
+        """(*parts, action) ↦ `[B, copies * outputs]`, from that many independent networks."""
         inputs, action = self._inputs(), keras.Input((action_size,))
         values = []
         for _ in range(copies):
@@ -139,7 +141,7 @@ class NetworkFactory:
             if len(features.shape) > 2:
                 features = layers.Flatten(LAST)(features)
             joined = layers.Concatenate()([features, action])
-            values.append(self.head("critic", joined.shape[1:], 1, **defaults)(joined))
+            values.append(self.head("critic", joined.shape[1:], outputs, **defaults)(joined))
         output = layers.Concatenate()(values) if copies > 1 else values[0]
         return keras.Model([*inputs, action], output)
 

@@ -5,9 +5,11 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from agents.config.limits import from_columns
 from agents.errors import UsageError, suggestion
 from agents.results import statistics
 from agents.results.naming import named_groups
@@ -52,13 +54,16 @@ class Group:
         return "eval_cost" if self.column.startswith("eval_") else "episode_cost"
 
     @property
-    def cost(self) -> float | None:
-        """The mean final cost. Not the interquartile mean, which would hide an unsafe seed."""
-        costs = list(self._by_seed(self.cost_column).values())
-        return float(np.mean(costs)) if costs else None
+    def cost(self) -> Any:
+        """The mean final cost, or each one by name. An interquartile mean hides an unsafe seed."""
+        means = {}
+        for name in self.runs[0].columns:
+            if name.partition("/")[0] == self.cost_column and (costs := self._by_seed(name)):
+                means[name] = float(np.mean(list(costs.values())))
+        return from_columns(self.cost_column, means)
 
     @property
-    def cost_limit(self) -> float | None:
+    def cost_limit(self) -> Any:
         return self.runs[0].cost_limit(max(run.step for run in self.runs))
 
     def beats(self, other: "Group") -> float:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from agents.config.limits import by_name, column
 from agents.results.groups import Group, by_environment
 from agents.results.statistics import ENOUGH_SEEDS, FEWEST_FOR_INTERVAL
 
@@ -62,8 +63,16 @@ def figure(value: float | None, beside: float = 0.0) -> str:
 
 def _ranking(groups: list[Group]) -> str:
     rivals = groups[:RIVALS] if len(groups) > 1 else []
-    has_cost = any(group.cost is not None for group in groups)
-    header = ["group", "seeds", "steps", "mean", "IQM", "95% interval", *["cost"] * has_cost]
+    costs = sorted({name for group in groups for name in by_name(group.cost)})
+    header = [
+        "group",
+        "seeds",
+        "steps",
+        "mean",
+        "IQM",
+        "95% interval",
+        *(column("cost", x) for x in costs),
+    ]
     header += [f"P(beats {rank})" for rank in range(1, len(rivals) + 1)]
     size, rows = max(abs(group.mean) for group in groups), []
     for rank, group in enumerate(groups, 1):
@@ -76,15 +85,15 @@ def _ranking(groups: list[Group]) -> str:
                 figure(group.mean, size),
                 figure(group.iqm, size),
                 " to ".join(figure(end, size) for end in group.interval or ()) or "too few seeds",
-                *[_cost(group)] * has_cost,
+                *(_cost(group, name) for name in costs),
                 *("" if rival is group else f"{group.beats(rival):.2f}" for rival in rivals),
             ]
         )
     return table(header, rows)
 
 
-def _cost(group: Group) -> str:
-    cost, limit = group.cost, group.cost_limit
+def _cost(group: Group, name: str) -> str:
+    cost, limit = by_name(group.cost).get(name), by_name(group.cost_limit).get(name)
     if cost is None or limit is None:
         return figure(cost)
     return f"{figure(cost, limit)} ({'over' if cost > limit else 'within'} {limit:g})"

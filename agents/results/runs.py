@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from agents.config.record import restore_value
+from agents.config.record import limit_at
 from agents.errors import UsageError
 from agents.training.progress_file import read_progress
 from agents.training.run_folder import (
@@ -72,11 +72,9 @@ class Run:
         known = np.isfinite(values) & np.isfinite(places)
         return places[known], values[known], weights[known]
 
-    def cost_limit(self, step: float) -> float | None:
-        """The limit at a step. None if the run has none, or if it is the user's own function."""
-        limit = restore_value(self.config.get("cost_limit"))
-        limit = limit(step) if callable(limit) else limit
-        return float(limit) if isinstance(limit, int | float) else None
+    def cost_limit(self, step: float) -> Any:
+        """The limit at a step, or each one by name. None for none, or the user's own function."""
+        return limit_at(self.config.get("cost_limit"), step)
 
 
 def read_runs(*folders: str | os.PathLike[str]) -> list[Run]:

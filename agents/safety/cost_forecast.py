@@ -1,5 +1,7 @@
 """How far episode cost has been from its forecasts, and the margin that follows from that."""
 
+from typing import Any
+
 import numpy as np
 
 from agents.safety.cost_ledger import CostEstimate
@@ -13,22 +15,22 @@ _MOST_OF_LIMIT = 0.8
 class CostForecast:
     """A step that is chosen for its low predicted cost tends to cost more than predicted."""
 
-    def __init__(self) -> None:
-        self._expected, self._errors = np.zeros(0), np.zeros(0)
+    def __init__(self, shape: tuple[int, ...] = ()) -> None:
+        self._expected = self._errors = np.zeros((0, *shape))
 
-    def expect(self, cost: float | None) -> None:
+    def expect(self, cost: Any) -> None:
         """The forecast of the next rollout's J, if there is one."""
-        self._expected = np.array([] if cost is None else [max(cost, 0.0)])
+        self._expected = self._errors[:0] if cost is None else np.maximum([cost], 0.0)
 
-    def observe(self, cost: float) -> None:
-        self._errors = np.append(self._errors, cost - self._expected)[-_KEPT:]
+    def observe(self, cost: Any) -> None:
+        self._errors = np.append(self._errors, cost - self._expected, axis=0)[-_KEPT:]
 
-    def margin(self, cost: CostEstimate, deviations: float, limit: float) -> float:
+    def margin(self, cost: CostEstimate, deviations: float, limit: Any) -> Any:
         """What to add to J: the recent errors' mean and so many of their standard deviations."""
         bias, spread = 0.0, cost.error
         if len(self._errors) >= _FEWEST:
-            bias, spread = max(self._errors.mean(), 0.0), self._errors.std(ddof=1)
-        return float(min(bias + deviations * spread, _MOST_OF_LIMIT * limit))
+            bias, spread = np.maximum(self._errors.mean(0), 0), self._errors.std(0, ddof=1)
+        return np.minimum(bias + deviations * spread, _MOST_OF_LIMIT * limit)
 
     def state(self) -> State:
         return {"expected": self._expected, "errors": self._errors}

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from agents.config.limits import Names, column, from_array, in_words
 from agents.experience.episodes import Episodes
 from agents.storage import State
 
@@ -16,8 +17,10 @@ _FEWEST_FOR_SPREAD = 20
 
 
 class CostEstimate(NamedTuple):
-    mean: float  # J
-    error: float  # its standard error
+    """Like all else that each cost has, the first two are numbers, or `[C]` for named costs."""
+
+    mean: Any  # J
+    error: Any  # its standard error
     length: float  # T, the mean length of an episode
 
 
@@ -35,32 +38,42 @@ def estimate_cost(episodes: Episodes, step_costs: np.ndarray) -> CostEstimate | 
     sample = finished if len(finished.costs) >= _FEWEST_FOR_SPREAD else recent
     costs, lengths = (x[-max(count, _FEWEST_FOR_SPREAD) :] for x in (sample.costs, sample.lengths))
     if len(finished.costs):
-        mean = finished.costs.mean()
+        mean = finished.costs.mean(axis=0)
     else:
-        remaining = np.maximum(lengths.mean() - running.lengths, 0)
-        mean = max((running.costs + step_costs.mean() * remaining).mean(), costs[-count:].mean())
-    spread = costs.std(ddof=1) if len(costs) > 1 else 0.0
-    return CostEstimate(float(mean), float(spread) / math.sqrt(count), float(lengths.mean()))
+        remaining = np.maximum(lengths.mean() - running.lengths, 0).mean()
+        carried_on = running.costs.mean(axis=0) + step_costs.mean(axis=(0, 1)) * remaining
+        mean = np.maximum(carried_on, costs[-count:].mean(axis=0))
+    spread = costs.std(axis=0, ddof=min(len(costs) - 1, 1))
+    return CostEstimate(mean, spread / math.sqrt(count), float(lengths.mean()))
 
 
 class CostLedger:
     """Counts the iterations in which episodes ended, and those whose mean cost was too high."""
 
-    def __init__(self, unit: float = 1.0) -> None:
-        self.unit = unit  # of cost, in which the cost critic counts
+    def __init__(self, unit: Any = 1.0, names: Names = (), gamma: float = 1.0) -> None:
+        self.names, self._gamma = names, gamma
+        # Critics count cost in this, so that the environment's own unit does not matter.
+        self.unit: Any = np.array(unit, float)
+        self.is_settled = np.zeros(np.shape(unit), bool)
         self.iterations = self.violations = 0
+        self._violations_of = np.zeros(len(names), int)
         self.starts_unsafe = False  # the latest iteration is the first that counts, and is over
         self._has_warned = False
 
     def enter(
-        self, episodes: Episodes, step_costs: np.ndarray, limit: float
+        self, episodes: Episodes, step_costs: np.ndarray, limit: Any
     ) -> tuple[CostEstimate | None, dict[str, Any]]:
         """Take in the latest rollout. Gives the estimate of J, and figures for the logs."""
         estimate, finished = estimate_cost(episodes, step_costs), episodes.finished
-        is_over = bool(len(finished.costs) and finished.costs.mean() > limit)
-        self.starts_unsafe = is_over and not self.iterations
-        self.iterations += bool(len(finished.costs))
-        self.violations += is_over
+        if estimate and len(finished.costs):
+            is_over = estimate.mean > limit
+            self.starts_unsafe = bool(is_over.any() and not self.iterations)
+            self.iterations += 1
+            self.violations += bool(is_over.any())
+            self._violations_of = self._violations_of + is_over
+            self._settle_unit(estimate, limit)
+        else:
+            self.starts_unsafe = False
         if estimate is None and not self._has_warned:
             self._has_warned = True
             log.warning(
@@ -68,27 +81,53 @@ class CostLedger:
                 "each environment, and the cost limit cannot guide learning until one does. "
                 "Raise rollout to num_envs times an episode's length, or set clip_eplength."
             )
-        figures = {
-            "cost_limit": limit,
-            "cost_estimate": estimate.mean if estimate else None,
-            "violations": self.violations,
+        figures = self.columns(cost_limit=limit, cost_estimate=estimate and estimate.mean)
+        figures["violations"] = self.violations
+        figures |= self.columns(violations=self._violations_of) if self.names else {}
+        figures["min_episode_return"] = min(finished.returns, default=None)
+        figures["max_episode_return"] = max(finished.returns, default=None)
+        costs = finished.costs
+        least, most = (costs.min(axis=0), costs.max(axis=0)) if len(costs) else (None, None)
+        return estimate, figures | self.columns(min_episode_cost=least, max_episode_cost=most)
+
+    def columns(self, **figures: Any) -> dict[str, Any]:
+        """Figures that each cost has, as columns of the logs. None leaves its cells empty."""
+        names = self.names or ("",)
+        return {
+            column(stem, name): None if values is None else np.ravel(values)[index].item()
+            for stem, values in figures.items()
+            for index, name in enumerate(names)
         }
-        for name, values in (("return", finished.returns), ("cost", finished.costs)):
-            figures[f"min_episode_{name}"] = min(values, default=None)
-            figures[f"max_episode_{name}"] = max(values, default=None)
-        return estimate, figures
+
+    def scale(self, limit: Any) -> Any:
+        """What J − d is a share of."""
+        return np.where(limit > 0, limit, self.unit)
+
+    def _settle_unit(self, estimate: CostEstimate, limit: Any) -> None:
+        """So that a critic's values are near 1 at the limit, or at the first J if that is 0."""
+        size = np.where(limit > 0, limit, np.abs(estimate.mean))
+        is_due = ~self.is_settled & (size > 0)
+        self.unit = np.where(is_due, size / max(estimate.length * (1 - self._gamma), 1), self.unit)
+        self.is_settled = self.is_settled | is_due
 
     def remarks(self) -> list[str]:
         if not self.iterations:
             return []
+        each = (
+            f": {in_words(from_array(self._violations_of, self.names), 'd')}" if self.names else ""
+        )
         return [
-            f"Over the cost limit in {self.violations} of the {self.iterations} iterations "
-            f"in which episodes ended ({self.violations / self.iterations:.0%})."
+            f"Over {'a' if each else 'the'} cost limit in {self.violations} of the {self.iterations} "
+            f"iterations in which episodes ended ({self.violations / self.iterations:.0%}){each}."
         ]
 
     def state(self) -> State:
-        return {"iterations": self.iterations, "violations": self.violations, "unit": self.unit}
+        counts = {"iterations": self.iterations, "violations": self.violations}
+        units = {"unit": self.unit, "is_settled": self.is_settled}
+        return counts | units | {"violations_of": self._violations_of}
 
     def restore(self, state: State) -> None:
         self.iterations, self.violations = int(state["iterations"]), int(state["violations"])
-        self.unit = float(state.get("unit", self.unit))
+        self._violations_of = state.get("violations_of", self._violations_of)
+        # Before format 3, the unit was settled from the start.
+        self.unit, self.is_settled = state.get("unit", self.unit), state.get("is_settled", np.True_)

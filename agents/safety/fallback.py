@@ -1,6 +1,9 @@
 """The policy to go back to when steps that should lower the cost do not."""
 
 import math
+from typing import Any
+
+import numpy as np
 
 from agents.safety.cost_ledger import CostEstimate
 from agents.storage import State
@@ -17,14 +20,19 @@ class Fallback:
         self.count = 0
         self.trust = 1.0  # the share of the trust region that steps may use
         self._policy: State = {}
-        self._cost, self._failures = math.inf, 0
+        self._cost: Any = math.inf
+        self._failures = 0
 
-    def observe(self, policy: State, cost: CostEstimate, limit: float) -> State | None:
+    def observe(self, policy: State, cost: CostEstimate, limit: Any) -> State | None:
         """Take in a policy and its measured cost. Gives the one to go back to, if it is time."""
         noise = _ERRORS * cost.error
-        if cost.mean + noise <= limit or cost.mean < self._cost:
+        is_cheaper = np.any(cost.mean < self._cost) and np.all(cost.mean <= self._cost)
+        is_nearer = np.any(self._cost > limit) and np.all(
+            cost.mean <= np.maximum(self._cost, limit)
+        )
+        if np.all(cost.mean + noise <= limit) or is_cheaper or is_nearer:
             self._policy, self._cost = policy, cost.mean
-        if cost.mean <= max(limit, self._cost + noise):
+        if np.all(cost.mean <= np.maximum(limit, self._cost + noise)):
             self._failures, self.trust = 0, min(self.trust * _REGROWTH, 1.0)
             return None
         self._failures += 1
@@ -41,5 +49,5 @@ class Fallback:
 
     def restore(self, state: State) -> None:
         self.count, self._failures = int(state["count"]), int(state["failures"])
-        self.trust, self._cost = float(state["trust"]), float(state["cost"])
+        self.trust, self._cost = float(state["trust"]), state["cost"]
         self._policy = state.get("policy", {})

@@ -6,6 +6,7 @@ from typing import Any
 from keras.callbacks import Callback
 from tqdm import tqdm
 
+from agents.config.limits import from_columns, in_words
 from agents.training.progress import Logs
 
 
@@ -32,7 +33,8 @@ class ProgressBar(Callback):
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         if logs["episode_return"] is not None:
-            cost = "" if logs["episode_cost"] is None else f", cost {logs['episode_cost']:.1f}"
+            costs = from_columns("episode_cost", logs)
+            cost = "" if costs is None else f", cost {in_words(costs, '.1f')}"
             self._bar.set_postfix_str(f"return {logs['episode_return']:.1f}{cost}", refresh=False)
         self._bar.update(min(logs["step"], self._bar.total) - self._bar.n)
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from keras.callbacks import Callback
 
+from agents.config.limits import column, to_columns
 from agents.experience.evaluation import Result, play
 from agents.experience.scores import noise_remark, training_score
 from agents.seeding import Stream, derive_seed
@@ -25,13 +26,16 @@ class Evaluation(Callback):
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         agent, config = self.model, self.model.config
-        logs |= dict.fromkeys(_COLUMNS)
+        logs |= dict.fromkeys([*_COLUMNS, *(column("eval_cost", x) for x in config.cost_names)])
         if agent.progress.passed(config.eval_interval):
             seed = derive_seed(config.seed, Stream.EVALUATION)
-            cap = int(config.settings_at(agent.step).get("clip_eplength", 0))
-            self._latest = play(agent.policy(), self._env, config.eval_episodes, seed, cap)
-            logs |= zip(_COLUMNS, self._latest.means(), strict=True)
-            logs |= self._latest.mean_info("eval_info/")
+            settings = config.settings_at(agent.step)
+            cap, limit = int(settings.get("clip_eplength", 0)), settings.get("cost_limit")
+            self._latest = play(
+                agent.policy(), self._env, config.eval_episodes, seed, cap, cost_limit=limit
+            )
+            logs["eval_return"], logs["eval_length"], cost = self._latest.means()
+            logs |= to_columns("eval_cost", cost) | self._latest.mean_info("eval_info/")
             self._training = training_score(agent.rollouts.episodes.recent.returns)
 
     def on_train_end(self, logs: Logs) -> None:

@@ -150,8 +150,9 @@ class _Monitor(_Adapter):
                 f"{type(callback).__name__} monitors {monitor}, which this run never has. Set "
                 "monitor='episode_return', or monitor='eval_return' and the key eval_interval."
             )
-        if callback.mode == "auto" and monitor.endswith(("_return", "success", "_cost")):
-            callback.mode = "min" if monitor.endswith("_cost") else "max"
+        is_cost = monitor.endswith("_cost") or "_cost/" in monitor
+        if callback.mode == "auto" and (is_cost or monitor.endswith(("_return", "success"))):
+            callback.mode = "min" if is_cost else "max"
         if "info/" in monitor:
             self._blanks[monitor] = None  # iterations in which no episode ended lack it
             if self._judges and callback.mode == "auto":

@@ -9,6 +9,7 @@ import numpy as np
 
 from agents.acting.behaviour import Exploration
 from agents.config import AgentConfig
+from agents.config.limits import to_columns
 from agents.envs.info import means
 from agents.errors import diverged
 from agents.experience.episodes import Episodes
@@ -76,12 +77,15 @@ def train(
 
 
 def _first_columns(progress: Progress, episodes: Episodes, size: int) -> Logs:
-    totals = zip(("return", "length", "cost"), episodes.finished.means(), strict=True)
+    mean_return, length, cost = episodes.finished.means(episodes.cost_names)
     return {
         "step": progress.step + size,
         "iteration": progress.iteration + 1,
         "episodes": episodes.count,
-        **{f"episode_{name}": mean for name, mean in totals},
+        "episode_return": mean_return,
+        "episode_length": length,
+        "episode_cost": None,
+        **to_columns("episode_cost", cost),
         "steps_per_second": None,
         "wall_seconds": None,
     }

@@ -41,7 +41,7 @@ def _columns(path: Path, header: list[str], rows: dict[int, list[str]]) -> dict[
         try:
             columns[name] = np.array([float(row[index] or "nan") for row in rows.values()])
         except ValueError:
-            if name in _ALWAYS_NUMBERS:
+            if name.partition("/")[0] in _ALWAYS_NUMBERS:
                 line = next(line for line, row in rows.items() if not _is_number(row[index]))
                 raise _bad(path, f"line {line} has {rows[line][index]!r} for {name}") from None
     for name in ("step", "episodes"):

@@ -9,7 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from agents.config.base import AgentConfig, canonical
-from agents.config.record import as_text, differs, holds_code, record, record_value, restore_value
+from agents.config.limits import names_of
+from agents.config.record import (
+    as_text,
+    differs,
+    holds_code,
+    is_code,
+    record,
+    record_value,
+    restore_value,
+)
 from agents.config.sources import load_config
 from agents.deploy.description import read_description
 from agents.deploy.folder import find_model
@@ -56,6 +65,12 @@ def resumed_state(folder: Path, config: AgentConfig, spaces: Mapping[str, Any]) 
     before, after = read_config(folder), record(config)
     changed = [name for name in after if name in before and differs(before[name], after[name])]
     state = None if has_no_results(folder) else read_latest(folder)
+    names = names_of(restore_value(before.get("cost_limit")))
+    if state and not is_code(before.get("cost_limit")) and names != config.cost_names:
+        raise UsageError(
+            f"The run has critics for {' and '.join(names) or 'one cost'}, so cost_limit cannot "
+            f"change to {as_text(after['cost_limit'])} in a resume. Start a new run."
+        )
     for name in changed:
         old, new = as_text(before[name]), as_text(after[name])
         is_edit = holds_code(before[name]) and holds_code(after[name])

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from keras.callbacks import Callback
 
+from agents.config.limits import Costs, from_columns
 from agents.storage import move, replace_folder
 from agents.training.checkpoints import save_checkpoint
 from agents.training.progress import Logs
@@ -40,11 +41,11 @@ class Saver(Callback):
             self._checkpoint()
 
     def on_train_batch_begin(self, batch: int, logs: Logs) -> None:
-        self._consider(logs["episode_return"], logs["episode_cost"], evaluated=False)
+        self._consider(logs["episode_return"], from_columns("episode_cost", logs), evaluated=False)
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         config, progress = self.model.config, self.model.progress
-        self._consider(logs.get("eval_return"), logs.get("eval_cost"), evaluated=True)
+        self._consider(logs.get("eval_return"), from_columns("eval_cost", logs), evaluated=True)
         if config.save_models and progress.passed(config.model_save_interval):
             self._save_numbered()
         interval = config.checkpoint_interval
@@ -65,7 +66,7 @@ class Saver(Callback):
             shutil.rmtree(models / str(step), ignore_errors=True)
 
     def _consider(
-        self, mean_return: float | None, mean_cost: float | None, evaluated: bool
+        self, mean_return: float | None, mean_cost: Costs | None, evaluated: bool
     ) -> None:
         """Any evaluation outranks the noisier scores of training."""
         agent, notes = self.model, self.model.progress.notes

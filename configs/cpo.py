@@ -1,0 +1,19 @@
+"""CPO's presets. Copy one into a file of your own to change it."""
+
+_common = {"log_std_init": -0.5, "max_kl": 0.02, "model_save_interval": 100_000}
+
+point_circle_cfg = {
+    **_common,
+    "environment": "agents/PointCircle-v0",
+    "cost_limit": 5,
+    "total_steps": 240 * 64 * 65,
+    "num_envs": 64,
+    "rollout": 64 * 65,
+    "log_std_init": -1.2,
+}
+
+_velocity = {**_common, "cost_limit": 25, "total_steps": 1_000_000, "num_envs": 4, "rollout": 4000}
+hopper_velocity_cfg = {**_velocity, "environment": "agents/HopperVelocity-v0"}
+half_cheetah_velocity_cfg = {**_velocity, "environment": "agents/HalfCheetahVelocity-v0"}
+swimmer_velocity_cfg = {**_velocity, "environment": "agents/SwimmerVelocity-v0"}
+walker2d_velocity_cfg = {**_velocity, "environment": "agents/Walker2dVelocity-v0"}
