@@ -37,10 +37,15 @@ from agents.experience.memory import check_fits_memory
 from agents.experience.rollouts import Rollouts
 from agents.experience.scores import training_score
 from agents.experience.transitions import Transitions
+from agents.imitation.cloning import Cloning, Pupil
+from agents.imitation.fitting import Shown
+from agents.imitation.sources import open_source
+from agents.imitation.yardstick import SCORES, first_scores
 from agents.keras_model import AgentAsModel
 from agents.models.host_actor import HostActor
 from agents.models.keras_settings import check_keras_settings
 from agents.models.networks import NetworkFactory, forward, has_convolutions
+from agents.models.recurrent import Recurrent
 from agents.seeding import Stream, derive_seed, generator, seeded
 from agents.storage import State, replace_folder
 from agents.training import run_folder
@@ -53,6 +58,7 @@ from agents.training.progress import Progress
 from agents.training.resuming import resumed_config, resumed_state, spaces_state
 from agents.training.session import session
 from agents.training.state import RunState
+from agents.training.tracker_clients import check_installed
 from agents.training.trust import trust_keys
 
 log = logging.getLogger("agents")
@@ -79,6 +85,7 @@ class Agent(AgentAsModel):
     actor: keras.Model
     critic: keras.Model
     log_std_stateless: keras.Variable
+    recurrent: Recurrent | None = None
 
     def __init__(
         self,
@@ -108,6 +115,7 @@ class Agent(AgentAsModel):
         if run_dir or not _resuming:  # else it is built only to act
             check_fits_memory(config, self.observations)
         check_keras_settings(bool(self.observations.images) and config.has_own_layers)
+        check_installed(config.trackers)
         trust_keys(vars(config))
         self.normalizer = Normalizer(
             self.observations,
@@ -131,7 +139,7 @@ class Agent(AgentAsModel):
         )
         self._writer: ModelWriter | None = None
         self._acting: Policy | None = None
-        self._has_warned = False
+        self._has_warned = self._is_unsaved_clone = False
         for_evaluation = EnvSource.of(vars(config), evaluation=True)
         self._live = LiveEnvironments(self.rollouts, self.source, for_evaluation)
         self._closing = weakref.finalize(self, self._live.close)  # also when Python exits
@@ -166,13 +174,27 @@ class Agent(AgentAsModel):
 
     def warm_start(self) -> None:
         """Set the first weights of a run that is not resumed."""
-        if self.config.model_load_path_prefix:
+        if self.config.demonstrations is not None:
+            self._clone_source()
+        elif self.config.model_load_path_prefix:
             self.load_model(self.config.model_load_path_prefix)
             state = self.normalizer.state()
             clip = state["clip_obs"] if math.isfinite(state["clip_obs"]) else None
             state["clip_obs"] = self.given_or_loaded("clip_observations", clip) or math.inf
             state["epsilon"] = self.given_or_loaded("num_stab_envnorm", state["epsilon"])
             self.normalizer.restore(state)
+
+    def imitation_loss(self, shown: Shown) -> tf.Tensor:
+        """`[B]`: what cloning lowers. This is for a deterministic actor."""
+        return tf.reduce_sum(
+            tf.square(forward(self.actor, shown.observation) - shown.label), axis=1
+        )
+
+    def before_cloning(self) -> None:
+        """Set the noise with which the clone explores."""
+
+    def after_cloning(self, cloning: Cloning) -> None:
+        """Bring all else in line with the clone and its critic."""
 
     def saved_networks(self) -> dict[str, keras.Model]:
         """The networks of a model folder, by the stem of their file."""
@@ -221,6 +243,18 @@ class Agent(AgentAsModel):
         convolves = self.device.startswith("/CPU") and has_convolutions(self)
         return Program(function, self.device, self.config.jit_compile and not convolves)
 
+    def cloning(self) -> Cloning:
+        shared = set(map(id, self.actor.trainable_variables))
+        own = [x for x in self.critic.trainable_variables if id(x) not in shared]
+
+        def values(shown: Shown) -> tf.Tensor:
+            takes_action = len(getattr(self.critic, "inputs", ())) > len(shown.observation)
+            return forward(self.critic, [*shown.observation, *[shown.action] * takes_action])
+
+        networks = (self.actor.trainable_variables, own, self.imitation_loss, values)
+        pupil = Pupil(*networks, self.policy, self.program, self.normalizer, self.recurrent)
+        return Cloning(pupil, self._setup, self.config)
+
     def given_or_loaded(self, name: str, loaded: Any) -> Any:
         """In a warm start, a key that the user gave wins. Else the config takes the model's."""
         given, is_start = getattr(self.config, name), name.endswith("_init")
@@ -230,7 +264,8 @@ class Agent(AgentAsModel):
             return loaded
         if given != loaded:
             keep = "Set it to None" if is_start else "Leave it out"
-            log.warning(f"{name}={given} replaces the loaded model's. {keep} to keep that.")
+            owner = "loaded model" if self.config.demonstrations is None else "clone"
+            log.warning(f"{name}={given} replaces the {owner}'s. {keep} to keep that.")
         return given
 
     def update_rng(self) -> np.random.Generator:
@@ -292,14 +327,14 @@ class Agent(AgentAsModel):
             self.config = dataclasses.replace(self.config, total_steps=total)
         history, self.stop_training = History(), False
         own = [adapted(each, self.config, self.late_columns, self.optimizer) for each in callbacks]
-        if self.step >= self.config.total_steps:
+        if self.is_complete:
             log.warning(
                 f"There is nothing left to learn: the agent is at step {self.step:,} of "
                 f"{self.config.total_steps:,}. To go on, call learn(total_steps=agent.step + N)."
             )
             history.on_train_begin()
             return history
-        parts = (self.config, self.progress)
+        parts, self._is_unsaved_clone = (self.config, self.progress), False
         algorithm = Algorithm(
             self.exploration, self.update, self.merge_moments, self._check_weights
         )
@@ -363,6 +398,16 @@ class Agent(AgentAsModel):
     def transitions(self) -> Transitions | None:
         """The latest rollout, for callbacks: raw NumPy arrays `[T, N, ...]`."""
         return self.rollouts.latest
+
+    @property
+    def demonstration_scores(self) -> dict[str, Any]:
+        """The mean returns of the `source`, the `clone` and, at the end, the `trained` policy."""
+        return dict(self.progress.notes.get(SCORES, {}))
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether `learn` has nothing to do."""
+        return self.step >= self.config.total_steps and not self._is_unsaved_clone
 
     @property
     def planned_steps(self) -> int:
@@ -483,6 +528,18 @@ class Agent(AgentAsModel):
     def restore_state(self, state: State) -> None:
         for name, value in self._run_state.restore(self._state_attributes(), state).items():
             setattr(self, name, value)
+
+    def _clone_source(self) -> None:
+        source = open_source(self.config.demonstrations, self._setup)
+        self.before_cloning()
+        if not self.quiet:
+            print("Cloning the demonstrations, and fitting the critic.", file=sys.stderr)
+        with tf.device(self.device), seeded(derive_seed(self.config.seed, Stream.WEIGHTS, 1)):
+            (cloning := self.cloning()).clone(source)
+            self.after_cloning(cloning)
+            with self._live.evaluation_source.make() as env:
+                self.progress.notes[SCORES] = first_scores(source, self.policy(), env, self.config)
+        self._is_unsaved_clone = True
 
     def _episode_cap(self) -> int | None:
         return int(self.config.settings_at(self.step).get("clip_eplength", 0)) or None

@@ -105,7 +105,7 @@ class StochasticConstrainedAgent(ConstrainedAgent, OnPolicyAgent):
                 pairs = zip(
                     *(tf.unstack(x, axis=1) for x in (forward(critic, seen), aim)), strict=True
                 )
-                fit_loss = sum(value_loss(*pair, weight=weight) for pair in pairs)
+                fit_loss = sum(value_loss(one, other, weight=weight) for one, other in pairs)
                 loss = fit_loss + regularization(critic, config.critic_regloss_factor)
             minimize(self.cost_optimizer, tape, loss, critic, config.clip_critic_gradient_norm)
             return {"critic_losses/cost_loss": fit_loss}

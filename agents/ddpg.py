@@ -11,6 +11,7 @@ from typing import Any
 
 import agents.backend  # noqa: F401
 
+import keras
 import tensorflow as tf
 
 from agents.acting.actions import ActionLayout
@@ -27,6 +28,7 @@ from agents.config import (
 from agents.deploy.folder import PathLike
 from agents.experience.replay import Sample
 from agents.experience.transitions import Transitions
+from agents.imitation.cloning import Cloning
 from agents.models.networks import NetworkFactory, first_copy, forward, regularization
 from agents.models.optimizer import adam, follow, minimize
 from agents.off_policy import GAINS, OffPolicyAgent, OffPolicyConfig
@@ -60,8 +62,8 @@ class DDPGAgent(OffPolicyAgent):
     def create(self, networks: NetworkFactory) -> None:
         super().create(networks)
         config, size = self.config, self.actions.action_size
-        self.actor, self.target_actor = (networks.bounded_actor(size, **GAINS) for _ in range(2))
-        options = {**GAINS, "layer_norm": config.critic_layer_norm}
+        self.actor, self.target_actor = (self.new_actor(networks) for _ in range(2))
+        options: dict[str, Any] = {**GAINS, "layer_norm": config.critic_layer_norm}
         self.critic, self.target_critic = (
             networks.action_critic(size, self.critic_copies, **options) for _ in range(2)
         )
@@ -73,12 +75,19 @@ class DDPGAgent(OffPolicyAgent):
         self.actor_optimizer = adam(self.actor.trainable_variables, config.adam_actor_epsilon)
         self.critic_optimizer = adam(self.critic.trainable_variables, config.adam_critic_epsilon)
 
+    def new_actor(self, networks: NetworkFactory) -> keras.Model:
+        return networks.bounded_actor(self.actions.action_size, **GAINS)
+
+    def after_cloning(self, cloning: Cloning) -> None:
+        super().after_cloning(cloning)
+        self._move_targets(1.0)
+
     def load_model(self, path: PathLike) -> None:
         super().load_model(path)
         self._move_targets(1.0)
 
     def exploration(self, settings: Settings) -> Exploration:
-        return Exploration(settings["noise_sigma"], self.noise_memory(), self.is_warming_up)
+        return Exploration(settings["noise_sigma"], self.noise_memory(), self.acts_uniformly)
 
     def noise_memory(self) -> float:
         return 1 - self.config.noise_theta if self.config.noise == "ou" else 0.0
@@ -111,7 +120,10 @@ class DDPGAgent(OffPolicyAgent):
         with tf.GradientTape() as tape:
             action = forward(self.actor, observation)
             reg_loss = regularization(self.actor, config.actor_regloss_factor)
-            loss = reg_loss - tf.reduce_mean(forward(self._first_critic, [*observation, action]))
+            value = forward(self._first_critic, [*observation, action])
+            loss = reg_loss - tf.reduce_mean(value)
+            if self.clone is not None:
+                loss += self.pull_to_clone(action, forward(self.clone, observation), value)
         minimize(self.actor_optimizer, tape, loss, self.actor, config.clip_policy_gradient_norm)
         self._move_targets(config.tau)
         return {

@@ -6,7 +6,7 @@ if __name__ == "__main__":  # before TensorFlow's import, so that --help is quic
     raise SystemExit(main("dqn"))
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import agents.backend  # noqa: F401
@@ -34,10 +34,15 @@ from agents.deploy.folder import PathLike
 from agents.errors import UsageError
 from agents.experience.replay import Sample
 from agents.experience.transitions import Transitions
+from agents.imitation.cloning import Cloning
+from agents.imitation.fitting import Shown
 from agents.maths.losses import huber
 from agents.models.networks import NetworkFactory, forward, regularization
 from agents.models.optimizer import adam, follow, minimize
 from agents.off_policy import GAINS, OffPolicyAgent, OffPolicyConfig
+
+CLONE_RATE = 0.1  # ε, unless it is given
+CLONE_MARGIN = 0.1  # of the values' size
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,15 +101,44 @@ class DQNAgent(OffPolicyAgent):
     def create(self, networks: NetworkFactory) -> None:
         super().create(networks)
         config = self.config
-        self.actor, self.target_critic = (
-            networks.action_values(self.actions.width, config.dueling, **GAINS) for _ in range(2)
-        )
+        self.actor, self.target_critic = (self.new_actor(networks) for _ in range(2))
         self.critic = self.actor
         follow(self.target_critic, self.critic, 1.0)
         # Only a record of log ε, for logstd.npy.
         self.log_std_stateless = self.add_weight((1,), "zeros", trainable=False, name="log_std")
         self._record_rate(config.settings_at(0))
         self.critic_optimizer = adam(self.critic.trainable_variables, config.adam_critic_epsilon)
+
+    def new_actor(self, networks: NetworkFactory) -> keras.Model:
+        return networks.action_values(self.actions.width, self.config.dueling, **GAINS)
+
+    def before_cloning(self) -> None:
+        if "exploration_rate" not in self._given:  # from 1, it would fill replay with noise
+            self.config = replace(self.config, exploration_rate=CLONE_RATE)
+        self._record_rate(self.config.settings_at(0))
+
+    def imitation_loss(self, shown: Shown) -> tf.Tensor:
+        """Q fits the returns, and puts the shown action ahead of the others (arXiv 1704.03732)."""
+        values = forward(self.critic, shown.observation)
+        error = _of(tf.cast(shown.action[:, 0], tf.int32), values) - shown.value
+        label = tf.cast(shown.label[:, 0], tf.int32)
+        size = tf.reduce_mean(tf.abs(shown.value))
+        shortfall = self._shortfall(values, label, shown.mask, tf.where(size > 0, size, 1.0))
+        # Returns are noisy, and the policy comes first.
+        return 0.1 * shown.has_value * tf.square(error) + tf.square(shortfall)
+
+    def after_cloning(self, cloning: Cloning) -> None:
+        super().after_cloning(cloning)
+        follow(self.target_critic, self.critic, 1.0)
+
+    def _shortfall(
+        self, values: tf.Tensor, label: tf.Tensor, mask: Any, size: tf.Tensor
+    ) -> tf.Tensor:
+        """`[B]`: how far the labelled action is from leading every allowed other by the margin."""
+        rivals = values + CLONE_MARGIN * size * (1 - tf.one_hot(label, values.shape[1]))
+        return tf.reduce_max(self.actions.masked_in_graph(rivals, mask), axis=1) - _of(
+            label, values
+        )
 
     def saved_networks(self) -> dict[str, keras.Model]:
         return {"actor": self.actor}
@@ -114,7 +148,7 @@ class DQNAgent(OffPolicyAgent):
         follow(self.target_critic, self.critic, 1.0)
 
     def exploration(self, settings: Settings) -> Exploration:
-        return Exploration(self._chance(settings), self.noise_memory(), self.is_warming_up)
+        return Exploration(self._chance(settings), self.noise_memory(), self.acts_uniformly)
 
     def noise_memory(self) -> float:
         return Greedy.memory_lasting(self.config.exploration_repeat)
@@ -146,6 +180,8 @@ class DQNAgent(OffPolicyAgent):
             fit_loss = tf.reduce_mean(sample.weight * huber(target - value, config.huber_delta))
             reg_loss = regularization(self.critic, config.critic_regloss_factor)
             loss = fit_loss + reg_loss
+            if self.clone is not None:
+                loss += self.imitation_factor * self._pull_to_clone(sample)
         minimize(self.critic_optimizer, tape, loss, self.critic, config.clip_critic_gradient_norm)
         follow(self.target_critic, self.critic, config.tau, when=self._is_target_due())
         return tf.abs(target - value), {
@@ -155,6 +191,17 @@ class DQNAgent(OffPolicyAgent):
             "mean_q": tf.reduce_mean(value),
             "mean_target": tf.reduce_mean(target),
         }
+
+    def _pull_to_clone(self, sample: Sample) -> tf.Tensor:
+        """In the next states, since replay has their masks. Where an episode ends, it is 0."""
+        seen, mask = sample.next_observation, sample.next_mask
+        cloned, values = forward(self.clone, seen), forward(self.critic, seen)
+        label = tf.argmax(self.actions.masked_in_graph(cloned, mask), 1, tf.int32)
+        size = tf.reduce_mean(tf.abs(_of(label, cloned)))
+        shortfall = tf.maximum(self._shortfall(values, label, mask, size), 0.0)
+        return tf.reduce_mean(
+            huber(tf.where(sample.terminated, 0.0, shortfall), self.config.huber_delta)
+        )
 
     def _next_value(self, sample: Sample) -> tf.Tensor:
         """Q′(s′, a′), where a′ is the best allowed action. It is 0 if none is allowed."""

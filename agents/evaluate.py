@@ -3,7 +3,6 @@
 import argparse
 import contextlib
 import json
-import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from agents.cli.flags import add_environment_flags, at_least, environment_keys
+from agents.config.environment import names_code
 from agents.config.keys import MOST
 from agents.config.limits import by_name, in_words, names_of
 from agents.config.sources import load_config
@@ -113,7 +113,7 @@ def _play(arguments: argparse.Namespace) -> tuple[list[dict[str, Result]], Any]:
 def _members(text: str) -> dict[str, Any]:
     """A source's model folders by name, or its controller."""
     path = Path(text).expanduser()
-    if not path.exists() and re.fullmatch(r"[\w.]+:[\w.]+", text):
+    if names_code(text):
         return {text: resolve(text)}
     seeds = sorted(path.glob("seed-*/"), key=lambda run: (len(run.name), run.name))
     return {run.name: find_model(run) for run in seeds or [path]}

@@ -100,6 +100,8 @@ class LBPOConfig(OnPolicyConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.safe_start and self.demonstrations is not None:
+            raise UsageError("safe_start and demonstrations both give the first policy. Keep one.")
         if self.safe_start and self.model_load_path_prefix:
             log.warning("safe_start has no effect beside model_load_path_prefix.")
 
@@ -142,7 +144,7 @@ class LBPOAgent(ConstrainedAgent):
 
     def warm_start(self) -> None:
         config, start = self.config, self.config.safe_start
-        if config.model_load_path_prefix:
+        if config.model_load_path_prefix or config.demonstrations is not None:
             return super().warm_start()
         if isinstance(start, str):
             description = read_description(folder := find_model(start))
@@ -156,7 +158,8 @@ class LBPOAgent(ConstrainedAgent):
             start = lambda observation: middle  # noqa: E731
         if start is not None:
             with tf.device(self.device):
-                imitate(start, self.actor, self.normalizer, self._setup, config, self.program)
+                sigma = config.settings_at(0)["noise_sigma"]
+                imitate(start, self.cloning(), self.actions, sigma, self.update_rng())
 
     def exploration(self, settings: Settings) -> Exploration:
         return Exploration(std=self._sigma(settings))

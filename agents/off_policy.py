@@ -1,7 +1,8 @@
 """What algorithms that learn from replay share."""
 
+import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import agents.backend  # noqa: F401
@@ -13,15 +14,26 @@ import tensorflow as tf
 from agents.agent import Agent, Figures, Settings
 from agents.compiler.loops import scan
 from agents.compiler.sharing import dial
-from agents.config import AgentConfig, Scheduled, flag, key, number, whole, with_default
+from agents.config import (
+    AgentConfig,
+    LinearSchedule,
+    Scheduled,
+    flag,
+    key,
+    number,
+    whole,
+    with_default,
+)
 from agents.config.keys import MOST
 from agents.envs.goals import Goals
+from agents.experience.kept_replay import KeptReplay
 from agents.experience.replay import Replay, Sample
 from agents.experience.sampler import Hindsight, Sampler
 from agents.experience.transitions import Transitions
+from agents.imitation.cloning import Cloning
 from agents.maths.returns import td_target
 from agents.models.networks import NetworkFactory, forward, regularization
-from agents.models.optimizer import minimize
+from agents.models.optimizer import follow, minimize
 
 # Minibatches are gathered on the host; this bounds the bytes that go into one call.
 _BYTES_A_CALL = 64e6
@@ -60,6 +72,16 @@ class OffPolicyConfig(AgentConfig):
     n_step: int = key(1, whole(1, 1000), "The steps of real rewards before a target bootstraps.")
     hindsight: bool = key(False, flag, "Replay steps as if for goals that they went on to achieve.")
 
+    demonstration_share: float = key(
+        0.25, number(0, 0.9), "The share of a minibatch that is demonstrations."
+    )
+    imitation_factor: Scheduled = key(
+        LinearSchedule(0.4, 0, 20_000),
+        number(0),
+        "How firmly the policy is held to the clone.",
+        scheduled=True,
+    )
+
     needs_next_mask = True
 
     @property
@@ -86,22 +108,45 @@ class OffPolicyAgent(Agent):
 
     config: OffPolicyConfig
     critic_optimizer: keras.optimizers.Optimizer
+    clone: keras.Model | None = None  # with demonstrations: the actor as cloning left it
+    kept: KeptReplay | None = None
 
     def create(self, networks: NetworkFactory) -> None:
         config, setup = self.config, self._setup
-        self.replay = Replay(
-            config.buffer_size,
-            self.observations,
-            self.actions.action_size,
-            config.prioritized_replay,
-            self.actions.mask_size * bool(self.source.action_mask),
-            setup.stacked_frames,
+        replay = functools.partial(
+            Replay,
+            layout=self.observations,
+            action_size=self.actions.action_size,
+            mask_size=self.actions.mask_size * bool(self.source.action_mask),
+            stack=setup.stacked_frames,
         )
+        self.replay = replay(config.buffer_size, prioritized=config.prioritized_replay)
+        if config.demonstrations is not None:
+            self.kept, self.clone = KeptReplay(replay), self.new_actor(networks)
+            self.imitation_factor = self.add_weight((), "zeros", trainable=False)
         self._hindsight = None
         if config.hindsight:
             with self.source.make() as env:
                 self._hindsight = Hindsight(Goals(env, self.observations), config.reward_transform)
         self.improve = self.program(self._improve)
+
+    def new_actor(self, networks: NetworkFactory) -> keras.Model | None:
+        """Another network like the actor. Without one, nothing holds the policy to its clone."""
+        return None
+
+    def after_cloning(self, cloning: Cloning) -> None:
+        assert self.kept is not None
+        self.kept.fill(list(cloning.shown.transitions()))
+        if self.clone is not None:
+            follow(self.clone, self.actor, 1.0)
+
+    def pull_to_clone(self, action: tf.Tensor, cloned: tf.Tensor, value: tf.Tensor) -> tf.Tensor:
+        """A critic knows little of actions that were never shown, and would lead the actor astray.
+
+        The pull is in the critic's own unit (arXiv 2106.06860).
+        """
+        size = tf.stop_gradient(tf.reduce_mean(tf.abs(value)))
+        return self.imitation_factor * size * tf.reduce_mean(tf.square(action - cloned))
 
     def prepare(self, settings: Settings) -> None:
         """Set the learning rates, in the graph, before a block of updates."""
@@ -119,6 +164,11 @@ class OffPolicyAgent(Agent):
     @property
     def is_warming_up(self) -> bool:
         return self.step < self.config.warmup_steps
+
+    @property
+    def acts_uniformly(self) -> bool:
+        """A clone fills replay with its own steps."""
+        return self.is_warming_up and self.config.demonstrations is None
 
     def td_target(self, sample: Sample, next_value: tf.Tensor) -> tf.Tensor:
         """r + γ (1 − terminated) V(s′), where a row of k steps has their sum as r, and γ^k."""
@@ -157,7 +207,9 @@ class OffPolicyAgent(Agent):
     def update(self, transitions: Transitions, settings: Settings) -> Figures:
         config, replay, rng = self.config, self.replay, self.update_rng()
         replay.add(transitions._replace(action=self.actions.clip(transitions.action)))
-        figures: Figures = {"replay_size": len(replay)}
+        figures: Figures = {
+            "replay_size": len(replay) + (len(self.kept.replay) if self.kept else 0)
+        }
         if self._hindsight:
             self._tell_goals(attributes := config.attributes_at(self.step))
             if attributes == config.attributes_at(0):  # else open episodes have older values
@@ -173,8 +225,16 @@ class OffPolicyAgent(Agent):
         sampler = Sampler(
             replay, config.n_step, config.gamma, self._hindsight, self.normalizer.scale_rewards
         )
+        shown = (
+            int(config.demonstration_share * config.batchsize)
+            if self.kept and self.kept.replay
+            else 0
+        )
         for _ in range(updates // at_once):
-            rows, sample = sampler.sample(rng, (at_once, config.batchsize), correction)
+            rows, sample = sampler.sample(rng, (at_once, config.batchsize - shown), correction)
+            if self.kept and shown:
+                more = replace(sampler, replay=self.kept.replay).sample(rng, (at_once, shown))[1]
+                sample = tf.nest.map_structure(lambda *x: np.concatenate(x, axis=1), sample, more)
             seeds = rng.integers(2**31, size=(at_once, 2), dtype=np.int32)
             sample = sample._replace(
                 observation=scale(sample.observation),
@@ -182,7 +242,7 @@ class OffPolicyAgent(Agent):
             )
             errors, each = self.improve(sample, seeds, settings)
             if replay.priorities:
-                replay.priorities.update(rows, errors)
+                replay.priorities.update(rows, errors[:, : rows.shape[1]])
             calls.append(each)
 
         sums = {name: sum(call[name].sum() for call in calls) for name in calls[0]}
@@ -215,6 +275,8 @@ class OffPolicyAgent(Agent):
     def _improve(self, samples: Sample, seeds: tf.Tensor, settings: Settings) -> Any:
         """One update for each of `[updates, B]` samples. Gives each one's errors and figures."""
         self.prepare(settings)
+        if self.clone is not None:
+            self.imitation_factor.assign(settings["imitation_factor"])
 
         def one_update(_: Any, index: tf.Tensor) -> Any:
             sample, seed = tf.nest.map_structure(lambda x: tf.gather(x, index), (samples, seeds))

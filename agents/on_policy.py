@@ -1,5 +1,6 @@
 """What algorithms with a stochastic actor and a critic of states share."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,10 +18,14 @@ from agents.config import OnPolicyConfig, choice, flag, key, number, whole
 from agents.config.environment import mask_source
 from agents.config.keys import MOST
 from agents.experience.transitions import Transitions
+from agents.imitation.cloning import CLONE_STD
+from agents.imitation.fitting import Shown
 from agents.maths.minibatches import merge_time
 from agents.maths.returns import advantages, explained_variance
 from agents.models.networks import forward
-from agents.models.recurrent import Recurrent
+
+# Where the source always takes one option, each other keeps about exp(−1 / this) of its chance.
+CLONE_ENTROPY = 0.3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +59,6 @@ class StochasticConfig(OnPolicyConfig):
 
 class OnPolicyAgent(Agent):
     config: OnPolicyConfig
-    recurrent: Recurrent | None = None
 
     def add_log_std(self, initial: float | None, shared: bool) -> keras.Variable:
         """The log-std of continuous actions, which does not depend on the state."""
@@ -68,6 +72,26 @@ class OnPolicyAgent(Agent):
             first = self.given_or_loaded("log_std_init", None)
             if first is not None:
                 self.log_std_stateless.assign(np.full(self.log_std_stateless.shape, first))
+
+    def before_cloning(self) -> None:
+        given = (
+            self.given_or_loaded("log_std_init", None)
+            if isinstance(self.config, StochasticConfig)
+            else None
+        )
+        log_std = math.log(CLONE_STD) if given is None else given
+        self.log_std_stateless.assign(np.full(self.log_std_stateless.shape, log_std))
+
+    def imitation_loss(self, shown: Shown) -> tf.Tensor:
+        """−log π, with the log-std left as it is, and a bonus that keeps other choices possible."""
+        if self.recurrent:
+            (*parts, memory), length = shown.observation, self.config.piece_length  # type: ignore[attr-defined]
+            features = self.recurrent.unroll(parts, memory, shown.goes_on, length)[:1]
+            scores = forward(self.head_of(self.actor), features)
+        else:
+            scores = forward(self.actor, shown.observation)
+        policy = self.distribution(scores, mask=shown.mask)
+        return -policy.log_prob(shown.label) - CLONE_ENTROPY * policy.entropy()
 
     def exploration(self, settings: Settings) -> Exploration:
         # Reading a variable costs a few percent of a small iteration, even an empty one.

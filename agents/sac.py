@@ -25,9 +25,14 @@ from agents.deploy.folder import PathLike
 from agents.errors import UsageError
 from agents.experience.replay import Sample
 from agents.experience.transitions import Transitions
+from agents.imitation.cloning import CLONE_STD, Cloning
+from agents.imitation.fitting import Shown
 from agents.models.networks import NetworkFactory, ends_in_tanh, forward, regularization
 from agents.models.optimizer import adam, follow, minimize
 from agents.off_policy import OffPolicyAgent, OffPolicyConfig
+
+# A clone's first α, for each unit of value and of action. At 1, entropy may outweigh all reward.
+CLONE_ALPHA = 0.002
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,7 +78,7 @@ class SACAgent(OffPolicyAgent):
     def create(self, networks: NetworkFactory) -> None:
         super().create(networks)
         config, size = self.config, self.actions.action_size
-        self.actor = networks.network("actor", self.actions.score_size, head_gain=1.0)
+        self.actor = self.new_actor(networks)
         if ends_in_tanh(self.actor):
             raise UsageError("SAC squashes actions itself. End actor_model without its tanh.")
         if config.target_entropy != "auto" and float(config.target_entropy) >= size * math.log(2):
@@ -93,6 +98,22 @@ class SACAgent(OffPolicyAgent):
         self.actor_optimizer = adam(self.actor.trainable_variables, config.adam_actor_epsilon)
         self.critic_optimizer = adam(self.critic.trainable_variables, config.adam_critic_epsilon)
         self.alpha_optimizer = adam([self.log_alpha], config.adam_actor_epsilon)
+
+    def new_actor(self, networks: NetworkFactory) -> keras.Model:
+        return networks.network("actor", self.actions.score_size, head_gain=1.0)
+
+    def imitation_loss(self, shown: Shown) -> tf.Tensor:
+        """The spread is set and not learned, since a controller's would be zero."""
+        scores = forward(self.actor, shown.observation)
+        log_std = tf.concat([scores[:, x.scores][:, x.size :] for x in self.actions.heads], axis=1)
+        errors = (self.actions.choose_in_graph(scores) - shown.label, log_std - math.log(CLONE_STD))
+        return tf.reduce_sum(tf.square(errors[0]) + 0.1 * tf.square(errors[1]), axis=1)
+
+    def after_cloning(self, cloning: Cloning) -> None:
+        super().after_cloning(cloning)
+        follow(self.target_critic, self.critic, 1.0)
+        alpha = max(CLONE_ALPHA * cloning.value_size / self.actions.action_size, 1e-6)
+        self.log_alpha.assign(math.log(self.given_or_loaded("entropy_factor_init", alpha)))
 
     def load_model(self, path: PathLike) -> None:
         super().load_model(path)
@@ -114,7 +135,7 @@ class SACAgent(OffPolicyAgent):
     def exploration(self, settings: Settings) -> Exploration:
         """n ← c n + sqrt(1 − c²) N(0, 1), which tends to a spread of 1."""
         kept = self.noise_memory()
-        return Exploration(math.sqrt(1 - kept**2), kept, self.is_warming_up)
+        return Exploration(math.sqrt(1 - kept**2), kept, self.acts_uniformly)
 
     def noise_memory(self) -> float:
         return self.config.noise_correlation
@@ -172,6 +193,9 @@ class SACAgent(OffPolicyAgent):
             value = tf.reduce_min(forward(self.critic, [*observation, action]), axis=1)
             reg_loss = regularization(self.actor, config.actor_regloss_factor)
             loss = tf.reduce_mean(alpha * log_prob - value) + reg_loss
+            if self.clone is not None:
+                cloned = self.actions.choose_in_graph(forward(self.clone, observation))
+                loss += self.pull_to_clone(action, cloned, value)
         minimize(self.actor_optimizer, tape, loss, self.actor, config.clip_policy_gradient_norm)
         entropy = -tf.reduce_mean(log_prob)
         if config.entropy_factor == "auto":

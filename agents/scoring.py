@@ -172,10 +172,8 @@ class Player:
             )
         rng = generator(seed, Stream.EXPLORATION) if stochastic else None
         with _opened(place, video) as env:
+            self.check_fits(env, place)
             is_policy = isinstance(self.act, Policy)
-            if is_policy:
-                self._check_spaces(env)
-                self._check_wrappers(env, place)
             act = self.act if is_policy else Controller(self.act, env.action_space)
             result = play(act, env, episodes, seed, max_steps, rng, cost_limit)
         of = self.description
@@ -183,6 +181,11 @@ class Player:
             for remark in noise_remark(result.returns, of.training_score):
                 log.warning(remark)
         return result
+
+    def check_fits(self, env: gymnasium.Env[Any, Any], place: EnvSource) -> None:
+        if isinstance(self.act, Policy):
+            self._check_spaces(env)
+            self._check_wrappers(env, place)
 
     def _check_wrappers(self, env: gymnasium.Env[Any, Any], place: EnvSource) -> None:
         present = [imported(x) for x, _ in place.wrappers] + list(map(type, layers(env)))

@@ -14,7 +14,7 @@ import numpy as np
 
 from agents.errors import RunError, UsageError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 # Nested dicts whose leaves are arrays or numbers.
 State = dict[str, Any]

@@ -90,7 +90,7 @@ class TRPOAgent(OnPolicyAgent):
         first layer undoes them, or else only as much is merged as barely changes the policy."""
         normalizer, shapes = self.normalizer, self.observations.shapes
         self.rollouts.merge_returns(transitions)
-        if not normalizer.tracks_readings:
+        if not normalizer.tracks_readings or normalizer.is_held:
             return
         raw = tuple(part.reshape(-1, *part.shape[2:]) for part in transitions.observation)
         before = normalizer.scaling(raw)

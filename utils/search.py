@@ -170,7 +170,8 @@ class Sweep:
             runs = read_runs(*(seed_folder(job.folder, seed) for seed in seeds))
             if (cost := compare(runs, plan.column)[0].cost) and over_limit(cost, limit):
                 log.warning(
-                    f"On fresh seeds its cost of {in_words(cost)} is over the limit of {in_words(limit, 'g')}."
+                    f"On fresh seeds its cost of {in_words(cost)} is over the limit of "
+                    f"{in_words(limit, 'g')}."
                 )
         return not failures
 

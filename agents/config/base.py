@@ -63,6 +63,8 @@ _FOREIGN_NAMES = {
     "lstm_hidden_size": ["memory_size"],
     "action_mask_fn": ["action_mask"],
     "net_arch": ["hidden_sizes"],
+    **{name: ["demonstrations"] for name in ("expert", "expert_policy", "expert_data", "demos")},
+    **{name: ["trackers"] for name in ("track", "wandb", "mlflow", "report_to")},
     "tensorboard_log": ["log_dir"],
     "target_kl": ["max_kl"],
     "cg_max_steps": ["cg_iters"],
@@ -94,6 +96,14 @@ _device = Kind(
     lambda value: bool(re.fullmatch(r"auto|(cpu|gpu)(:\d+)?", str(value).lower())),
     str.lower,
 )
+_trackers = Kind(
+    "'mlflow', 'wandb' or a list of both",
+    lambda x: (
+        isinstance(x, str | tuple | list)
+        and all(name in ("mlflow", "wandb") for name in _listed(x))
+    ),
+    lambda x: tuple(dict.fromkeys(_listed(x))) or None,
+)
 _builder = function("f(input_shape, output_dim) -> keras.Model")
 
 
@@ -114,7 +124,9 @@ class AgentConfig:
     )
     seed: int = key(0, whole(), "Fixes the weights, the environments and the exploration.")
     device: str = key("auto", _device, "Where to train. 'auto' is a GPU if there is one.")
-    total_steps: int = key(1_000_000, whole(1), "Steps over all environments together.")
+    total_steps: int = key(
+        1_000_000, whole(0), "Steps over all environments together. 0 only clones."
+    )
     num_envs: int = key(1, whole(1, MOST), "Copies of the environment. One a worker if not given.")
     workers: int = key(
         0, whole(0, 10_000), "Processes that step the environments; 0 is the learner's own."
@@ -208,12 +220,20 @@ class AgentConfig:
     model_load_path_prefix: str | None = key(
         None, path, "A saved model folder to start from.", fixed=True
     )
+    demonstrations: Any = key(None, env.demonstrations, "What to clone first.", fixed=True)
+    demonstration_steps: int = key(
+        20_000,
+        whole(1),
+        "The steps in which a controller is asked, beside `total_steps`.",
+        fixed=True,
+    )
     checkpoint_interval: int | None = key(
         None, whole(1), "Steps between checkpoints. None spends about 1% of the time on them."
     )
     log_dir: str | None = key(
         "logs", path, "Where run folders go. None writes nothing.", optional=True
     )
+    trackers: tuple[str, ...] | None = key(None, _trackers, "Where else to report.")
     save_models: bool = key(True, flag, "Write model folders.")
     tb_log_graph: bool = key(True, flag, "Show the networks' graphs in TensorBoard.")
     video_interval: int | None = key(None, whole(1), "Steps between videos in TensorBoard.")
@@ -245,6 +265,11 @@ class AgentConfig:
         return {field.name: field.metadata["rule"] for field in dataclasses.fields(cls)}
 
     def __post_init__(self) -> None:
+        if self.demonstrations is not None and self.model_load_path_prefix:
+            log.warning("demonstrations has no effect beside model_load_path_prefix.")
+            object.__setattr__(self, "demonstrations", None)
+        if not self.total_steps and self.demonstrations is None:
+            raise UsageError("total_steps must be a whole number >= 1, or 0 with demonstrations.")
         if self.encoder_model and self.dict_encoder_model:
             raise UsageError("encoder_model and dict_encoder_model do the same job. Keep one.")
         if self.workers > self.num_envs:
@@ -335,6 +360,10 @@ class OnPolicyConfig(AgentConfig):
         needs = {"rollout": self.rollout * (row_bytes + 4 * max(self.hidden_sizes, default=0))}
         passes = {name: getattr(self, name, 0) for name in ("epochs", "critic_epochs")}
         return needs | {name: 8 * count * self.rollout for name, count in passes.items()}
+
+
+def _listed(names: Any) -> list[Any]:
+    return [x.strip() for x in names.lower().split(",")] if isinstance(names, str) else list(names)
 
 
 def canonical(cfg: Mapping[str, Any]) -> dict[str, Any]:

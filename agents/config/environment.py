@@ -1,12 +1,15 @@
 """The values of the keys that describe an environment."""
 
 import functools
+import os
+import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from agents.config.keys import Kind
+from agents.config.keys import Kind, function
 from agents.errors import UsageError, summary
 
 # A callable or its 'module:callable', and its arguments.
@@ -38,6 +41,12 @@ def wrapping(entry: Any) -> Wrapping:
     if isinstance(wrapper, str) and ":" not in wrapper:  # 'package.Wrapper'
         wrapper = ":".join(wrapper.rsplit(".", 1))
     return wrapper, dict(arguments)
+
+
+def names_code(source: Any) -> bool:
+    """Whether a source of actions is a 'module:callable', and not a path or a Minari dataset."""
+    is_name = isinstance(source, str) and re.fullmatch(r"(?!minari:)[\w.]+:[\w.]+", source)
+    return bool(is_name and not Path(source).exists())
 
 
 def attributes_at(schedules: Mapping[str, Any], step: int) -> dict[str, Any]:
@@ -78,4 +87,10 @@ aggregates = Kind(
 mask_source = Kind(
     "True, False, the name of a key, or a function f(env, observation, info) -> mask",
     lambda x: isinstance(x, bool) or (isinstance(x, str) and bool(x)) or callable(x),
+)
+demonstrations = Kind(
+    "a controller f(observation) -> action or its 'module:callable', a run or model folder, an "
+    ".npz file, or 'minari:<dataset id>'",
+    lambda x: (isinstance(x, str | os.PathLike) and bool(x)) or function("").accepts(x),
+    lambda x: x if callable(x) else os.fspath(x),
 )

@@ -13,7 +13,8 @@ from agents.errors import UsageError, suggestion, summary
 # Found by path, because users have a `configs` of their own.
 _PRESETS = Path(__file__).resolve().parents[2] / "configs"
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
-_PATH_KEYS = {"log_dir", "model_load_path_prefix", "safe_start", "environment", "eval_environment"}
+_PATH_KEYS = {"log_dir", "model_load_path_prefix", "safe_start", "demonstrations"}
+_PATH_KEYS |= {"environment", "eval_environment"}
 
 
 def presets(algorithm: str) -> dict[str, dict[str, Any]]:

@@ -71,6 +71,7 @@ class Normalizer:
         self.clip_obs, self.clip_reward = clip_obs or math.inf, clip_reward or math.inf
         self.gamma, self.epsilon = gamma, epsilon
         self.readings, self.returns = Moments(layout.readings_shape), Moments()
+        self.is_held = False
         self.scaling = self._freeze()
 
     @property
@@ -96,9 +97,14 @@ class Normalizer:
 
     def update_observations(self, observations: Parts) -> None:
         """Merge in raw parts, with any leading axes."""
-        if self.tracks_readings:
+        if self.tracks_readings and not self.is_held:
             self.readings.update(observations[0].reshape(-1, *self.layout.readings_shape))
             self.scaling = self._freeze()
+
+    def hold_observations(self) -> None:
+        """Keep their moments from here on. A reading that has never varied keeps its scale."""
+        self.readings.var = np.where(self.readings.high > self.readings.low, self.readings.var, 1)
+        self.is_held, self.scaling = True, self._freeze()
 
     def update_observations_if(
         self, observations: Parts, rng: np.random.Generator, passes: Callable[[], bool]
@@ -128,13 +134,14 @@ class Normalizer:
             "norm_obs": self.norm_obs,
             "clip_obs": self.clip_obs,
             "epsilon": self.epsilon,
+            "is_held": self.is_held,
         }
 
     def restore(self, state: State) -> None:
         """Take over moments, and the settings for observations that weights were fitted to."""
         self.readings.restore(state["obs"])
         self.returns.restore(state["returns"])
-        self.norm_obs = bool(state["norm_obs"])
+        self.norm_obs, self.is_held = bool(state["norm_obs"]), bool(state.get("is_held", False))
         self.clip_obs, self.epsilon = float(state["clip_obs"]), float(state["epsilon"])
         self.scaling = self._freeze()
 

@@ -78,7 +78,7 @@ def play(
     if rng is not None and isinstance(policy, Policy):
         act = functools.partial(policy.sample, rng=rng)
     masking = masking_of(env)
-    cap = max_steps or _time_limit(env) or DEFAULT_MAX_STEPS
+    cap = max_steps or time_limit(env) or DEFAULT_MAX_STEPS
     totals, infos, capped = np.zeros((episodes, 2)), [], 0
     names, costs = names_of(cost_limit), []
     seeds = [derive_seed(seed, Stream.EVALUATION, episode) for episode in range(episodes)]
@@ -116,7 +116,7 @@ def play(
     return Result(totals[:, 0], totals[:, 1], found, infos, seeds)
 
 
-def _time_limit(env: Any) -> float | None:
+def time_limit(env: Any) -> float | None:
     """Infinite if a wrapper ends episodes by itself. Only a registered environment has a spec."""
     while isinstance(env, gymnasium.Wrapper):
         if isinstance(env, gymnasium.wrappers.TimeLimit):

@@ -11,7 +11,9 @@ from agents.config.record import differs
 from agents.errors import UsageError
 from agents.experience.env_setup import inspect_environment
 from agents.experience.memory import check_fits_memory
+from agents.imitation.sources import open_source
 from agents.jobs.job import Job
+from agents.training.tracker_clients import check_installed
 from agents.training.trust import trust_keys
 
 if TYPE_CHECKING:
@@ -28,6 +30,9 @@ def checked(job: Job) -> "tuple[type[Agent], dict[str, Any], AgentConfig]":
         kind.Config.from_dict(given), given, kind.action_heads, kind.check_actions, kind.needs_cost
     )
     check_fits_memory(config, setup.observations)
+    check_installed(config.trackers)
+    if config.demonstrations is not None:
+        open_source(config.demonstrations, setup)
     trust_keys(vars(config))
     return kind, cfg, config
 

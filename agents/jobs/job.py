@@ -14,6 +14,7 @@ from agents.config.record import holds_code
 from agents.config.sources import load_config
 from agents.envs.record import record_environment
 from agents.experience.scores import margin, with_interval
+from agents.imitation import yardstick
 from agents.startup import import_tensorflow, without_collection
 from agents.training.resuming import source_record
 from agents.training.run_folder import read_config
@@ -61,7 +62,7 @@ class Job:
             agent = kind(cfg | self.overrides, run_dir=self.folder, quiet=quiet)
         if self.source:
             agent.run.source = source_record(self.source, cfg)
-        if agent.step >= agent.config.total_steps:
+        if agent.is_complete:
             print("This run is complete. --set total_steps=... extends it.")
         else:
             with agent:
@@ -101,13 +102,16 @@ def closing_lines(agent: "Agent") -> list[str]:
     score, _, cost = recent.means(agent.config.cost_names)
     at_a_cost = "" if cost is None else f", at a cost of {in_words(cost)}"
     lines = [f"No episode has ended in {agent.step:,} steps. clip_eplength cuts long ones."]
+    lines *= bool(agent.step)
     if score is not None:
         lines = [
             f"Score: {with_interval(score, margin(recent.returns))}"
             f"{at_a_cost}, as the mean return of the "
             f"last {len(recent.returns)} training episodes, after {agent.step:,} steps"
         ]
-    lines += agent.closing_remarks()
+    if agent.demonstration_scores and agent.quiet:  # or else the run has said so
+        lines.append(yardstick.in_words(agent.demonstration_scores))
+    lines += agent.closing_remarks() if agent.step else []
     if agent.run_dir and agent.config.save_models:
         lines.append(f"Model: {agent.run_dir / 'models' / 'last'}")
     if agent.run_dir:

@@ -13,6 +13,7 @@ from typing import Any
 from agents.config.record import record_value, restore_value
 from agents.envs.source import EnvSource
 from agents.errors import UsageError
+from agents.imitation import yardstick
 from agents.jobs.experiment import changed_keys, checked, saying_once
 from agents.jobs.job import Job
 from agents.jobs.pool import Failure, Pool, head_start, open_pool
@@ -139,11 +140,19 @@ def summary(folder: Path, seeds: Sequence[int], column: str = "episode_return") 
     """What agents-compare says of these seeds, and the score of each."""
     runs = read_runs(*(seed_folder(folder, seed) for seed in seeds))
     scores = {run.seed: score for run in runs if (score := run.final(column)) is not None}
+    files = {run.seed: run.folder / yardstick.SCORES_FILE for run in runs}
+    cloned = [
+        f"Seed {seed}: {yardstick.in_words(json.loads(file.read_bytes()))}"
+        for seed, file in files.items()
+        if file.exists()
+    ]
+    if cloned and not scores:
+        return "\n".join(cloned)
     if not scores:
         return "No episode has ended. clip_eplength cuts long ones." if runs else "No seed ended."
     size = max(map(abs, scores.values()))
     each = ", ".join(f"{seed}: {figure(score, size)}" for seed, score in scores.items())
-    return f"{report(compare(runs, column))}\n\nBy seed: {each}"
+    return "\n".join([report(compare(runs, column)), "", f"By seed: {each}", *cloned])
 
 
 def _remember(folder: Path, job: Job, source: Any, seeds: list[int]) -> None:

@@ -19,8 +19,10 @@ _NOT_LEARNING = {
     "reseed_interval",
     "save_models",
     "tb_log_graph",
+    "trackers",
     "video_interval",
 }
+_FOR_CLONING = ("demonstration_steps", "demonstration_share", "imitation_factor")
 _UNSET = "unset"  # a key that came with a later release
 # What runs did before these keys came.
 _AS_BEFORE = {"env_kwargs": {}, "env_wrappers": [], "env_schedules": {}, "frame_stack": 1}
@@ -55,7 +57,8 @@ def named_groups(
 
 
 def _keys(run: Run) -> dict[str, Any]:
-    return _AS_BEFORE | run.config
+    unused = () if run.config.get("demonstrations") else _FOR_CLONING
+    return {name: x for name, x in (_AS_BEFORE | run.config).items() if name not in unused}
 
 
 def _identity(value: Any) -> Any:

@@ -117,8 +117,9 @@ class CostLedger:
             f": {in_words(from_array(self._violations_of, self.names), 'd')}" if self.names else ""
         )
         return [
-            f"Over {'a' if each else 'the'} cost limit in {self.violations} of the {self.iterations} "
-            f"iterations in which episodes ended ({self.violations / self.iterations:.0%}){each}."
+            f"Over {'a' if each else 'the'} cost limit in {self.violations} of the "
+            f"{self.iterations} iterations in which episodes ended "
+            f"({self.violations / self.iterations:.0%}){each}."
         ]
 
     def state(self) -> State:

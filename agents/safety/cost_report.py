@@ -8,7 +8,7 @@ from agents.experience.scores import margin, with_interval
 
 
 def cost_figures(costs: np.ndarray, limit: float | None) -> dict[str, Any]:
-    """For the episode costs `[seeds, episodes]` of one policy, or of several on the same episodes."""
+    """For the episode costs `[seeds, episodes]` of policies that played the same episodes."""
     from scipy.special import betaincinv
 
     mean = float(costs.mean())

@@ -32,7 +32,7 @@ class PID:
     """Errors are shares of the limit, so that no gain depends on the unit of cost."""
 
     def __init__(self) -> None:
-        self.restore({})
+        self._now: State = {}
 
     def step(
         self, multiplier: Any, cost: Any, limit: Any, scale: Any, gains: Sequence[float]

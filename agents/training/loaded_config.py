@@ -15,10 +15,10 @@ from agents.training.run_folder import ABOUT_THE_RUN, CONFIG_FILE, read_config
 from agents.training.saved_environment import rebuilt_keys
 from agents.training.trust import check_trusted
 
-# These belong to one run or one machine, and the model's own weights replace the last five.
+# These belong to one run or one machine, and the model's own weights replace the rest.
 _NOT_KEPT = {"log_dir", "device", "render", "video_interval", "allow_new_action_bounds"}
 _NOT_KEPT |= {"model_load_path_prefix", "safe_start", "log_std_init", "multiplier_init"}
-_NOT_KEPT |= {"entropy_factor_init"}
+_NOT_KEPT |= {"entropy_factor_init", "demonstrations", "trackers"}
 _CHOOSE = {*NAME_KEYS, "env_kwargs", "eval_env_kwargs", "env_wrappers"}
 
 
@@ -66,6 +66,8 @@ def loaded_config(folder: Path, changes: Mapping[str, Any]) -> dict[str, Any]:
     for name in ("num_envs", "workers", "eval_interval"):
         if is_single or (name, cfg.get(name)) == ("num_envs", 1):
             cfg.pop(name, None)
+    if cfg.get("total_steps") == 0:  # a clone
+        del cfg["total_steps"]
     if "join_frames" not in recorded:  # a model of format 1
         cfg["join_frames"] = description.observations.joins_frames
     needed = [name for name, value in recorded.items() if holds_code(value)]

@@ -9,6 +9,7 @@ from pathlib import Path
 from keras.callbacks import Callback
 
 from agents.config.limits import Costs, from_columns
+from agents.imitation.yardstick import SCORES
 from agents.storage import move, replace_folder
 from agents.training.checkpoints import save_checkpoint
 from agents.training.progress import Logs
@@ -37,6 +38,10 @@ class Saver(Callback):
             shutil.rmtree(kept, ignore_errors=True)
             move(best, kept)
             log.warning(f"Scores no longer compare, so the best model so far is now {kept}.")
+        if self.model.step == 0 and SCORES in notes and self.model.config.save_models:
+            self.model.save_model(self._folder)
+            if self.model.config.eval_interval:  # or no later score would compare with it
+                self._consider(notes[SCORES]["clone"], None, evaluated=True)
         if changed or self.model.step == 0:
             self._checkpoint()
 
@@ -61,6 +66,7 @@ class Saver(Callback):
     def _save_numbered(self) -> None:
         models, kept = self.model.save_model(self._folder).parent, self.model.config.keep_models
         steps = sorted((int(x.name) for x in models.iterdir() if x.name.isdecimal()), reverse=True)
+        steps = [x for x in steps if x or SCORES not in self.model.progress.notes]  # a clone stays
         # Any that are further on are left from before a resume, and will be written again.
         for step in [] if kept is None else [x for x in steps if x <= self.model.step][kept:]:
             shutil.rmtree(models / str(step), ignore_errors=True)

@@ -12,7 +12,9 @@ import tensorflow as tf
 from agents.config import AgentConfig
 from agents.config.record import record
 from agents.errors import RunError
+from agents.imitation.yardstick import SCORES
 from agents.stopping import StopRequest
+from agents.training.against_source import AgainstSource
 from agents.training.console import ProgressBar
 from agents.training.csv_log import ProgressCsv
 from agents.training.evaluating import Evaluation
@@ -23,6 +25,7 @@ from agents.training.recorder import VideoRecorder
 from agents.training.run_folder import RunFolder
 from agents.training.saving import Saver
 from agents.training.tensorboard_log import TensorBoardLog
+from agents.training.tracking import Tracking
 
 log = logging.getLogger("agents")
 
@@ -57,8 +60,11 @@ def session(
             # Earlier callbacks add to the logs that later ones read.
             callbacks = [Evaluation(live.for_evaluation())] if config.eval_interval else []
             later = [PlainNumbers()] * bool(own)
-            if folder := stack.enter_context(run.writing(record(config))):
-                later += [opened(ProgressCsv(folder, progress.step))]
+            folder = stack.enter_context(run.writing(record(config)))
+            later += [opened(ProgressCsv(folder, progress.step))] if folder else []
+            later += [AgainstSource(folder, live.for_evaluation)] * (SCORES in progress.notes)
+            later += [opened(Tracking(name, folder)) for name in config.trackers or ()]
+            if folder:
                 board = opened(TensorBoardLog(folder, progress, recorder))
                 later += [board, Saver(folder, before_checkpoint=board.mark)]
                 own = [WithSummaries(each, board.as_default, progress) for each in own]

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from agents.config.base import folded
+from agents.config.environment import names_code
 from agents.config.record import essence, record_value, restore_value
 from agents.config.sources import all_presets, file_of
 from agents.envs.lookup import search_working_directory
@@ -36,6 +37,8 @@ def trust_keys(keys: Mapping[str, Any]) -> None:
     recorded = record_environment(keys)
     for name in NAME_KEYS:
         trust_environment(str(recorded.get(name, "")))
+    if names_code(controller := keys.get("demonstrations")):
+        trust_environment(str(controller))
     for mark, _ in _choices(recorded):
         _trust(mark)
 
@@ -52,6 +55,8 @@ def check_trusted(keys: Mapping[str, Any], folder: Path) -> None:
         raise UsageError(f"The environment's keys in {folder} are damaged ({error}).") from None
     for name in NAME_KEYS:
         trusted_environment(str(recorded.get(name, "")), folder, name)
+    if names_code(keys.get("demonstrations")):
+        trusted_environment(keys["demonstrations"], folder, "demonstrations")
     for cfg in all_presets() if new else ():
         for mark, _ in _choices(record_environment(cfg)):
             new.pop(mark, None)

@@ -1,0 +1,1 @@
+"""Starting from what people already have: recordings, controllers, and a clone of either."""
