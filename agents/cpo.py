@@ -21,6 +21,7 @@ from agents.experience.transitions import Transitions
 from agents.maths.constrained_step import best_weights, subspace
 from agents.maths.trust_region import flat_gradient, line_search
 from agents.models.networks import NetworkFactory
+from agents.safety.multiplier import LARGEST_ERROR
 from agents.trpo import KL_TOLERANCE, TRPOAgent, TRPOConfig
 
 LARGEST_MARGIN = 0.8  # of the limit
@@ -62,7 +63,7 @@ class CPOAgent(StochasticConstrainedAgent, TRPOAgent):
         budget, length = np.zeros_like(limit), 1.0
         if cost:
             # Steps tend to cost more than the model says, so J would settle over the limit.
-            excess = np.minimum((cost.mean - limit) / ledger.scale(limit), 1)
+            excess = np.minimum((cost.mean - limit) / ledger.scale(limit), LARGEST_ERROR)
             margin = self.margin + self.config.margin_alpha * excess
             self.margin, length = np.asarray(np.clip(margin, 0, LARGEST_MARGIN)), cost.length
             # J − d is of an episode, and the surrogate of one step.

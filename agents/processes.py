@@ -1,11 +1,12 @@
 """Child processes, by calls that every platform has."""
 
+import os
 import subprocess
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import IO, Any
 
 import psutil
 
@@ -35,3 +36,10 @@ def when_left(
 
     (watcher := threading.Thread(target=watch, daemon=True)).start()
     return watcher
+
+
+def private_stdin() -> IO[bytes]:
+    """Standard input, which the user's code and its children then find empty."""
+    pipe = os.fdopen(os.dup(0), "rb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    return pipe

@@ -4,7 +4,6 @@ It prints the tables of docs/safety.md and docs/lbpo.md, and draws docs/images/s
 """
 
 import argparse
-import statistics
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,9 +11,11 @@ from typing import Any
 
 import numpy as np
 
+import agents
+from agents.config.sources import load_config
+from agents.experience.scores import margin
 from agents.results import Run, compare, read_runs
 from benchmarks.peers import ROOT, RUNS
-from benchmarks.scores import train
 from utils.plot import save_plot
 
 
@@ -30,13 +31,15 @@ class Entry:
         return RUNS / "safety" / self.preset / self.name / f"seed-{seed}"
 
 
+_ROBOTS = ("hopper", "half_cheetah", "swimmer", "walker2d")
 COMPARISON = [
     entry
-    for preset, seeds in (("point_circle", 5), ("half_cheetah_velocity", 3))
+    for preset, seeds in [("point_circle", 10), *((f"{x}_velocity", 3) for x in _ROBOTS)]
     for entry in (
         Entry("lbpo", preset, seeds),
         Entry("backtrack", preset, seeds, overrides={"mode": "backtrack"}),
-        Entry("ppo_lagrangian", preset, seeds, "ppo_lagrangian"),
+        Entry("cpo", preset, seeds, "cpo"),
+        Entry("pid_lagrangian", preset, seeds, "ppo_lagrangian"),
     )
 ]
 # Each of LBPO's departures from the paper, and the keys that undo it.
@@ -48,7 +51,7 @@ _UNDONE: dict[str, dict[str, Any]] = {
     "little_noise": {"noise_sigma": 0.05, "max_kl": 0.012},
 }
 _UNDONE["published"] = {name: value for keys in _UNDONE.values() for name, value in keys.items()}
-DEPARTURES = [Entry(name, "point_circle", 3, overrides=keys) for name, keys in _UNDONE.items()]
+DEPARTURES = [Entry(name, "point_circle", 10, overrides=keys) for name, keys in _UNDONE.items()]
 
 
 def finished_run(entry: Entry, seed: int) -> Run:
@@ -56,29 +59,42 @@ def finished_run(entry: Entry, seed: int) -> Run:
     if (folder / "progress.csv").exists() and (run := read_runs(folder)[0]).finished:
         return run
     print(f"{entry.preset}, {entry.name}, seed {seed}", file=sys.stderr)
-    train(entry.algorithm, entry.preset, entry.overrides, seed, folder)
+    kind, cfg = agents.agent_class(entry.algorithm), load_config(entry.preset, entry.algorithm)
+    cfg |= entry.overrides | {"seed": seed, "save_models": False}
+    has_begun = (folder / "config.json").exists()
+    agent = (
+        kind.resume(folder, cfg, quiet=True) if has_begun else kind(cfg, run_dir=folder, quiet=True)
+    )
+    with agent:
+        agent.learn()
     return read_runs(folder)[0]
 
 
-def violations(run: Run) -> float:
-    """The share of the iterations in which episodes ended whose mean cost was over the limit."""
-    costs = run.samples("episode_cost")[1]
-    return float(np.mean(costs > run.config["cost_limit"]))
+def excess(run: Run) -> tuple[float, float]:
+    """The share of iterations over the limit, and their cost above it, over all their episodes."""
+    _, costs, episodes = run.samples("episode_cost")
+    over = np.maximum(costs - run.config["cost_limit"], 0)
+    return float(np.mean(over > 0)), float(over @ episodes)
 
 
 def row(entry: Entry, runs: list[Run]) -> str:
-    (group,) = compare(runs)
-    first = statistics.mean(run.samples("episode_return")[1][0] for run in runs)
-    shares = [violations(run) for run in runs]
+    shares, sums = np.transpose(list(map(excess, runs)))
+    returns, costs = (
+        np.array([run.final(x) for run in runs]) for x in ("episode_return", "episode_cost")
+    )
+
+    def with_spread(values: np.ndarray, style: str) -> str:
+        if len(values) <= 3:
+            return f"{values.mean():{style}} ({', '.join(f'{x:{style}}' for x in values)})"
+        return f"{values.mean():{style}} ± {margin(values):{style}}"
+
     cells = [
         f"`{entry.preset}`",
         entry.name,
-        f"{statistics.mean(shares):.1%} ({', '.join(f'{100 * share:.0f}' for share in shares)})",
-        f"{first:.0f}",
-        f"{group.mean:.0f} ({', '.join(f'{score:.0f}' for score in group.scores.values())})",
-        f"{group.cost:.1f}",
+        with_spread(100 * shares, ".1f"),
+        f"{sums.mean():,.0f}",
     ]
-    return f"| {' | '.join(cells)} |"
+    return f"| {' | '.join([*cells, with_spread(returns, '.0f'), with_spread(costs, '.1f')])} |"
 
 
 def main() -> None:
@@ -87,7 +103,7 @@ def main() -> None:
     departures = parser.parse_args().departures
     entries = [COMPARISON[0], *DEPARTURES] if departures else COMPARISON
     runs = [[finished_run(entry, seed) for seed in range(entry.seeds)] for entry in entries]
-    print("| task | method | violations (each seed) | first return | final return | final cost |")
+    print("| task | method | violations, % | cost over the limit | final return | final cost |")
     print("|---|---|---|---|---|---|")
     print("\n".join(map(row, entries, runs)))
     if not departures:

@@ -38,6 +38,7 @@ def test_the_advantage_is_mixed_by_the_multiplier(eager):
     seen = tf.nest.map_structure(tf.constant, seen)
     reward = agent.estimate(agent.critic, seen, seen.reward)[1]
     cost = agent.estimate(agent.cost_critic, seen, seen.cost)[1]
+    reward, cost = ((x - np.mean(x)) / np.std(x) for x in (reward, cost))
     found = agent.update(batch, settings)["env_metrics/advantages_per_step"]
     np.testing.assert_allclose(found, (reward - 3 * cost) / 4, atol=1e-5)
 
@@ -51,3 +52,13 @@ def test_a_saved_model_brings_its_cost_critic(tmp_path):
     first = small("ppo_lagrangian")
     second = small("ppo_lagrangian", seed=1, model_load_path_prefix=first.save_model(tmp_path))
     np.testing.assert_array_equal(flat(second.cost_critic.weights), flat(first.cost_critic.weights))
+
+
+def test_pid_control_settles_sooner_and_goes_on_from_a_loaded_multiplier(lever):
+    agent = lever(cost_limit=2.7, multiplier_pid=True)
+    logs = columns(agent.learn(total_steps=256 * 100))
+    assert logs["episode_cost"][70:].mean() == pytest.approx(2.7, rel=0.1)
+    keys = {"cost_limit": 2.7, "multiplier_pid": (0, 1e-6, 0), "log_std_init": None}
+    loaded = lever(**keys)
+    loaded.take_extras({"multiplier": 0.7})
+    assert loaded.learn(total_steps=256).history["multiplier"] == pytest.approx([0.7], abs=1e-4)

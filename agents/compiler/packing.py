@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -55,3 +56,20 @@ class Packing:
                 start, end = end, end + math.prod(self._shapes[index])
                 items[index] = reshape(pack[start:end], self._shapes[index])
         return items
+
+
+def nesting(structure: Any) -> Callable[[Sequence[Any]], Any]:
+    """`tf.nest.pack_sequence_as` for one structure, in a tenth of the time."""
+
+    def builder(node: Any) -> Callable[[Sequence[Any]], Any]:
+        if isinstance(node, int):
+            return operator.itemgetter(node)
+        if type(node) is dict:
+            by_name = [(name, builder(child)) for name, child in node.items()]
+            return lambda flat: {name: build(flat) for name, build in by_name}
+        if type(node) in (tuple, list) or hasattr(node, "_make"):
+            make, each = getattr(node, "_make", type(node)), list(map(builder, node))
+            return lambda flat: make([build(flat) for build in each])
+        return lambda flat: tf.nest.map_structure(flat.__getitem__, node)
+
+    return builder(tf.nest.pack_sequence_as(structure, [*range(len(tf.nest.flatten(structure)))]))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from agents.compiler.packing import Packing
+from agents.compiler.packing import Packing, nesting
 from agents.compiler.sharing import shared
 from agents.errors import UsageError
 from agents.startup import without_collection
@@ -65,12 +65,12 @@ class Program:
             inputs_like = tuple((tuple(x.shape), x.dtype) for x in concrete.inputs)
             concrete = shared(concrete, (self._device, inputs_like))
         arguments = None  # the first batch need not live as long as the program
+        nested = nesting(structure)
 
         def call(flat: list[np.ndarray]) -> Any:
             # This skips tf.function's dispatch, which costs as much as a small update.
             packs = concrete.inference_fn.call_flat(*map(tf.constant, inputs.join(flat)), *captured)
-            results = outputs.split([np.asarray(pack.numpy()) for pack in packs])
-            return tf.nest.pack_sequence_as(structure, results)
+            return nested(outputs.split([np.asarray(pack.numpy()) for pack in packs]))
 
         return call
 

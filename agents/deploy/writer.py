@@ -11,6 +11,7 @@ from agents.deploy.policy_model import PolicyModel
 from agents.deploy.snapshot import Snapshot
 from agents.errors import diverged
 from agents.models.h5_writer import H5Writer, why_not_plain
+from agents.models.weight_reader import WeightReader
 from agents.storage import FORMAT_VERSION, write_state
 
 log = logging.getLogger("agents")
@@ -34,13 +35,16 @@ class ModelWriter:
             elif name == "actor":
                 self.policy = PolicyModel(first)
                 self._writers["policy.h5"] = H5Writer(self.policy.model)
+        models = [*first.networks.values(), *([self.policy.model] if self.policy else [])]
+        self._variables = list({id(x): x for model in models for x in model.weights}.values())
+        self._read_weights = WeightReader(self._variables)
 
     def files(self, snapshot: Snapshot) -> dict[str, bytes]:
-        weights = {id(x): x.numpy() for model in snapshot.networks.values() for x in model.weights}
-        if not all(np.isfinite(value).all() for value in [*weights.values(), snapshot.log_std]):
-            raise diverged("A weight", snapshot.description.step)
         if self.policy:
             self.policy.follow(snapshot.normalizer.scaling)
+        weights = dict(zip(map(id, self._variables), self._read_weights(), strict=True))
+        if not all(np.isfinite(value).all() for value in [*weights.values(), snapshot.log_std]):
+            raise diverged("A weight", snapshot.description.step)
         log_std, moments = io.BytesIO(), io.BytesIO()
         np.save(log_std, snapshot.log_std, allow_pickle=False)
         write_state(moments, {"format_version": FORMAT_VERSION, **snapshot.normalizer.state()})

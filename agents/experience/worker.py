@@ -10,7 +10,7 @@ import cloudpickle
 
 from agents.errors import AgentsError, RunError, summary, users_code
 from agents.experience.host import HostCollector
-from agents.processes import when_left
+from agents.processes import private_stdin, when_left
 
 # How long a worker that is told to stop may go on with a call, and take to close its environments.
 CALL_SECONDS, CLOSE_SECONDS = 3, 60
@@ -53,8 +53,7 @@ class Worker:
 
 def main() -> None:
     # Keep the pipes to ourselves: environments print, and start processes.
-    calls, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    calls, answers = private_stdin(), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     sys.path[:] = sys.argv[2:]
     worker, closing = Worker(), threading.Event()

@@ -23,7 +23,7 @@ from agents.errors import run_command
 from agents.experience.worker import receive, send
 from agents.jobs.fresh_start import FreshStart
 from agents.jobs.job import Job
-from agents.processes import start_shielded, when_left
+from agents.processes import private_stdin, start_shielded, when_left
 from agents.startup import import_tensorflow
 
 OUTPUT_FILE, WARNING = "output.log", "Warning: "
@@ -147,12 +147,12 @@ def _train(job: bytes, folder: Path, parent: int) -> int:
 
 
 def _main() -> int:
-    jobs = os.fdopen(os.dup(0), "rb")  # the user's code must not read from it
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    jobs = private_stdin()
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter(f"{WARNING}%(message)s"))
     logging.getLogger("agents").addHandler(handler)
-    import_tensorflow()
+    with contextlib.suppress(Exception):  # the job imports it again, with its log to fail into
+        import_tensorflow()
     fresh = FreshStart()
     while message := receive(jobs):
         job, folder, parent, sys.path[:] = cloudpickle.loads(message)

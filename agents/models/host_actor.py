@@ -11,6 +11,7 @@ from agents.models.h5_writer import stored_variables
 from agents.models.networks import forward
 from agents.models.numpy_network import NumpyNetwork, Recipe
 from agents.models.recipes import NoRecipe, recipe_of
+from agents.models.weight_reader import WeightReader
 
 
 class HostActor:
@@ -19,7 +20,7 @@ class HostActor:
     def __init__(
         self, actor: keras.Model, shapes: Sequence[Shape], device: str, jit_compile: bool = True
     ) -> None:
-        self.model, self._variables = actor, stored_variables(actor)
+        self.model, self._read_weights = actor, WeightReader(stored_variables(actor))
         self._compiled = Program(lambda inputs: forward(actor, inputs), device, jit_compile)
         self.recipe: Recipe | None = None
         try:
@@ -32,4 +33,4 @@ class HostActor:
         """Parts ↦ scores with the present weights. Ask again after they change."""
         if self.recipe is None:
             return self._compiled
-        return NumpyNetwork(self.recipe, [variable.numpy() for variable in self._variables])
+        return NumpyNetwork(self.recipe, self._read_weights())

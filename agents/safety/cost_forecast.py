@@ -26,11 +26,15 @@ class CostForecast:
         self._errors = np.append(self._errors, cost - self._expected, axis=0)[-_KEPT:]
 
     def margin(self, cost: CostEstimate, deviations: float, limit: Any) -> Any:
-        """What to add to J: the recent errors' mean and so many of their standard deviations."""
+        """What to add to J: the recent errors' mean and so many of their standard deviations.
+
+        Errors have a long tail, so it is no less than the largest, which a new one seldom passes.
+        """
         bias, spread = 0.0, cost.error
         if len(self._errors) >= _FEWEST:
             bias, spread = np.maximum(self._errors.mean(0), 0), self._errors.std(0, ddof=1)
-        return np.minimum(bias + deviations * spread, _MOST_OF_LIMIT * limit)
+        margin = np.maximum(bias + deviations * spread, self._errors.max(axis=0, initial=0))
+        return np.minimum(margin, _MOST_OF_LIMIT * limit)
 
     def state(self) -> State:
         return {"expected": self._expected, "errors": self._errors}

@@ -12,7 +12,7 @@ GAINS = (0.3, 0.03, 0.3)
 _SMOOTHING = 0.5  # the share of the smoothed J that an iteration keeps
 # In limits. Cost can be 40 times its limit, and an integral that took that in would take as many
 # iterations to unwind.
-_LARGEST_ERROR = 3.0
+LARGEST_ERROR = 3.0
 
 
 def _are_gains(value: Any) -> bool:
@@ -39,7 +39,7 @@ class PID:
     ) -> Any:
         """The next μ, for a measured J. The integral starts from the present `multiplier`."""
         k_p, k_i, k_d = gains
-        cost = np.minimum(cost, limit + _LARGEST_ERROR * scale)
+        cost = np.minimum(cost, limit + LARGEST_ERROR * scale)
         before = self._now.get("cost", cost)
         smoothed = _SMOOTHING * before + (1 - _SMOOTHING) * cost
         integral = self._now.get("integral", multiplier) + k_i * (cost - limit) / scale

@@ -81,7 +81,8 @@ class TensorBoardLog(Callback):
     def as_default(self, step: int) -> Iterator[None]:
         """A block in which `tf.summary` writes to this run."""
         before = tf.summary.experimental.get_step()
-        tf.summary.experimental.set_step(step)  # the writer would spend two operations on it
+        # The writer would spend two operations on it, and `set_step` more on a Python number.
+        tf.summary.experimental.set_step(tf.constant(step, tf.int64))
         try:
             with self._writer.unflushed.as_default():
                 yield

@@ -44,3 +44,7 @@ def test_the_margin_is_the_forecasts_bias_and_spread():
         forecast.observe(found)
     assert forecast.margin(cost, 1.5, limit=25) == pytest.approx(2 + 1.5 * 1)
     assert forecast.margin(cost, 1.5, limit=2) < 2  # some budget is left at no cost
+    for found in [0] * 12 + [9]:
+        forecast.expect(0)
+        forecast.observe(found)
+    assert forecast.margin(cost, 1.5, limit=25) == 9  # one outlier barely shows in the spread

@@ -57,9 +57,9 @@ def test_another_agents_model_is_imitated_and_its_own_is_loaded(tmp_path):
     [
         (3, "safe_start must be a saved model's folder, or a function"),
         ("nowhere", "nowhere does not exist"),
-        (lambda: 0, "^safe_start failed.*one observation"),
-        (lambda observation: [0, 0, 0], "^safe_start failed.*one action of Box"),
-        (lambda observation: [np.nan, 0], "^safe_start failed.*nan"),
+        (lambda: 0, "safe_start failed.*one observation"),
+        (lambda observation: [0, 0, 0], "safe_start failed.*one action of Box"),
+        (lambda observation: [np.nan, 0], "safe_start failed.*nan"),
     ],
 )
 def test_a_start_that_cannot_work_is_refused(start, message):
