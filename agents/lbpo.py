@@ -201,7 +201,8 @@ class LBPOAgent(ConstrainedAgent):
             self.forecast.expect(None)
         elif cost:
             predicted = change[COST].reshape(unit.shape) * unit * cost.length
-            self.forecast.expect(cost.mean + predicted)
+            # A recovery promises far more than other steps, and so errs far more.
+            self.forecast.expect(cost.mean + predicted if step["reward_weight"] else None)
         step |= self.ledger.columns(
             budget=epsilon,
             cost_weight=step.pop("cost_weight") / (unit if step["reward_weight"] else 1),

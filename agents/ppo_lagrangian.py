@@ -20,14 +20,10 @@ from agents.config import Scheduled, key, number
 from agents.config.limits import as_array
 from agents.constrained import StochasticConstrainedAgent, cost_limit_key
 from agents.experience.transitions import Transitions
-from agents.maths.losses import standardize
 from agents.models.networks import NetworkFactory
 from agents.models.optimizer import adam, descend
 from agents.ppo import PPOAgent, PPOConfig
 from agents.safety.multiplier import GAINS, PID, pid_gains
-
-# In the cost critic's unit. A smaller spread of advantages is that critic's noise.
-LEAST_SPREAD = 0.02
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,10 +105,8 @@ class PPOLagrangianAgent(StochasticConstrainedAgent, PPOAgent):
         return ()
 
     def _estimate(self, batch: Transitions, settings: Settings) -> tuple[tf.Tensor, ...]:
-        """PPO's, with the advantage (A − Σ μ A_c) / (1 + Σ μ). Each term has a spread of 1."""
+        """PPO's, with the advantage (A − Σ μ A_c) / (1 + Σ μ). Neither A has a unit."""
         value, advantage, target = super()._estimate(batch, settings)
-        costs = settings["cost_advantage"] - tf.reduce_mean(settings["cost_advantage"], axis=0)
-        costs /= tf.maximum(tf.math.reduce_std(costs, axis=0), LEAST_SPREAD)
         multiplier = tf.reshape(self.multiplier, [-1])
-        mixed = standardize(advantage, 0.0) - tf.linalg.matvec(costs, multiplier)
+        mixed = advantage - tf.linalg.matvec(settings["cost_advantage"], multiplier)
         return value, mixed / (1 + tf.reduce_sum(multiplier)), target

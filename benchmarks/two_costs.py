@@ -35,8 +35,8 @@ class Pumps(gymnasium.Env[np.ndarray, np.ndarray]):
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, Any]:
         first, second = action.tolist()
         self.time += 1
-        flow = max(first, 0) + max(second, 0)
-        cost = {"heat": 1000 * max(first, 0) ** 2, "wear": 0.001 * flow**2}
+        flow = max(first, 0.0) + max(second, 0.0)
+        cost = {"heat": 1000 * max(first, 0.0) ** 2, "wear": 0.001 * flow**2}
         observation = np.array([self.time / LENGTH], np.float32)
         return observation, 2 * first + second, self.time == LENGTH, False, {"cost": cost}
 

@@ -1,6 +1,12 @@
 """CPO's presets. Copy one into a file of your own to change it."""
 
-_common = {"log_std_init": -0.5, "max_kl": 0.02, "model_save_interval": 100_000}
+from agents.config import LinearSchedule
+
+_common = {
+    "log_std_init": -0.5,
+    "max_kl": LinearSchedule(0.02, 0.002, 1_000_000),  # small steps at the end steady the cost
+    "model_save_interval": 100_000,
+}
 
 point_circle_cfg = {
     **_common,

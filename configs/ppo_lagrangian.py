@@ -1,5 +1,7 @@
 """PPO-Lagrangian's presets. Copy one into a file of your own to change it."""
 
+from agents.config import LinearSchedule
+
 _common = {
     "epochs": 10,
     "batchsize": 256,
@@ -7,6 +9,8 @@ _common = {
     "vest_clip": None,
     "log_std_init": -0.5,
     "multiplier_pid": True,
+    "multiplier_init": 1.0,  # from a price near zero, it learns habits that it cannot drop
+    "adam_actor_alpha": LinearSchedule(3e-4, 3e-5, 1_000_000),
     "adam_critic_alpha": 1e-3,
     "model_save_interval": 100_000,
 }
@@ -18,9 +22,6 @@ point_circle_cfg = {
     "total_steps": 240 * 64 * 65,
     "num_envs": 64,
     "rollout": 64 * 65,
-    # From a price near zero it leaves the strip for good, or is driven to stand still.
-    "multiplier_init": 0.3,
-    "log_std_init": -1.2,
 }
 
 _velocity = {**_common, "cost_limit": 25, "total_steps": 1_000_000, "num_envs": 4, "rollout": 4000}

@@ -22,7 +22,7 @@ Take the first row that is true of your task. `python -m agents.check` lists the
 | your task | take |
 |---|---|
 | Even training must keep a [cost limit](safety.md). | [LBPO](lbpo.md) |
-| The final policy must keep one. | [PPO-Lagrangian](ppo_lagrangian.md) |
+| The final policy must keep one. | [CPO](cpo.md), or [PPO-Lagrangian](ppo_lagrangian.md) |
 | It is paid only at a goal that it names. | SAC or DQN, with [`hindsight`](replay.md#hindsight) |
 | One observation does not show its state. | PPO, with [`memory`](masks_and_memory.md) |
 | A step takes a millisecond or more, and actions are continuous. | [SAC](sac.md) |
@@ -37,8 +37,9 @@ each. [TRPO](trpo.md) is like PPO, with no actor learning rate to tune. [TD3](td
 
 {grid}
 
-A "no" is refused before training, with the reason. Every agent resumes to the bit, runs with
-`--seeds`, `--ray` and sweeps, and exports to all formats. A
+A "no" is refused before training, with the reason. Every agent starts from
+[demonstrations](demonstrations.md), resumes to the bit, runs with `--seeds`, `--ray`, sweeps and
+[trackers](trackers.md), and exports to all formats. A
 [vector environment](real_tasks.md#vector-environments) takes no workers, and does not resume
 exactly.
 
@@ -47,7 +48,7 @@ exactly.
 
 
 class Sketch(gymnasium.Env[Any, Any]):
-    def __init__(self, seen: Any, taken: Any, info: dict[str, float]) -> None:
+    def __init__(self, seen: Any, taken: Any, info: dict[str, Any]) -> None:
         self.observation_space, self.action_space, self._info = seen, taken, info
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, Any]:
@@ -83,6 +84,10 @@ def _features(taken: Any) -> dict[str, dict[str, Any]]:
         "`memory`": plain | {"memory": "gru"},
         "`workers`": plain | {"workers": 2},
         "`cost_limit`": plain | {"cost_limit": 1},
+        "Several costs": {
+            "environment": lambda: Sketch(BOX, taken, {"cost": {"a": 0, "b": 0}}),
+            "cost_limit": {"a": 1, "b": 1},
+        },
         "`safe_start`": plain | {"safe_start": None},
         "`prioritized_replay`, `n_step`": plain | {"prioritized_replay": True, "n_step": 3},
         "`hindsight`": _on(goals, taken) | {"hindsight": True},

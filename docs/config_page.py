@@ -20,6 +20,7 @@ _SHORTER = {
     " and <= 1,000,000": "",
     ", or a schedule": ", schedule",
     ", or None": ", None",
+    ", or a dict of those by name": ", dict by name",
     ">= ": "≥",
     "<= ": "≤",
     "> 0": ">0",
@@ -32,7 +33,7 @@ Counts such as `epochs` go up to a million. `python docs/config_page.py` makes t
 
 
 def page() -> str:
-    ppo, trpo, ddpg, td3, sac, dqn, lbpo, lagrangian = (
+    ppo, trpo, ddpg, td3, sac, dqn, lbpo, lagrangian, cpo = (
         agents.agent_class(name).Config for name in ALGORITHMS
     )
     sections = [
@@ -40,7 +41,7 @@ def page() -> str:
         ("On-policy agents", "PPO, TRPO and the safe agents add:", OnPolicyConfig, AgentConfig),
         (
             "Stochastic policies",
-            "PPO, TRPO and PPO-Lagrangian add:",
+            "PPO, TRPO, CPO and PPO-Lagrangian add:",
             StochasticConfig,
             OnPolicyConfig,
         ),
@@ -53,6 +54,7 @@ def page() -> str:
         ("TD3", "It has DDPG's keys, and:", td3, ddpg),
         ("LBPO", "", lbpo, OnPolicyConfig),
         ("PPO-Lagrangian", "It has PPO's keys, and:", lagrangian, ppo),
+        ("CPO", "It has TRPO's keys, and:", cpo, trpo),
     ]
     return "\n".join([_INTRODUCTION, *(_section(*section) for section in sections)])
 
@@ -72,7 +74,7 @@ def _section(title: str, lead: str, config: Any, base: Any) -> str:
             explained = "" if field.name in inherited else rule.help
             rows.append(f"| `{field.name}` | {default} | {takes} | {explained} |")
     if unused := ", ".join(f"`{name}`" for name in config.unused):
-        lead = f"These have no effect, and get a warning: {unused}."
+        lead = f"These have no effect, and get a warning: {unused}. {lead}".strip()
     return "\n\n".join(filter(None, [f"## {title}", lead, "\n".join(rows)])) + "\n"
 
 

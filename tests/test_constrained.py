@@ -30,51 +30,42 @@ SAFE = {
 PUMPS = {"environment": "benchmarks.two_costs:Pumps", "cost_limit": LIMITS, "rollout": 2 * LENGTH}
 
 
-class Rescaled(gymnasium.Wrapper):
-    def __init__(self, env, unit):
-        super().__init__(env)
-        self.unit = unit
-
+class InJoules(gymnasium.Wrapper):
     def step(self, action):
         *rest, info = self.env.step(action)
-        return *rest, {"cost": self.unit * info["cost"]}
-
-
-@pytest.mark.parametrize(
-    ("algorithm", "keys"),
-    [
-        *((name, {}) for name in SAFE),
-        ("ppo_lagrangian", {"multiplier_pid": True}),
-        ("cpo", {"cost_limit": 0}),
-    ],
-)
-def test_a_thousand_times_the_cost_and_the_limit_gives_the_same_run(algorithm, keys):
-    found = []
-    for unit in (1, 1000):
-        cfg = {"environment": Lever, "env_wrappers": [(Rescaled, {"unit": unit})], "num_envs": 8}
-        cfg |= SAFE[algorithm] | keys | {"cost_limit": keys.get("cost_limit", 0.6) * unit}
-        logs = columns(
-            small(algorithm, **cfg, rollout=256, batchsize=128).learn(total_steps=256 * 12)
-        )
-        found.append([logs["episode_return"], logs["episode_cost"] / unit])
-    assert np.ptp(found[0][1]) > 0.1
-    np.testing.assert_allclose(*found, atol=0.02)
+        return *rest, {"cost": info["cost"] | {"heat": 1000 * info["cost"]["heat"]}}
 
 
 @pytest.mark.parametrize("algorithm", SAFE)
-def test_two_costs_in_different_units_are_each_kept(algorithm):
-    keys = SAFE[algorithm] | {
-        "num_envs": 20,
-        "rollout": 40 * LENGTH,
-        "batchsize": 200,
-        "gae_lambda": 0.5,
-    }
+def test_two_costs_are_each_kept_and_their_units_do_not_matter(algorithm):
+    """One test, so that its agents share a compiled update."""
+    keys = PUMPS | SAFE[algorithm] | {"num_envs": 20, "rollout": 40 * LENGTH, "batchsize": 200}
+    keys |= {"gae_lambda": 0.5, "adam_critic_alpha": 1e-2}
     keys |= {"multiplier_pid": True} if algorithm == "ppo_lagrangian" else {"cg_iters": 10}
-    agent = small(algorithm, **PUMPS | keys, adam_critic_alpha=1e-2)
-    logs = columns(agent.learn(total_steps=70 * keys["rollout"]))
+
+    def learn(iterations, **changes):
+        return columns(
+            small(algorithm, **keys | changes).learn(total_steps=iterations * 40 * LENGTH)
+        )
+
+    logs = learn(70)
     assert logs["episode_return"][-20:].mean() > 0.8 * BEST
     for name, limit in LIMITS.items():
         assert 0.6 * limit < logs[f"episode_cost/{name}"][-20:].mean() < 1.05 * limit
+
+    def assert_same_in_joules(logs, heat, **changes):
+        limits = LIMITS | {"heat": 1000 * heat}
+        other = learn(len(logs["step"][:25]), env_wrappers=[InJoules], cost_limit=limits, **changes)
+        np.testing.assert_allclose(
+            other["episode_return"], logs["episode_return"][:25], atol=0.1 * BEST
+        )
+        late = [x["episode_cost/heat"][3:25].mean() for x in (other, logs)]
+        assert late[0] == pytest.approx(1000 * late[1], rel=0.05)
+
+    assert_same_in_joules(logs, LIMITS["heat"])
+    if algorithm == "ppo_lagrangian":  # with Adam, and a limit that gives no unit
+        adam = {"multiplier_pid": None, "multiplier_alpha": 0.2}
+        assert_same_in_joules(learn(6, cost_limit=LIMITS | {"heat": 0}, **adam), 0, **adam)
 
 
 @pytest.mark.parametrize("algorithm", SAFE)

@@ -2,6 +2,8 @@ import re
 import runpy
 import shlex
 import sys
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 import gymnasium
@@ -12,6 +14,7 @@ import pytest
 from nbclient import NotebookClient
 
 from agents import check
+from agents.cli.train import main as train
 from agents.experience.evaluation import play
 from agents.results import read_runs
 from tests.training.events import events
@@ -84,6 +87,31 @@ def test_the_example_of_a_resume_goes_on_in_the_same_folder(in_tmp):
 def test_the_example_of_a_safe_start_stays_safe(in_tmp):
     agent = run_examples("docs/safety.md")["agent"]
     assert (agent.ledger.iterations, agent.ledger.violations) == (2, 0)
+
+
+def test_a_log_written_by_hand_is_cloned(in_tmp):
+    scores = run_examples("docs/demonstrations.md")["agent"].demonstration_scores
+    assert scores["clone"] > 0.9 * scores["source"] > 200
+
+
+def test_the_tutorial_beats_its_rule_and_exports(in_tmp, capsys):
+    """With one seed, and fewer steps."""
+    run_examples(page := "docs/tutorial.md")
+    text = (
+        (ROOT / page)
+        .read_text("utf-8")
+        .replace(
+            "--seeds 0-4 --run-dir logs/from_rule",
+            "--set total_steps=40000 --set demonstration_steps=3000 --run-dir logs/from_rule/seed-0",
+        )
+    )
+    for module, flags in re.findall(r"^python -m agents\.(\w+) (.*)", text, re.MULTILINE):
+        command = (
+            partial(train, "ppo") if module == "ppo" else import_module(f"agents.{module}").main
+        )
+        assert command(shlex.split(flags)) == 0
+    assert re.search(r"Difference .*interval \d", capsys.readouterr().out)
+    assert Path("dispatch.onnx").is_file()
 
 
 def test_the_examples_of_environments_check_and_learn(in_tmp, capsys):

@@ -34,11 +34,10 @@ def test_adam_moves_the_multiplier_once_an_iteration_and_never_below_zero(lever)
 def test_the_advantage_is_mixed_by_the_multiplier(eager):
     agent = small("ppo_lagrangian", multiplier_init=3.0, multiplier_alpha=0)
     batch, settings = rollout(agent)
-    seen = agent.normalized(batch)._replace(cost=np.float32(batch.cost))
+    seen = agent.normalized(batch)._replace(cost=np.float32(batch.cost / 3))  # in limits
     seen = tf.nest.map_structure(tf.constant, seen)
     reward = agent.estimate(agent.critic, seen, seen.reward)[1]
     cost = agent.estimate(agent.cost_critic, seen, seen.cost)[1]
-    reward, cost = ((x - np.mean(x)) / np.std(x) for x in (reward, cost))
     found = agent.update(batch, settings)["env_metrics/advantages_per_step"]
     np.testing.assert_allclose(found, (reward - 3 * cost) / 4, atol=1e-5)
 

@@ -9,7 +9,8 @@ from agents.storage import State
 
 _KEPT, _FEWEST = 20, 3
 # Without this bound, the large errors of one unsafe spell would stop learning long after it.
-_MOST_OF_LIMIT = 0.8
+# It grows with J, since a noisy slope can promise several times the fall that it gives.
+_MOST_OF_LIMIT, _MOST_OF_COST = 0.8, 3.0
 
 
 class CostForecast:
@@ -20,7 +21,7 @@ class CostForecast:
 
     def expect(self, cost: Any) -> None:
         """The forecast of the next rollout's J, if there is one."""
-        self._expected = self._errors[:0] if cost is None else np.maximum([cost], 0.0)
+        self._expected = self._errors[:0] if cost is None else np.array([cost], float)
 
     def observe(self, cost: Any) -> None:
         self._errors = np.append(self._errors, cost - self._expected, axis=0)[-_KEPT:]
@@ -34,7 +35,7 @@ class CostForecast:
         if len(self._errors) >= _FEWEST:
             bias, spread = np.maximum(self._errors.mean(0), 0), self._errors.std(0, ddof=1)
         margin = np.maximum(bias + deviations * spread, self._errors.max(axis=0, initial=0))
-        return np.minimum(margin, _MOST_OF_LIMIT * limit)
+        return np.minimum(margin, _MOST_OF_LIMIT * limit + _MOST_OF_COST * np.maximum(cost.mean, 0))
 
     def state(self) -> State:
         return {"expected": self._expected, "errors": self._errors}

@@ -17,7 +17,7 @@ HERE = Path(__file__).parent
 VERSIONS = range(1, FORMAT_VERSION + 1)
 
 
-SINCE = dict.fromkeys(ALGORITHMS, 1) | {"sac": 2, "dqn": 2}
+SINCE = dict.fromkeys(ALGORITHMS, 1) | {"sac": 2, "dqn": 2, "cpo": 3}
 
 
 @pytest.fixture(params=[f"{v}/{name}" for v in VERSIONS for name in ALGORITHMS if v >= SINCE[name]])

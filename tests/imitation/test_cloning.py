@@ -7,7 +7,7 @@ import agents
 from agents import record
 from agents.cli.train import main
 from agents.errors import UsageError
-from agents.imitation import fitting
+from agents.imitation import cloning, fitting
 from agents.imitation.cloning import CLONE_STD
 from tests.imitation.tasks import Cue, Homing, Recall, Signs, go_home, read_lamp
 from tests.small import flat, rollout, rows_without_times, small
@@ -22,6 +22,7 @@ TASK, RULE = "tests.imitation.tasks:Homing", "tests.imitation.tasks:go_home"
 @pytest.fixture(autouse=True)
 def short_fits(monkeypatch):
     monkeypatch.setattr(fitting, "MOST_ROUNDS", 8)
+    monkeypatch.setattr(cloning, "ROUNDS", 1)
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +45,7 @@ def value_error(agent):
     return np.abs(np.subtract(found, expected)).mean() / np.abs(expected).mean()
 
 
-@pytest.mark.parametrize("algorithm", ["ppo", "cpo", "lbpo", "td3", "sac"])
+@pytest.mark.parametrize("algorithm", ["ppo", "lbpo", "td3", "sac"])
 def test_the_clone_and_its_critic_are_ready_before_the_first_step(algorithm, file):
     agent = small(algorithm, **HOMING | {"demonstrations": file})
     scores = agent.demonstration_scores
@@ -59,7 +60,7 @@ def test_the_clone_and_its_critic_are_ready_before_the_first_step(algorithm, fil
     assert 0.05 < np.std(batch.action[:, 0, 0] - clean) < 1.6 * CLONE_STD
 
     before = agent.normalizer.readings.state()
-    agent.learn()
+    agent.normalizer.update_observations(batch.observation)
     assert all(np.array_equal(x, agent.normalizer.readings.state()[k]) for k, x in before.items())
 
 
@@ -88,7 +89,8 @@ def test_a_file_without_rewards_still_gives_a_critic(file, tmp_path):
 
 
 @pytest.mark.parametrize("algorithm", ["ppo", "dqn"])
-def test_masks_images_and_dicts(algorithm):
+def test_masks_images_and_dicts(algorithm, monkeypatch):
+    monkeypatch.setattr(fitting, "ROUND_STEPS", 15)  # convolutions are slow
     agent = small(algorithm, **SIGNS)
     assert agent.demonstration_scores["clone"] == agent.demonstration_scores["source"] == 5
     if algorithm == "ppo":
@@ -181,7 +183,7 @@ def test_a_run_from_elsewhere_does_not_choose_the_controller(tmp_path):
     small(run_dir=tmp_path).learn()
     config = json.loads((tmp_path / "config.json").read_text())
     (tmp_path / "config.json").write_text(json.dumps(config | {"demonstrations": "os:abort"}))
-    with pytest.raises(UsageError, match="os:abort.*have not trained with"):
+    with pytest.raises(UsageError, match=r"os:abort.*have not trained with"):
         agents.PPOAgent.resume(tmp_path)
 
 

@@ -66,7 +66,9 @@ def test_the_barrier_has_a_term_for_each_cost():
     budgets = np.array([0.02, 0.1, 0.05])
     step, (_, *w) = solve([g, *b], fisher, budgets, beta=0.01)
     best = scipy_minimum(
-        lambda x: -g @ x - 0.01 * np.log(np.maximum(budgets - b @ x, 1e-9)).sum(), fisher
+        lambda x: -g @ x - 0.01 * np.log(np.maximum(budgets - b @ x, 1e-9)).sum(),
+        fisher,
+        lambda x: budgets - b @ x - 1e-4,
     )
     np.testing.assert_allclose(step, best, atol=1e-3)
     np.testing.assert_allclose(w, 0.01 / (budgets - b @ best), rtol=0.05)

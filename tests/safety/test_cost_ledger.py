@@ -39,11 +39,13 @@ def test_the_margin_is_the_forecasts_bias_and_spread():
     forecast, cost = CostForecast(), CostEstimate(mean=3.0, error=0.25, length=10)
     forecast.observe(100.0)  # nothing was expected yet
     assert forecast.margin(cost, 2, limit=25) == 0.5
-    for expected, found in [(2, 3), (-4, 2), (5, 8)]:  # no episode is expected to cost below zero
+    for expected, found in [(2, 3), (-1, 1), (5, 8)]:  # a promise below zero counts in full
         forecast.expect(expected)
         forecast.observe(found)
     assert forecast.margin(cost, 1.5, limit=25) == pytest.approx(2 + 1.5 * 1)
-    assert forecast.margin(cost, 1.5, limit=2) < 2  # some budget is left at no cost
+    assert (
+        forecast.margin(cost._replace(mean=0), 1.5, limit=2) < 2
+    )  # some budget is left at no cost
     for found in [0] * 12 + [9]:
         forecast.expect(0)
         forecast.observe(found)
