@@ -57,6 +57,9 @@ class DQNConfig(OffPolicyConfig):
     clip_critic_gradient_norm: float | None = with_default(
         AgentConfig, "clip_critic_gradient_norm", 10.0
     )
+    imitation_factor: Scheduled = with_default(
+        OffPolicyConfig, "imitation_factor", LinearSchedule(0.4, 0, 20_000)
+    )
     tau: float = key(1.0, number(0, 1, above=True), "The share of the way that the target moves.")
 
     target_update_interval: int = key(250, whole(1), "Environment steps between its moves.")

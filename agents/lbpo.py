@@ -51,6 +51,7 @@ AIMED_KL = 0.7  # times max_kl: a step aimed at the very edge is over it half of
 FISHER_STATES = 800  # the Fisher matrix is taken over at least this many, evenly spaced
 MOMENTS_KL = 2  # times max_kl, for the step and the change of moments together
 NOISE_BUDGET = 0.5  # the share of ε that a rising σ may spend
+MARGIN_REACH = 0.5  # under the limit, a margin may take this share of the step, and no more
 REWARD, COST = 0, slice(1, None)  # the columns of everything that both critics give
 
 
@@ -72,7 +73,7 @@ class LBPOConfig(OnPolicyConfig):
         None, policy_source, "The first policy. None has outputs near zero.", fixed=True
     )
     mode: str = key("barrier", choice("barrier", "backtrack"), "LBPO, or the paper's baseline.")
-    beta: float = key(0.001, positive, "The barrier's strength. More keeps further from the limit.")
+    beta: float = key(1e-4, positive, "The barrier's strength. More keeps further from the limit.")
     beta_thres: float = key(0.0, number(0), "The cost term is dropped while β / ε is at most this.")
     budget_scale: float | None = key(
         None, positive, "The k of the budget ε = k (d − J). None is min(1 − γ, 1 / T)."
@@ -116,7 +117,7 @@ class Anchor(NamedTuple):
     observation: Any
     action: Any  # [B, A], without noise
     noise: Any  # [B, A], as it was drawn
-    value: Any  # [B, 1 + C]: Q of the action, and Qc of the action with its noise
+    value: Any  # [B, 1 + C]: Q and each Qc, of the action with its noise
     error: Any  # [B, 1 + C], the part of the return that the critics have not learned
 
 
@@ -226,7 +227,9 @@ class LBPOAgent(ConstrainedAgent):
         is_over = np.ravel(cost.mean >= limit) if cost else none > 0
 
         def goal(u: float, w: Any, room: Any, beta: float = 0.0) -> Goal:
-            return Goal(np.array([u, *w], np.float32), np.float32(room), beta, is_over)
+            return Goal(
+                np.array([u, *w], np.float32), np.float32(room), beta, is_over, MARGIN_REACH
+            )
 
         if cost is None:  # nothing is known to be safe, so only the critics learn
             return goal(0, none, none), None
@@ -251,8 +254,8 @@ class LBPOAgent(ConstrainedAgent):
         figures = repeat(rows.shape[0], lambda i: self._fit_critics(*gather(samples, rows[i])))
 
         action = forward(self.actor, observation)
-        value = self._values(observation, action, sampled)
-        error = self._returns(batch) - self._values(observation, sampled)
+        value = self._values(observation, sampled)
+        error = self._returns(batch) - value
         error = (error - tf.reduce_mean(error, axis=0)) * float(self.config.correct_slopes)
         anchor = Anchor(observation, action, sampled - action, value, error)
         self._step_noise(anchor, goal, settings)
@@ -340,7 +343,7 @@ class LBPOAgent(ConstrainedAgent):
         shift, growth = action - anchor.action, self.log_std_stateless[0] - tf.math.log(sigma)
         # J is the noisy policy's. Beside a threshold, Qc's slope at the mean says nothing of it.
         noisy = action + anchor.noise * tf.exp(growth)
-        change = self._values(anchor.observation, action, noisy) - anchor.value
+        change = self._values(anchor.observation, noisy) - anchor.value
         # What the critics miss counts by how much likelier its action has become.
         z = anchor.noise / sigma
         log_ratio = tf.reduce_sum(z * shift / sigma + (z * z - 1) * growth, axis=1, keepdims=True)
@@ -373,14 +376,10 @@ class LBPOAgent(ConstrainedAgent):
     def merge_moments(self, transitions: Transitions) -> None:
         self.rollouts.merge_returns(transitions)  # `update` has merged the observations
 
-    def _values(self, observation: Any, action: tf.Tensor, for_cost: Any = None) -> tf.Tensor:
-        """(Q, *Qc) `[B, 1 + C]`, of the action as the environment feels it, or of one for each."""
-        pairs = [
-            (self.critic, action),
-            (self.cost_critic, action if for_cost is None else for_cost),
-        ]
-        felt = [(critic, tf.clip_by_value(x, *self.actions.limits)) for critic, x in pairs]
-        return tf.concat([forward(critic, [*observation, x]) for critic, x in felt], axis=1)
+    def _values(self, observation: Any, action: tf.Tensor) -> tf.Tensor:
+        """(Q, *Qc) `[B, 1 + C]`, of the action as the environment feels it."""
+        inputs = [*observation, tf.clip_by_value(action, *self.actions.limits)]
+        return tf.concat([forward(self.critic, inputs), forward(self.cost_critic, inputs)], axis=1)
 
     def _critic_variables(self) -> list[Any]:
         return [*self.critic.trainable_variables, *self.cost_critic.trainable_variables]

@@ -76,7 +76,7 @@ class OffPolicyConfig(AgentConfig):
         0.25, number(0, 0.9), "The share of a minibatch that is demonstrations."
     )
     imitation_factor: Scheduled = key(
-        LinearSchedule(0.4, 0, 20_000),
+        LinearSchedule(2, 0, 50_000),
         number(0),
         "How firmly the policy is held to the clone.",
         scheduled=True,
@@ -215,7 +215,10 @@ class OffPolicyAgent(Agent):
             if attributes == config.attributes_at(0):  # else open episodes have older values
                 self._hindsight.check(transitions)
         if not self._learns_from_latest(transitions.reward.size):
-            return figures
+            if config.demonstrations is None:
+                return figures
+            # The critic finds out what the clone's noise does, before the actor relies on it.
+            settings = settings | {"adam_actor_alpha": 0.0}
 
         updates = config.block * config.gradient_updates_per_step
         most = _BYTES_A_CALL / replay.sample_bytes / config.batchsize

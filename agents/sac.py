@@ -32,7 +32,7 @@ from agents.models.optimizer import adam, follow, minimize
 from agents.off_policy import OffPolicyAgent, OffPolicyConfig
 
 # A clone's first α, for each unit of value and of action. At 1, entropy may outweigh all reward.
-CLONE_ALPHA = 0.002
+CLONE_ALPHA = 0.0005
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -166,6 +166,8 @@ class SACAgent(OffPolicyAgent):
 
         # y = r + γ (1 − terminated) (min Q′(s′, a′) − α log π(a′|s′))
         next_action, next_log_prob = self.draw_action(sample.next_observation, next_noise)
+        if self.clone is not None:  # its critic began without entropy, so count only the excess
+            next_log_prob += self._target_entropy()
         next_values = forward(self.target_critic, [*sample.next_observation, next_action])
         target = self.td_target(sample, tf.reduce_min(next_values, axis=1) - alpha * next_log_prob)
         errors, figures = self.fit_critic(sample, target)
@@ -194,19 +196,26 @@ class SACAgent(OffPolicyAgent):
             reg_loss = regularization(self.actor, config.actor_regloss_factor)
             loss = tf.reduce_mean(alpha * log_prob - value) + reg_loss
             if self.clone is not None:
-                cloned = self.actions.choose_in_graph(forward(self.clone, observation))
-                loss += self.pull_to_clone(action, cloned, value)
+                # Of the means. A pull on the noise would fight α, which would grow without end.
+                own, cloned = (
+                    self.actions.choose_in_graph(forward(x, observation))
+                    for x in (self.actor, self.clone)
+                )
+                loss += self.pull_to_clone(own, cloned, value)
         minimize(self.actor_optimizer, tape, loss, self.actor, config.clip_policy_gradient_norm)
         entropy = -tf.reduce_mean(log_prob)
         if config.entropy_factor == "auto":
-            aim = -action.shape[1] if config.target_entropy == "auto" else config.target_entropy
-            self.alpha_optimizer.apply([entropy - aim], [self.log_alpha])
+            self.alpha_optimizer.apply([entropy - self._target_entropy()], [self.log_alpha])
         return {
             "actor_losses/total_loss": loss,
             "actor_losses/reg_loss": reg_loss,
             "actor_entropy": entropy,
             "actor_steps": tf.constant(1.0),
         }
+
+    def _target_entropy(self) -> float:
+        aim = self.config.target_entropy
+        return -self.actions.action_size if aim == "auto" else float(aim)
 
     def _record_noise(self) -> None:
         self.log_std_stateless.assign([0.5 * math.log(1 - self.noise_memory() ** 2)])

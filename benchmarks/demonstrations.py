@@ -72,8 +72,8 @@ def cheetah(
     # The preset's first log-std would replace the clone's.
     ppo = {"eval_interval": 10_000}, {"total_steps": 100_000, "log_std_init": None}
     sac = (
-        {"eval_interval": 2000, "hidden_sizes": (128, 128), "batchsize": 128},
-        {"total_steps": 20_000},
+        {"eval_interval": 2000},
+        {"total_steps": 60_000},
     )
     for algorithm in algorithms:
         common, own = {"ppo": ppo, "sac": sac}[algorithm]

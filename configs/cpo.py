@@ -21,5 +21,10 @@ point_circle_cfg = {
 _velocity = {**_common, "cost_limit": 25, "total_steps": 1_000_000, "num_envs": 4, "rollout": 4000}
 hopper_velocity_cfg = {**_velocity, "environment": "agents/HopperVelocity-v0"}
 half_cheetah_velocity_cfg = {**_velocity, "environment": "agents/HalfCheetahVelocity-v0"}
-swimmer_velocity_cfg = {**_velocity, "environment": "agents/SwimmerVelocity-v0"}
+swimmer_velocity_cfg = {
+    **_velocity,
+    "environment": "agents/SwimmerVelocity-v0",
+    "gamma": 0.995,
+    "log_std_init": -1,
+}
 walker2d_velocity_cfg = {**_velocity, "environment": "agents/Walker2dVelocity-v0"}

@@ -2,24 +2,40 @@
 
 from agents.config import LinearSchedule
 
+_common = {"total_steps": 1_000_000, "model_save_interval": 100_000}
+
 point_circle_cfg = {
+    **_common,
     "environment": "agents/PointCircle-v0",
     "cost_limit": 5,
     "total_steps": 240 * 64 * 65,
     "num_envs": 64,
     "rollout": 64 * 65,  # a whole episode of each environment, so J is one policy's
-    "noise_sigma": LinearSchedule(0.15, 0.3, 50_000),  # 0.3 alone would walk out of the strip
-    "model_save_interval": 100_000,
+    "gamma": 0.97,
+    "noise_sigma": 0.15,  # 0.3 would walk out of the strip
+    "max_kl": LinearSchedule(0.2, 0.02, 1_000_000),  # small steps settle for a short loop
 }
 
 _velocity = {
+    **_common,
     "cost_limit": 25,
-    "total_steps": 1_000_000,
     "num_envs": 4,
-    "rollout": 4000,
-    "model_save_interval": 100_000,
+    "gae_lambda": 0.97,
+    "cost_margin": 2,
+    # Less noise and smaller steps need less margin, which leaves more of the limit to use.
+    "noise_sigma": LinearSchedule(0.4, 0.1, 1_000_000),
+    "max_kl": LinearSchedule(0.04, 0.004, 1_000_000),
 }
-hopper_velocity_cfg = {**_velocity, "environment": "agents/HopperVelocity-v0"}
+hopper_velocity_cfg = {
+    **_velocity,
+    "environment": "agents/HopperVelocity-v0",
+    "noise_sigma": LinearSchedule(0.5, 0.1, 1_000_000),
+}
 half_cheetah_velocity_cfg = {**_velocity, "environment": "agents/HalfCheetahVelocity-v0"}
-swimmer_velocity_cfg = {**_velocity, "environment": "agents/SwimmerVelocity-v0"}
 walker2d_velocity_cfg = {**_velocity, "environment": "agents/Walker2dVelocity-v0"}
+swimmer_velocity_cfg = {
+    **_velocity,
+    "environment": "agents/SwimmerVelocity-v0",
+    "gamma": 0.995,
+    "noise_sigma": 0.1,  # 0.2 alone costs five times the limit
+}

@@ -120,6 +120,11 @@ class Cloning:
         def loss(shown: Shown) -> tf.Tensor:
             return tf.reduce_mean(tf.square(pupil.values(shown) - shown.value[:, None]), axis=1)
 
+        # The output's bias takes the mean. Weights that had to carry it would be far off in states
+        # that were never shown.
+        for variable in pupil.critic_variables:
+            if tuple(variable.shape) == (1,) and variable.name == "bias":
+                variable.assign([np.nanmean(self._values)])
         fit = Fit(pupil.critic_variables, loss, pupil.program, self._has_images)
         fit.run(self._read, np.isfinite(self._values), held_out(self.shown.ended), self._rng)
 

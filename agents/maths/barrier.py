@@ -15,6 +15,7 @@ class Goal(NamedTuple):
     budget: Any  # each cost's ε
     beta: Any  # above zero, the barrier's own minimum decides, and `weights` do not
     is_over: Any = False  # the costs that it then lowers as far as it can
+    reach: Any = 2.0  # of the fall that the trust region allows, the most to ask of any other
 
 
 def budget(limit: Any, cost: Any, gamma: float, length: float, scale: float | None = None) -> Any:
@@ -42,7 +43,8 @@ def barrier_step(
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """The step for the gradients `[1 + C, P]` of Q and each Qc, and the (u, *w) that it follows."""
     space = subspace(gradients, product, max_kl, iterations)
-    budgets = tf.where(goal.is_over, -float("inf"), tf.zeros_like(gradients[1:, 0]) + goal.budget)
+    falls = tf.cast(tf.norm(space.slopes[1:], axis=1), tf.float32)
+    budgets = tf.where(goal.is_over, -float("inf"), tf.maximum(goal.budget, -goal.reach * falls))
     solved = best_weights(space, budgets, goal.beta)
     weights = tf.where(goal.beta > 0, solved, tf.cast(goal.weights, tf.float64))
     return space.step(weights), tf.cast(weights, tf.float32)

@@ -134,7 +134,10 @@ def test_the_pull_holds_an_actor_to_its_clone(file):
     for factor in (0, 10):
         keys = {"demonstrations": file, "imitation_factor": factor, "adam_actor_alpha": 3e-3}
         agent = small("ddpg", **HOMING | keys, block_steps=50, transitions_per_step=1)
-        before = agent.policy()
+        before, weights = agent.policy(), [flat(x.weights) for x in (agent.actor, agent.critic)]
+        agent.learn(total_steps=50)  # the warm-up
+        assert (flat(agent.actor.weights) == weights[0]).all()
+        assert (flat(agent.critic.weights) != weights[1]).any()
         agent.learn(total_steps=400)
         drift.append(
             np.mean([abs(agent.act(x) - before(x)) for x in np.load(file)["observations"][:60]])

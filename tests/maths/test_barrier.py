@@ -88,3 +88,12 @@ def test_flat_or_opposed_gradients_give_a_sound_step():
     assert not solve([0 * g, 0 * g], fisher, 1.0, 0.02)[0].any()
     step, _ = solve([g, g], fisher, 0.001, 1e-4)  # all reward is cost
     assert -1e-6 < g @ step < 0.001
+
+
+def test_a_margin_takes_only_its_share_of_the_step_unless_the_cost_is_over():
+    gradients, fisher = (tf.constant(x, tf.float32) for x in problem(5))
+    most = gradients[1].numpy() @ natural(-gradients[1].numpy(), fisher.numpy())
+    for is_over, share in [(False, 0.5), (True, 1)]:
+        goal = Goal((0, 0), -10.0, 1e-9, is_over, reach=0.5)
+        step = barrier_step(gradients, lambda x: tf.linalg.matvec(fisher, x), MAX_KL, 10, goal)[0]
+        assert gradients[1].numpy() @ step.numpy() == pytest.approx(share * most, rel=1e-3)
