@@ -32,7 +32,7 @@ if __name__ == "__main__":
         agent = small(algorithm, folder, **COMMON | keys, total_steps=64)
         agent.learn()
         for repeated in (folder / "models/64", folder / "models/best"):
-            shutil.rmtree(repeated)
+            shutil.rmtree(repeated, ignore_errors=True)  # an unsafe run has no best
         shape = (8, *agent.observations.space.shape)
         observations = np.random.default_rng(0).normal(size=shape).astype(np.float32)
         expected = {

@@ -140,6 +140,21 @@ def test_the_winner_is_within_the_configs_own_cost_limit(trainer, capsys):
     assert best()["cost_limit"] == 20
 
 
+def test_the_winner_keeps_every_limit(trainer, capsys):
+    costs = {1: (900, 0.01), 2: (1100, 0.001), 3: (10, 0.03)}
+
+    def behave(keys, write, stop):
+        write(
+            keys["critic_epochs"],
+            cost=dict(zip(["heat", "wear"], costs[keys["critic_epochs"]], strict=True)),
+        )
+
+    trainer.behave = behave
+    task = ["--env=benchmarks.two_costs:Pumps", "--set=cost_limit={'heat': 1000, 'wear': 0.02}"]
+    assert sweep('"critic_epochs": trial.number + 1', *task, agent="cpo") == 0
+    assert best()["critic_epochs"] == 1 and "cost/wear" in capsys.readouterr().out
+
+
 def test_schedules_and_code_reach_the_winners_file_and_the_users_utils_is_theirs(trainer, in_tmp):
     (in_tmp / "utils.py").write_text("def times(factor): return lambda reward: factor * reward")
     keys = f"""{GAMMA}, "hidden_sizes": (8, 8), "ppo_clip": LinearSchedule(0.2, 0.1, 400),
