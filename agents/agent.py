@@ -24,6 +24,7 @@ from agents.algorithms import agent_class
 from agents.compiler.program import Program
 from agents.config.base import AgentConfig, canonical, folded
 from agents.config.limits import Costs
+from agents.config.record import pin_fingerprint
 from agents.deploy.description import Description, read_description
 from agents.deploy.folder import PathLike, find_model
 from agents.deploy.loading import load_into
@@ -530,6 +531,7 @@ class Agent(AgentAsModel):
             setattr(self, name, value)
 
     def _clone_source(self) -> None:
+        pin_fingerprint(self.config.demonstrations)
         source = open_source(self.config.demonstrations, self._setup)
         self.before_cloning()
         if not self.quiet:

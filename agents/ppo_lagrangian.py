@@ -66,7 +66,8 @@ class PPOLagrangianAgent(StochasticConstrainedAgent, PPOAgent):
         return super().extras() | self.ledger.columns(multiplier=self.multiplier.numpy())
 
     def take_extras(self, extras: dict[str, float]) -> None:
-        super().take_extras(extras)
+        # Before format 3, its critic and its multiplier counted in the environment's own unit.
+        super().take_extras(({"cost_unit": 1.0} if "multiplier" in extras else {}) | extras)
         self.multiplier.assign(self.of_each_cost(extras, "multiplier", self.multiplier.numpy()))
         self.pid.restore({})
 

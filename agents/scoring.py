@@ -17,6 +17,7 @@ from agents.acting.policy import Policy
 from agents.config.base import AgentConfig, folded
 from agents.config.environment import is_object
 from agents.config.keys import COST_LIMIT, MOST, Rule, whole
+from agents.config.limits import by_name
 from agents.config.record import limit_at
 from agents.deploy.description import Description, read_description
 from agents.deploy.folder import PathLike, find_model
@@ -132,13 +133,14 @@ class Player:
         return getattr(self.act, "needs_mask", False) or takes_mask(self.act, always=True)
 
     def cost_limit(self, cfg: Mapping[str, Any]) -> Any:
-        """That of `cfg`, or else its own, at its step."""
+        """Its own at its step. That of `cfg` if it has none, or if its own is code."""
         step = self.description.step if self.description else 0
-        if "cost_limit" in cfg:
+        own = limit_at(self.description and self.description.config.get("cost_limit"), step)
+        if "cost_limit" in cfg and (own is None or None in by_name(own).values()):
             return COST_LIMIT.at(
                 "cost_limit", COST_LIMIT.check("cost_limit", cfg["cost_limit"]), step
             )
-        return limit_at(self.description and self.description.config.get("cost_limit"), step)
+        return own
 
     def was_trained_on(self, env: Any) -> bool:
         name = (

@@ -10,7 +10,7 @@ SIDE, WIDTH, LIMIT = 20, 3, 100
 _MOVES = np.array([[1, 0], [0, 1], [-1, 0], [0, -1]])
 
 
-class Ledge(gymnasium.Env[np.ndarray, int]):
+class Ledge(gymnasium.Env[np.ndarray, Any]):
     """A ledge runs east, north and then west. An action is a step or a stride in a direction.
 
     Falling off ends the episode. The far end pays 1, less a hundredth for each action taken.

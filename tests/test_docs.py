@@ -102,7 +102,7 @@ def test_the_tutorial_beats_its_rule_and_exports(in_tmp, capsys):
         .read_text("utf-8")
         .replace(
             "--seeds 0-4 --run-dir logs/from_rule",
-            "--set total_steps=40000 --set demonstration_steps=3000 --run-dir logs/from_rule/seed-0",
+            "--set total_steps=4e4 --set demonstration_steps=3e3 --run-dir logs/from_rule/seed-0",
         )
     )
     for module, flags in re.findall(r"^python -m agents\.(\w+) (.*)", text, re.MULTILINE):

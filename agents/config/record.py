@@ -1,9 +1,11 @@
 """A config as JSON, for config.json: plain values whole, and code by name and fingerprint."""
 
+import contextlib
 import dataclasses
 import functools
 import hashlib
 import types
+import weakref
 from collections.abc import Mapping
 from pathlib import Path, PurePath
 from typing import Any
@@ -23,6 +25,7 @@ _TAGS: dict[str, Any] = {
     "$array": lambda content: np.array(content[0], content[1]),
 }
 _LARGEST_ARRAY = 10_000
+_PINNED: dict[int, dict[str, str]] = {}
 
 
 def record(config: AgentConfig) -> dict[str, Any]:
@@ -145,7 +148,17 @@ def _is_tagged(fields: dict[str, Any]) -> bool:
     return is_schedule or is_code(fields) or (len(fields) == 1 and fields.keys() <= _TAGS.keys())
 
 
+def pin_fingerprint(code: Any) -> None:
+    """Record it from here on as it is now. A controller's attributes change as it is asked."""
+    if callable(code) and id(code) not in _PINNED:
+        with contextlib.suppress(TypeError):  # it has no attributes, if it takes no weak reference
+            weakref.finalize(code, _PINNED.pop, id(code), None)
+            _PINNED[id(code)] = _as_code(code)
+
+
 def _as_code(value: Any) -> dict[str, str]:
+    if id(value) in _PINNED:
+        return _PINNED[id(value)]
     if is_object(value):  # its attributes change as it is played
         contents: Any = [name_of(value), name_of(type(value))]
     else:

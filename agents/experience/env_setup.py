@@ -178,11 +178,15 @@ def _with_schedules(config: AgentConfig, env: Any, compiled: CompiledEnv | None)
             "env_schedules does not work with a compiled environment, whose attributes are fixed "
             "when it is traced. Use a Gymnasium form of it."
         )
-    if (vector := vector_of(env)) is not None:
-        set_vector_attributes(vector, config.attributes_at(0))
-    else:
-        set_attributes(env, config.attributes_at(0))
+    apply_schedules(env, config.attributes_at(0))
     return None
+
+
+def apply_schedules(env: Any, attributes: dict[str, Any]) -> None:
+    if (vector := vector_of(env)) is not None:
+        set_vector_attributes(vector, attributes)
+    else:
+        set_attributes(env, attributes)
 
 
 def _check_evaluation(

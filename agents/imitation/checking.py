@@ -22,10 +22,12 @@ log = logging.getLogger("agents")
 _ENDS = ("terminations", "truncations")
 
 
-def checked(recording: Recording, setup: EnvSetup, name: str) -> Demonstrations:
+def checked(
+    recording: Recording, setup: EnvSetup, name: str, is_labelled: bool = False
+) -> Demonstrations:
     try:
         reader = _Reader(recording, setup)
-        demonstrations = reader.demonstrations()
+        demonstrations = reader.demonstrations(is_labelled)
     except UsageError as error:
         raise UsageError(f"{name}: {error} docs/demonstrations.md has the layout.") from None
     for other in sorted(recording.keys() - reader.used - {"action_masks"}):
@@ -42,7 +44,7 @@ class _Reader:
             raise UsageError(f"There is no episode: {self._first} has no row.")
         self._steps = len(np.atleast_1d(recording.get(self._first, ())))
 
-    def demonstrations(self) -> Demonstrations:
+    def demonstrations(self, is_labelled: bool) -> Demonstrations:
         has, setup, action = self._recording.__contains__, self._setup, self._actions("actions")
         if not any(map(has, _ENDS)):
             raise UsageError(
@@ -58,7 +60,6 @@ class _Reader:
         mask = self._masks(action) if setup.source.action_mask else ()
         # A step that was cut has no known outcome without its next observation and its next mask.
         leads_on = ~ended | terminated | (has_last and not setup.source.action_mask)
-        is_labelled = any(name.startswith(LABELS) for name in self._recording)
         observation, last_parts = self._encoded(seen, last or [x[ended] for x in seen], ended)
         return Demonstrations(
             observation,

@@ -11,9 +11,8 @@ from agents.acting.controller import Controller
 from agents.acting.policy import Policy
 from agents.config import AgentConfig
 from agents.envs.normalizer import Normalizer
-from agents.envs.wrapping import set_attributes
-from agents.experience.env_setup import EnvSetup
-from agents.experience.evaluation import time_limit
+from agents.experience.env_setup import EnvSetup, apply_schedules
+from agents.experience.evaluation import DEFAULT_MAX_STEPS, time_limit
 from agents.imitation.checking import checked
 from agents.imitation.demonstrations import Demonstrations
 from agents.imitation.fitting import Fit, Shown, held_out
@@ -25,7 +24,7 @@ from agents.seeding import Stream, generator
 CLONE_STD = 0.3
 ROUNDS = 3  # in which the clone acts, and the controller says what it should have done
 _REACH = 0.99  # a tanh comes to its bounds only with weights that would never move again
-_ENDLESS_EPISODE, _UNROLLED = 1000, 256
+_UNROLLED = 256
 
 
 class Pupil(NamedTuple):
@@ -79,12 +78,14 @@ class Cloning:
         """What the controller does, in the states that it or the driver reaches."""
         seeds = (int(self._rng.integers(2**31)) for _ in itertools.count())
         with self._setup.source.make() as env:
-            set_attributes(env, self._config.attributes_at(0))
+            apply_schedules(env, self._config.attributes_at(0))
             cap = self._config.settings_at(0).get("clip_eplength") or time_limit(env)
             recording = record_episodes(
-                controller, env, seeds, cap or _ENDLESS_EPISODE, steps, driver
+                controller, env, seeds, cap or DEFAULT_MAX_STEPS, steps, driver
             )
-        return checked(recording, self._setup, "The controller's episodes")
+        return checked(
+            recording, self._setup, "The controller's episodes", is_labelled=bool(driver)
+        )
 
     def learn(self, new: Demonstrations) -> None:
         """Take these into the moments, and fit the actor to them and to all before them."""

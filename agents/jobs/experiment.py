@@ -31,7 +31,7 @@ def checked(job: Job) -> "tuple[type[Agent], dict[str, Any], AgentConfig]":
     )
     check_fits_memory(config, setup.observations)
     check_installed(config.trackers)
-    if config.demonstrations is not None:
+    if config.demonstrations is not None and not job.resume:  # checkpoints do not need it
         open_source(config.demonstrations, setup)
     trust_keys(vars(config))
     return kind, cfg, config

@@ -9,6 +9,7 @@ import numpy as np
 from agents.acting.actions import ActionLayout
 from agents.acting.controller import BadAction, Controller
 from agents.config.keys import Kind
+from agents.config.record import pin_fingerprint
 from agents.errors import summary
 from agents.imitation.cloning import Cloning
 
@@ -33,6 +34,7 @@ def imitate(
     def with_noise(observation: Any, mask: Any, label: Any, is_first: bool) -> Any:
         return actions.to_env(actions.from_env(label) + actions.draw_noise(rng, 1, sigma))[0]
 
+    pin_fingerprint(function)
     cloning.learn(cloning.ask(_Clipped(function, actions), SHOWN_STEPS, with_noise))
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from keras.callbacks import Callback
 from tqdm import tqdm
 
-from agents.errors import UsageError
+from agents.errors import AgentsError
 from agents.imitation import yardstick
 from agents.storage import FORMAT_VERSION, replacing
 from agents.training.progress import Logs
@@ -32,11 +32,13 @@ class AgainstSource(Callback):
         if not agent.step or not (agent.step >= agent.planned_steps or agent.stop_training):
             return
         try:
-            env = self._environment()
-        except UsageError as error:
-            log.warning(f"The trained policy is not scored, for want of an environment: {error}")
+            with self._environment() as env:
+                scores["trained"] = yardstick.mean_return(
+                    agent.policy(), env, agent.config, agent.step
+                )
+        except AgentsError as error:  # the run is yet to be saved
+            log.warning(f"The trained policy is not scored: {error}")
             return
-        scores["trained"] = yardstick.mean_return(agent.policy(), env, agent.config, agent.step)
         self._report()
 
     def _report(self) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from agents.envs.five_values import IDLE
 from agents.envs.source import EnvSource
+from agents.errors import UsageError
 from agents.experience.rollouts import Rollouts
 
 
@@ -23,6 +24,17 @@ class LiveEnvironments:
         if self._for_evaluation is None:
             self._for_evaluation = self.evaluation_source.make()
         return self._for_evaluation
+
+    @contextmanager
+    def for_scoring(self) -> Iterator[Any]:
+        """That of evaluation. If there can be only one copy, training gives it up."""
+        with ExitStack() as stack:
+            try:
+                env = self.for_evaluation()
+            except UsageError:
+                self.rollouts.pause()
+                env = stack.enter_context(self.evaluation_source.make())
+            yield env
 
     @contextmanager
     def in_use(self, step: int) -> Iterator[None]:

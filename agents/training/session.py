@@ -62,7 +62,7 @@ def session(
             later = [PlainNumbers()] * bool(own)
             folder = stack.enter_context(run.writing(record(config)))
             later += [opened(ProgressCsv(folder, progress.step))] if folder else []
-            later += [AgainstSource(folder, live.for_evaluation)] * (SCORES in progress.notes)
+            later += [AgainstSource(folder, live.for_scoring)] * (SCORES in progress.notes)
             later += [opened(Tracking(name, folder)) for name in config.trackers or ()]
             if folder:
                 board = opened(TensorBoardLog(folder, progress, recorder))

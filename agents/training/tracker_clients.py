@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import filelock
 
 from agents.errors import missing_extra
+from agents.storage import replacing
 
 PROJECT = "keras-agents"
 _METRICS_A_CALL, _PARAMS_A_CALL = 1000, 100  # MLflow's limits
@@ -37,7 +38,7 @@ def check_installed(trackers: tuple[str, ...] | None) -> None:
 
 
 class MLflow:
-    def __init__(self, run: TrackedRun, sent_until: int) -> None:
+    def __init__(self, run: TrackedRun) -> None:
         import mlflow
 
         # Seeds that start together would each set up the database, and the experiment.
@@ -80,7 +81,7 @@ class MLflow:
 
 
 class WandB:
-    def __init__(self, run: TrackedRun, sent_until: int) -> None:
+    def __init__(self, run: TrackedRun) -> None:
         import wandb
 
         self._run = wandb.init(
@@ -94,11 +95,17 @@ class WandB:
         )
         self._run.config.update(run.config, allow_val_change=True)
         # Offline, it cannot say what it has.
-        self.last_step = sent_until if self._run.offline else self._run.step - 1
+        self._mark = run.folder and run.folder / ".wandb-step"
+        self.last_step = self._run.step - 1
+        if self._run.offline and self._mark and self._mark.exists():
+            self.last_step = int(self._mark.read_bytes())
 
     def log(self, rows: Sequence[Row]) -> None:
         for row in rows:
             self._run.log(dict(row), step=int(row["step"]), commit=True)
+        if rows and self._mark:
+            with replacing(self._mark) as file:
+                file.write(b"%d" % rows[-1]["step"])
 
     def save_model(self, folder: Path) -> None:
         self._run.log_artifact(str(folder), f"model-{self._run.id}", "model")

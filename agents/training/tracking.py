@@ -40,7 +40,7 @@ class Tracking(Callback):
 
     def on_train_begin(self, logs: Logs) -> None:
         agent, folder = self.model, self._folder
-        self._notes = agent.progress.notes.setdefault("trackers", {"key": uuid.uuid4().hex})
+        key = agent.progress.notes.setdefault("tracker_key", uuid.uuid4().hex)
         keys = {"algorithm": agent.algorithm, **record(agent.config)}
         config = {
             k: x if isinstance(x, int | float | None) else as_text(x) for k, x in keys.items()
@@ -49,15 +49,13 @@ class Tracking(Callback):
         columns = read_progress(folder / PROGRESS_FILE) if folder and agent.step else {}
         for cells in zip(*columns.values(), strict=True):
             self._rows.put(_numbers(dict(zip(columns, cells, strict=True))))
-        run = TrackedRun(uuid.UUID(self._notes["key"]).hex, name, config, folder)
-        arguments = (run, self._notes.get(self._name, 0))
-        self._thread = threading.Thread(target=self._report, args=arguments, daemon=True)
+        run = TrackedRun(uuid.UUID(key).hex, name, config, folder)
+        self._thread = threading.Thread(target=self._report, args=[run], daemon=True)
         self._thread.start()
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         if self._thread and self._thread.is_alive():
             self._rows.put(_numbers(logs))
-            self._notes[self._name] = logs["step"]
 
     def on_train_end(self, logs: Logs) -> None:
         self._files = self.model.model_files()
@@ -73,9 +71,9 @@ class Tracking(Callback):
                 return
             self._thread.join(0.1)
 
-    def _report(self, run: TrackedRun, sent_until: int) -> None:
+    def _report(self, run: TrackedRun) -> None:
         try:
-            client = CLIENTS[self._name](run, sent_until)
+            client = CLIENTS[self._name](run)
             while not (self._is_over.is_set() and self._rows.empty()):
                 if self._rows.qsize() < _ROWS_A_CALL:
                     self._is_over.wait(_PAUSE)

@@ -59,3 +59,9 @@ def test_it_resumes_and_trains_on(eager, run, caplog):
     agent.load_model(HERE / run.parent.name / run.name)
     assert flat(agent.critic.weights).tolist() == critic
     assert_acts_as_it_did(agent.policy(), run)
+
+
+def test_an_earlier_lagrangian_keeps_the_unit_that_its_critic_counted_in(eager):
+    agent = agents.PPOLagrangianAgent.load(HERE / "2/ppo_lagrangian", {"log_dir": None}, quiet=True)
+    agent.learn(total_steps=96)
+    assert agent.ledger.iterations and agent.ledger.unit == 1

@@ -90,6 +90,9 @@ def test_a_fault_names_its_array_and_row(read, task, change, message):
 @pytest.mark.parametrize("task", [Homing, Signs])
 def test_floats_throughout_and_columns_give_the_same(read, task):
     assert_same(read(task, mapped(lambda x: x.astype(float))), read(task))
+    assert_same(
+        read(task, lambda x: x.update(labels=0 * x["actions"])), read(task)
+    )  # the user's own
     as_columns = mapped(lambda x: x.reshape(len(x), -1), "rewards", "actions", "terminations")
     assert_same(read(task, as_columns), read(task))
 
@@ -157,5 +160,5 @@ def test_a_minari_dataset_gives_its_episodes(task, rule, tmp_path, monkeypatch):
     shown = open_source("minari:own/rule-v0", setup_of(task))
     np.testing.assert_allclose(shown.returns, played)
     assert shown.terminated.sum() == 2 and shown.leads_on.all()
-    with pytest.raises(UsageError, match="no Minari dataset.*minari download own/other-v0"):
+    with pytest.raises(UsageError, match=r"no Minari dataset.*minari download own/other-v0"):
         open_source("minari:own/other-v0", setup_of(task))

@@ -9,6 +9,7 @@ from agents.cli.train import main
 from agents.errors import UsageError
 from agents.imitation import cloning, fitting
 from agents.imitation.cloning import CLONE_STD
+from agents.results import compare, read_runs
 from tests.imitation.tasks import Cue, Homing, Recall, Signs, go_home, read_lamp
 from tests.small import flat, rollout, rows_without_times, small
 
@@ -194,3 +195,23 @@ def test_whole_episodes_are_held_out_and_few_give_their_ends():
     ended = np.arange(60) % 3 == 2
     assert np.flatnonzero(fitting.held_out(ended)).tolist() == [12, 13, 14, 42, 43, 44]
     assert np.flatnonzero(fitting.held_out(np.arange(40) % 20 == 19)).tolist() == [18, 19, 38, 39]
+
+
+def test_one_object_serves_for_all_and_a_controllers_state_does_not_tell_seeds_apart(tmp_path):
+    class Counted:
+        calls = 0
+
+        def __call__(self, observation):
+            self.calls += 1
+            return go_home(observation)
+
+    for seed in range(2):
+        keys = {"environment": Homing(), "demonstrations": Counted(), "eval_episodes": 2}
+        agent = small(
+            "ppo", tmp_path / str(seed), **HOMING | keys, seed=seed, total_steps=16 + 16 * seed
+        )
+        agent.learn()
+        assert "trained" in agent.demonstration_scores
+        agent.config.demonstrations.calls += seed
+        agent.learn(total_steps=48)
+    assert len(compare(read_runs(tmp_path))) == 1

@@ -24,7 +24,7 @@ def local(monkeypatch, tmp_path):
 
 
 def crash_and_resume(run, tracker):
-    """It fails in the iteration that ends at step 80."""
+    """The tracker has had the row of step 64, which lies past the checkpoint."""
 
     def crash(epoch, logs):
         if epoch == 4:
@@ -35,7 +35,7 @@ def crash_and_resume(run, tracker):
         run,
         trackers=tracker,
         total_steps=96,
-        checkpoint_interval=32 if tracker == "wandb" else 48,
+        checkpoint_interval=48,
     )
     with pytest.raises(KeyError):
         agent.learn(keras.callbacks.LambdaCallback(on_epoch_end=crash))
