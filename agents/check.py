@@ -224,7 +224,7 @@ def _fitting_agents(found: RandomPlay, actions: ActionLayout) -> list[str]:
     has_cost, is_box = not np.isnan(found.cost).any(), actions.is_continuous and actions.is_bounded
     fits = {"ppo": True, "trpo": True, "dqn": actions.is_one_choice}
     fits |= dict.fromkeys(("sac", "ddpg", "td3"), is_box)
-    fits |= {"ppo_lagrangian": has_cost, "cpo": has_cost, "lbpo": has_cost and is_box}
+    fits |= {"ppo_lagrangian": has_cost, "lbpo": has_cost and is_box, "cpo": has_cost}
     return [name for name, fit in fits.items() if fit]
 
 

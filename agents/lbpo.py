@@ -59,6 +59,7 @@ REWARD, COST = 0, slice(1, None)  # the columns of everything that both critics 
 class LBPOConfig(OnPolicyConfig):
     unused = (
         "adam_actor_alpha",
+        "adam_actor_epsilon",
         "clip_policy_gradient_norm",
         "actor_regloss_factor",
         "num_stab_advnorm",

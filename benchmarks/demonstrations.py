@@ -97,7 +97,8 @@ def ledge(seeds: tuple[int, ...] = SEEDS, alone: bool = True) -> Iterator[str]:
         cfg = {"environment": Ledge, "total_steps": steps, "eval_interval": steps // 10}
         for seed in seeds:
             of = train(algorithm, cfg | {"demonstrations": creep}, seed)[0].demonstration_scores
-            line = f"ledge, {algorithm}, seed {seed}: rule {of['source']:.3f}, clone {of['clone']:.3f}, last {of['trained']:.3f}"
+            line = f"ledge, {algorithm}, seed {seed}: rule {of['source']:.3f}, "
+            line += f"clone {of['clone']:.3f}, last {of['trained']:.3f}"
             if alone:
                 found = any(train(algorithm, cfg, seed)[1]["episode_return"])
                 line += f"; alone, it {'found' if found else 'never found'} the end"

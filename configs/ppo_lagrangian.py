@@ -8,7 +8,7 @@ _common = {
     "entropy_factor": 0,
     "vest_clip": None,
     "log_std_init": -0.5,
-    "multiplier_pid": True,
+    "multiplier_pid": (0.3, 0.03, 0.3),  # gentler than True, since these runs are long
     "multiplier_init": 1.0,  # from a price near zero, it learns habits that it cannot drop
     "adam_actor_alpha": LinearSchedule(3e-4, 3e-5, 1_000_000),
     "adam_critic_alpha": 1e-3,

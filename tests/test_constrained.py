@@ -71,7 +71,9 @@ def test_two_costs_are_each_kept_and_their_units_do_not_matter(algorithm):
 @pytest.mark.parametrize("algorithm", SAFE)
 def test_named_costs_reach_every_output_and_resume_to_the_bit(eager, algorithm, tmp_path, capsys):
     limits = {"wear": LIMITS["wear"], "heat": LinearSchedule(3200, 3200, 1)}
-    quiet = {"noise_sigma": 0.01} if algorithm == "lbpo" else {"log_std_init": -5}
+    quiet = (
+        {"noise_sigma": 0.01, "fall_back": False} if algorithm == "lbpo" else {"log_std_init": -5}
+    )
     quiet |= {"multiplier_pid": True} if algorithm == "ppo_lagrangian" else {}
     cfg = small_cfg(algorithm, **PUMPS | quiet | {"cost_limit": limits, "total_steps": 160})
     kind, pushes = agents.agent_class(algorithm), [[0.1, 0.1], [0.3, 0.3], [0.7, 0], [0.3, 1.5]]

@@ -17,7 +17,7 @@ def lever():
 
 
 def test_the_multiplier_holds_the_cost_near_the_limit(lever):
-    logs = columns(lever(cost_limit=2.7, multiplier_alpha=0.02).learn(total_steps=256 * 220))
+    logs = columns(lever(cost_limit=2.7, multiplier_alpha=0.02 * 2.7).learn(total_steps=256 * 220))
     late = {name: values[130:].mean() for name, values in logs.items()}  # the first swings are wide
     assert late["episode_cost"] == pytest.approx(2.7, rel=0.1)
     assert late["episode_return"] == pytest.approx(0.5 * PAY @ PAY, rel=0.1)

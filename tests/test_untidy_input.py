@@ -90,7 +90,7 @@ def test_a_cost_that_is_no_number_stops_only_the_safe_agents(eager, cost):
 
     history = small(environment=Business, eval_interval=32, eval_episodes=1).learn().history
     assert history["eval_return"][-1] < 0 and history["eval_cost"][-1] is None
-    with pytest.raises(UsageError, match="must be a single number"):
+    with pytest.raises(UsageError, match=r"must be a single number|dict of 'wages'"):
         small("ppo_lagrangian", environment=Business)
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from agents.maths.constrained_step import best_weights, subspace
@@ -22,9 +23,11 @@ def budget(limit: Any, cost: Any, gamma: float, length: float, scale: float | No
     """ε = k (d − J): how far the mean of Qc may rise in one update.
 
     A rise of ε at each of T steps adds about T ε to J, so by default k is at most 1 / T.
+    Where J must fall, a smaller k would be the less careful one, so k is 1 / T.
     """
     if scale is None:
         scale = min(1 - gamma, 1 / length) or 1 / length  # γ = 1 would leave no budget at all
+        return np.minimum(scale * (limit - cost), (limit - cost) / length)
     return scale * (limit - cost)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from agents.config.keys import Kind, flag, number
 from agents.storage import State
 
-GAINS = (0.3, 0.03, 0.3)
+GAINS = (1.0, 0.1, 0.5)
 _SMOOTHING = 0.5  # the share of the smoothed J that an iteration keeps
 # In limits. Cost can be 40 times its limit, and an integral that took that in would take as many
 # iterations to unwind.

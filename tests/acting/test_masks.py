@@ -193,9 +193,13 @@ def test_a_bad_mask_of_a_vector_or_a_compiled_environment_names_the_copy(eager):
         (
             "ddpg",
             {"action_mask": True},
-            "DDPG has no action_mask. PPO, TRPO, DQN and PPO-Lagrangian",
+            "DDPG has no action_mask. PPO, TRPO, DQN, CPO and PPO-Lagrangian",
         ),
-        ("lbpo", {"memory": "gru"}, "LBPO has no memory. PPO, TRPO and PPO-Lagrangian have it"),
+        (
+            "lbpo",
+            {"memory": "gru"},
+            "LBPO has no memory. PPO, TRPO, CPO and PPO-Lagrangian have it",
+        ),
         ("ppo", {"action_mask": True}, "needs Discrete or MultiDiscrete actions"),
     ],
 )

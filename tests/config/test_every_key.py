@@ -36,8 +36,9 @@ def test_each_key_is_read_or_is_said_to_have_no_effect(algorithm, caplog):
     files += [
         x for room in ("experience", "models", "training") for x in (PACKAGE / room).glob("*.py")
     ]
-    files += [PACKAGE / "safety/safe_start.py"] * (algorithm == "lbpo")
+    files += [PACKAGE / "imitation/cloning.py"]
     read = names_read([x for x in files if x.name != "keras_callbacks.py"]) | {"join_frames"}
+    read -= {"adam_actor_alpha"} if algorithm == "dqn" else set()  # its family only writes to it
     assert set(kind.Config.rules()) - read == set(kind.Config.unused)
     for name in kind.Config.unused:
         kind.Config.from_dict({"environment": "CartPole-v1", name: 0.123})
@@ -70,6 +71,7 @@ NOT_FOR_LEARNING = {
     "render",
     "log_dir",
     "model_load_path_prefix",
+    "demonstrations",
 }
 
 

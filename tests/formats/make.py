@@ -21,7 +21,7 @@ RUNS = {
     "dqn": {"environment": "CartPole-v1", "n_step": 2},
     "lbpo": {},
     "ppo_lagrangian": {},
-    "cpo": {"environment": "benchmarks.two_costs:Pumps", "cost_limit": {"heat": 900, "wear": 0.01}},
+    "cpo": {},
 }
 
 if __name__ == "__main__":

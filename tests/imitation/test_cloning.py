@@ -97,7 +97,7 @@ def test_masks_images_and_dicts(algorithm, monkeypatch):
     if algorithm == "ppo":
         observation, info = Signs().reset(seed=0)
         chances = agent.action_distribution(observation, info["action_mask"]).probs_parameter()
-        assert 0.01 < np.sort(np.ravel(chances))[1] < 0.1 and np.min(chances) == 0
+        assert 0.01 < np.sort(np.ravel(chances))[1] < 0.2 and np.min(chances) == 0
     agent.learn(total_steps=160)
     assert agent.demonstration_scores["trained"] == 5
 

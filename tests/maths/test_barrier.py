@@ -11,6 +11,7 @@ MAX_KL = 0.02
 def test_the_budget_shrinks_with_long_episodes_unless_a_scale_is_given():
     assert budget(25, 15, 0.99, 50) == pytest.approx(0.1)
     assert budget(25, 15, 0.99, 1000) == pytest.approx(0.01)
+    assert budget(25, 35, 0.99, 50) == pytest.approx(-0.2)
     assert budget(25, 15, 1.0, 50) == pytest.approx(0.2)
     assert budget(25, 35, 0.99, 1000, scale=0.01) == pytest.approx(-0.1)
 
@@ -91,7 +92,8 @@ def test_flat_or_opposed_gradients_give_a_sound_step():
 
 
 def test_a_margin_takes_only_its_share_of_the_step_unless_the_cost_is_over():
-    gradients, fisher = (tf.constant(x, tf.float32) for x in problem(5))
+    (g, c), fisher = problem(5)
+    gradients, fisher = (tf.constant(np.array(x), tf.float32) for x in ([g + 2 * c, c], fisher))
     most = gradients[1].numpy() @ natural(-gradients[1].numpy(), fisher.numpy())
     for is_over, share in [(False, 0.5), (True, 1)]:
         goal = Goal((0, 0), -10.0, 1e-9, is_over, reach=0.5)
