@@ -48,7 +48,7 @@ def test_two_costs_are_each_kept_and_their_units_do_not_matter(algorithm):
             small(algorithm, **keys | changes).learn(total_steps=iterations * 40 * LENGTH)
         )
 
-    logs = learn(70)
+    logs = learn(140 if algorithm == "ppo_lagrangian" else 70)  # a price takes time to find
     assert logs["episode_return"][-20:].mean() > 0.8 * BEST
     for name, limit in LIMITS.items():
         assert 0.6 * limit < logs[f"episode_cost/{name}"][-20:].mean() < 1.05 * limit
