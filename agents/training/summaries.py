@@ -12,6 +12,8 @@ from tensorboard.plugins.histogram import metadata as histogram_plugin
 from tensorboard.plugins.scalar import metadata as scalar_plugin
 
 _BUCKETS = 30
+_EDGES = np.arange(_BUCKETS)[:, None] + [0.0, 1.0, 0.0]  # a row is (left, right, count)
+_BLANK = tf.make_tensor_proto(_EDGES)
 _Summary = tf.compat.v1.Summary
 
 
@@ -48,8 +50,13 @@ def histograms(samples: Mapping[str, np.ndarray]) -> bytes:
         values = np.asarray(values, np.float64)
         low, high = values.min(), values.max()
         margin = 0 if high - low > 1e-9 * abs(high) else max(0.5, 1e-9 * abs(high))
-        counts, edges = np.histogram(values, _BUCKETS, (low - margin, high + margin))
+        low, width = low - margin, (high - low + 2 * margin) / _BUCKETS
+        # `np.histogram` and `make_tensor_proto` take several times as long.
+        buckets = np.minimum(((values.ravel() - low) / width).astype(int), _BUCKETS - 1)
+        rows = low + width * _EDGES
+        rows[:, 2] = np.bincount(buckets, minlength=_BUCKETS)
         entry = summary.value.add(tag=tag)
         entry.metadata.plugin_data.plugin_name = histogram_plugin.PLUGIN_NAME
-        entry.tensor.CopyFrom(tf.make_tensor_proto(np.stack([edges[:-1], edges[1:], counts], 1)))
+        entry.tensor.CopyFrom(_BLANK)
+        entry.tensor.tensor_content = rows.tobytes()
     return summary.SerializeToString()

@@ -1,5 +1,6 @@
 """What TensorBoard shows."""
 
+import functools
 import numbers
 import os
 from collections import defaultdict
@@ -110,10 +111,9 @@ class TensorBoardLog(Callback):
 
     def _write_scalars(self) -> None:
         scalars = {
-            _TAGS.get(name, name if "/" in name else f"train/{name}"): value
+            tag: value
             for name, value in self._pending.items()
-            if name not in _NOT_SHOWN and isinstance(value, numbers.Real)
-            if not name.startswith("info/")
+            if (tag := _tag(name)) and isinstance(value, float | numbers.Real)  # float is quick
         }
         scalars |= {f"env_info/{name}": sum(of) / len(of) for name, of in self._infos.items()}
         self._writer.write(self._by_step(scalars), self.model.step)
@@ -169,3 +169,10 @@ class TensorBoardLog(Callback):
             return outputs
 
         tf.summary.graph(tf.function(networks, autograph=False).get_concrete_function().graph)
+
+
+@functools.cache
+def _tag(column: str) -> str | None:
+    if column in _NOT_SHOWN or column.startswith("info/"):
+        return None
+    return _TAGS.get(column, column if "/" in column else f"train/{column}")

@@ -18,8 +18,7 @@ def main(work: dict[str, Any]) -> None:
     with without_collection():  # as the command line does
         kind = agents.agent_class(work["algorithm"])
         gc.freeze()
-    import keras
-
+    from agents.training.keras_callbacks import History
     from agents.training.saving import Saver
 
     stopwatch, spent = Stopwatch(work["began"]), defaultdict[str, float](float)
@@ -37,7 +36,11 @@ def main(work: dict[str, Any]) -> None:
 
         setattr(owner, method, clocked)
 
-    def lap(epoch: int, logs: dict[str, Any]) -> None:
+    remember = History.on_epoch_end
+
+    def lap(history: History, epoch: int, logs: dict[str, Any]) -> None:
+        """Inside a callback that every run has, since a further one would take time itself."""
+        remember(history, epoch, logs)
         if "critic_losses/total_loss" in logs:  # not during the warm-up
             stopwatch.lap(logs["step"])
             by_last_lap.update(spent)
@@ -50,7 +53,8 @@ def main(work: dict[str, Any]) -> None:
         clock(agent, "merge_moments", "update")
         clock(Saver, "on_train_batch_begin", "saving")
         clock(Saver, "on_epoch_end", "saving")
-        agent.learn([keras.callbacks.LambdaCallback(on_epoch_end=lap)])
+        History.on_epoch_end = lap  # type: ignore[method-assign,assignment]
+        agent.learn()
     figures = stopwatch.figures()
     shares = {part: seconds / figures["steady_seconds"] for part, seconds in by_last_lap.items()}
     print(json.dumps(figures | shares | {"logging": 1 - sum(shares.values())}))

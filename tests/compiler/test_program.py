@@ -1,10 +1,14 @@
+from collections import OrderedDict
+
 import numpy as np
 import pytest
 import tensorflow as tf
 
 from agents.compiler import sharing
 from agents.compiler.loops import only_if, repeat, scan
+from agents.compiler.packing import nesting
 from agents.compiler.program import Program
+from agents.envs import Step
 from agents.errors import UsageError
 from tests.small import assert_same, small
 
@@ -95,3 +99,10 @@ def test_later_agents_compile_nothing_and_learn_the_same_bits():
         weights.append(agent.get_weights())
     assert len(set(counts)) == 1 and not np.array_equal(weights[0][0], weights[1][0])
     assert_same(weights[0], weights[2])
+
+
+def test_the_quick_nesting_is_tensorflows():
+    structure = (Step(None, [None, ()], {"b": None, "a": (None,)}), OrderedDict(z=None, y=None))
+    flat = list("abcdefg")
+    assert nesting(structure)(flat) == tf.nest.pack_sequence_as(structure, flat)
+    assert type(nesting(structure)(flat)[0]) is Step and nesting(None)(["x"]) == "x"

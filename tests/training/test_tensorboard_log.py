@@ -4,6 +4,7 @@ import tensorflow as tf
 from gymnasium import spaces
 
 from agents.training import tensorboard_log
+from agents.training.summaries import histograms
 from tests.probes import AnySpaces, Counting
 from tests.small import small
 from tests.training.events import events, scalars
@@ -60,3 +61,12 @@ def test_thinning_loses_no_episode_and_wide_observations_are_capped(tmp_path, mo
     histograms = events(tmp_path).PluginTagToContent("histograms")
     assert sum("observation_" in tag for tag in histograms) == 32
     assert "env_metrics_acts/action_0_per_episode" in histograms
+
+
+def test_a_histogram_has_numpys_buckets():
+    values = np.random.default_rng(0).normal(size=500)
+    (entry,) = tf.compat.v1.Summary.FromString(histograms({"x": values})).value
+    counts, edges = np.histogram(values, 30)
+    np.testing.assert_allclose(
+        tf.make_ndarray(entry.tensor), np.stack([edges[:-1], edges[1:], counts], 1)
+    )
