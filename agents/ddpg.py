@@ -30,7 +30,7 @@ from agents.experience.replay import Sample
 from agents.experience.transitions import Transitions
 from agents.imitation.cloning import Cloning
 from agents.models.networks import NetworkFactory, first_copy, forward, regularization
-from agents.models.optimizer import adam, follow, minimize
+from agents.models.optimizer import adam, follow
 from agents.off_policy import GAINS, OffPolicyAgent, OffPolicyConfig
 
 
@@ -124,7 +124,7 @@ class DDPGAgent(OffPolicyAgent):
             loss = reg_loss - tf.reduce_mean(value)
             if self.clone is not None:
                 loss += self.pull_to_clone(action, forward(self.clone, observation), value)
-        minimize(self.actor_optimizer, tape, loss, self.actor, config.clip_policy_gradient_norm)
+        self.step_actor(tape, loss)
         self._move_targets(config.tau)
         return {
             "actor_losses/total_loss": loss,

@@ -6,7 +6,7 @@ if __name__ == "__main__":  # before TensorFlow's import, so that --help is quic
     raise SystemExit(main("dqn"))
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import agents.backend  # noqa: F401
@@ -41,7 +41,6 @@ from agents.models.networks import NetworkFactory, forward, regularization
 from agents.models.optimizer import adam, follow, minimize
 from agents.off_policy import GAINS, OffPolicyAgent, OffPolicyConfig
 
-CLONE_RATE = 0.1  # ε, unless it is given
 CLONE_MARGIN = 0.1  # of the values' size
 
 
@@ -92,6 +91,8 @@ class DQNAgent(OffPolicyAgent):
     Config = DQNConfig
     config: DQNConfig
     action_heads = (Greedy,)
+    # From 1, ε would fill replay with noise.
+    clone_keys = OffPolicyAgent.clone_keys | {"n_step": 5, "exploration_rate": 0.1}
     late_columns = (
         *(f"critic_losses/{name}_loss" for name in ("total", "value", "reg")),
         *("mean_q", "mean_target", "optimizer/critic_lr"),
@@ -114,11 +115,6 @@ class DQNAgent(OffPolicyAgent):
 
     def new_actor(self, networks: NetworkFactory) -> keras.Model:
         return networks.action_values(self.actions.width, self.config.dueling, **GAINS)
-
-    def before_cloning(self) -> None:
-        if "exploration_rate" not in self._given:  # from 1, it would fill replay with noise
-            self.config = replace(self.config, exploration_rate=CLONE_RATE)
-        self._record_rate(self.config.settings_at(0))
 
     def imitation_loss(self, shown: Shown) -> tf.Tensor:
         """Q fits the returns, and puts the shown action ahead of the others (arXiv 1704.03732)."""

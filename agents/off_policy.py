@@ -3,7 +3,7 @@
 import functools
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import agents.backend  # noqa: F401
 
@@ -39,6 +39,9 @@ from agents.models.optimizer import follow, minimize
 _BYTES_A_CALL = 64e6
 # Of the first weights of the default networks. SAC learns faster from larger ones.
 GAINS = {"hidden_gain": 3**-0.5, "head_gain": 0.01}
+# The clone trails the actor at this rate. One that stood still would first hold the actor back,
+# and then, as its pull ends, let it leap to actions that the critic has never seen.
+CLONE_TRAIL = 5e-4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,7 +79,7 @@ class OffPolicyConfig(AgentConfig):
         0.25, number(0, 0.9), "The share of a minibatch that is demonstrations."
     )
     imitation_factor: Scheduled = key(
-        LinearSchedule(2, 0, 50_000),
+        LinearSchedule(1, 0, 100_000),
         number(0),
         "How firmly the policy is held to the clone.",
         scheduled=True,
@@ -107,11 +110,18 @@ class OffPolicyAgent(Agent):
     """An algorithm extends `create`, and supplies `exploration`, `prepare` and `learn_from`."""
 
     config: OffPolicyConfig
+    actor_optimizer: keras.optimizers.Optimizer
     critic_optimizer: keras.optimizers.Optimizer
-    clone: keras.Model | None = None  # with demonstrations: the actor as cloning left it
+    clone: keras.Model | None = None  # with demonstrations: what the actor is pulled to
     kept: KeptReplay | None = None
+    # The defaults with demonstrations. A fitted critic overrates all that was never shown, and
+    # targets of one step are slow to correct it (arXiv 1707.08817).
+    clone_keys: ClassVar[dict[str, Any]] = {"n_step": 3}
 
     def create(self, networks: NetworkFactory) -> None:
+        if self.config.demonstrations is not None:
+            keys = {name: x for name, x in self.clone_keys.items() if name not in self._given}
+            self.config = replace(self.config, **keys)
         config, setup = self.config, self._setup
         replay = functools.partial(
             Replay,
@@ -147,6 +157,13 @@ class OffPolicyAgent(Agent):
         """
         size = tf.stop_gradient(tf.reduce_mean(tf.abs(value)))
         return self.imitation_factor * size * tf.reduce_mean(tf.square(action - cloned))
+
+    def step_actor(self, tape: tf.GradientTape, loss: tf.Tensor) -> None:
+        minimize(
+            self.actor_optimizer, tape, loss, self.actor, self.config.clip_policy_gradient_norm
+        )
+        if self.clone is not None:
+            follow(self.clone, self.actor, CLONE_TRAIL)
 
     def prepare(self, settings: Settings) -> None:
         """Set the learning rates, in the graph, before a block of updates."""

@@ -28,7 +28,7 @@ from agents.experience.transitions import Transitions
 from agents.imitation.cloning import CLONE_STD, Cloning
 from agents.imitation.fitting import Shown
 from agents.models.networks import NetworkFactory, ends_in_tanh, forward, regularization
-from agents.models.optimizer import adam, follow, minimize
+from agents.models.optimizer import adam, follow
 from agents.off_policy import OffPolicyAgent, OffPolicyConfig
 
 # A clone's first α, for each unit of value and of action. At 1, entropy may outweigh all reward.
@@ -64,6 +64,7 @@ class SACAgent(OffPolicyAgent):
     Config = SACConfig
     config: SACConfig
     action_heads = (SquashedGaussian,)
+    clone_keys = OffPolicyAgent.clone_keys | {"critic_layer_norm": True}  # arXiv 2302.02948
     late_columns = (
         *(f"critic_losses/{name}_loss" for name in ("total", "value", "reg")),
         *(f"actor_losses/{name}_loss" for name in ("total", "reg")),
@@ -202,7 +203,7 @@ class SACAgent(OffPolicyAgent):
                     for x in (self.actor, self.clone)
                 )
                 loss += self.pull_to_clone(own, cloned, value)
-        minimize(self.actor_optimizer, tape, loss, self.actor, config.clip_policy_gradient_norm)
+        self.step_actor(tape, loss)
         entropy = -tf.reduce_mean(log_prob)
         if config.entropy_factor == "auto":
             self.alpha_optimizer.apply([entropy - self._target_entropy()], [self.log_alpha])

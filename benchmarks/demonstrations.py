@@ -71,10 +71,7 @@ def cheetah(
     file, score = cheetah_demonstrations()
     # The preset's first log-std would replace the clone's.
     ppo: Any = {"eval_interval": 10_000}, {"total_steps": 100_000, "log_std_init": None}
-    sac = (
-        {"eval_interval": 2000},
-        {"total_steps": 60_000},
-    )
+    sac = {"eval_interval": 2000}, {"total_steps": 60_000}
     for algorithm in algorithms:
         common, own = ppo if algorithm == "ppo" else sac
         cfg = load_config("half_cheetah", algorithm) | common | {"eval_episodes": 5}

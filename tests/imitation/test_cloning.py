@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import agents
-from agents import record
+from agents import off_policy, record
 from agents.cli.train import main
 from agents.errors import UsageError
 from agents.imitation import cloning, fitting
@@ -215,3 +215,21 @@ def test_one_object_serves_for_all_and_a_controllers_state_does_not_tell_seeds_a
         agent.config.demonstrations.calls += seed
         agent.learn(total_steps=48)
     assert len(compare(read_runs(tmp_path))) == 1
+
+
+@pytest.mark.parametrize("algorithm", ["td3", "sac"])
+def test_the_clone_trails_the_actor(algorithm, file, monkeypatch):
+    monkeypatch.setattr(off_policy, "CLONE_TRAIL", 0.1)
+    agent = small(algorithm, **HOMING | {"demonstrations": file})
+    first = flat(agent.clone.weights)
+    agent.learn(total_steps=96)
+    trailed, moved = (flat(x.weights) - first for x in (agent.clone, agent.actor))
+    assert 0 < trailed @ moved < moved @ moved
+
+
+def test_demonstrations_change_only_the_defaults_that_were_not_given(file, tmp_path):
+    keys = HOMING | {"environment": TASK, "demonstrations": file, "total_steps": 0}
+    small("sac", tmp_path / "run", **keys, n_step=1).learn()
+    config = agents.SACAgent.load(tmp_path / "run", {"log_dir": None}).config
+    assert (config.n_step, config.critic_layer_norm) == (1, True)
+    assert small("td3", **keys).config.n_step == 3 and small("td3").config.n_step == 1
