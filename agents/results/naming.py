@@ -50,7 +50,12 @@ def named_groups(
         configs = [_keys(members[0]) for members in family.values()]
         names = sorted({name for config in configs for name in config} - skipped)
         texts = {name: _texts([config.get(name, _UNSET) for config in configs]) for name in names}
-        differing = [name for name in names if len(set(texts[name])) > 1]
+        # Where a run has no demonstrations, that says all about the keys of cloning.
+        differing = [
+            name
+            for name in names
+            if len(set(texts[name]) - ({_UNSET} if name in _FOR_CLONING else set())) > 1
+        ]
         for index, members in enumerate(family.values()):
             words = [f"{name}={texts[name][index]}" for name in differing]
             yield environment, " ".join([algorithm, *words]), members

@@ -233,3 +233,11 @@ def test_demonstrations_change_only_the_defaults_that_were_not_given(file, tmp_p
     config = agents.SACAgent.load(tmp_path / "run", {"log_dir": None}).config
     assert (config.n_step, config.critic_layer_norm) == (1, True)
     assert small("td3", **keys).config.n_step == 3 and small("td3").config.n_step == 1
+
+
+def test_a_label_leaves_out_the_keys_that_only_one_side_uses(tmp_path):
+    for name, rule in (("alone", None), ("cloned", RULE)):
+        keys = {"environment": TASK, "demonstrations": rule, "log_std_init": -1, "total_steps": 64}
+        small("ppo", tmp_path / name, **HOMING | keys).learn()
+    labels = {group.label for group in compare(read_runs(tmp_path))}
+    assert labels == {"ppo demonstrations=None", f"ppo demonstrations={RULE}"}
