@@ -51,7 +51,7 @@ AIMED_KL = 0.7  # times max_kl: a step aimed at the very edge is over it half of
 FISHER_STATES = 800  # the Fisher matrix is taken over at least this many, evenly spaced
 MOMENTS_KL = 2  # times max_kl, for the step and the change of moments together
 NOISE_BUDGET = 0.5  # the share of ε that a rising σ may spend
-MARGIN_REACH = 0.5  # under the limit, a margin may take this share of the step, and no more
+LEAST_REACH, MOST_REACH = 0.5, 0.97  # under the limit, the share of a step that a margin may take
 REWARD, COST = 0, slice(1, None)  # the columns of everything that both critics give
 
 
@@ -226,11 +226,12 @@ class LBPOAgent(ConstrainedAgent):
         """The goal in the cost critic's units, and ε in the environment's."""
         config, unit, none = self.config, self.ledger.unit.ravel(), np.zeros(self.cost_count)
         is_over = np.ravel(cost.mean >= limit) if cost else none > 0
+        # The nearer J is to the limit, the less of the step is kept for reward.
+        used = np.ravel(cost.mean / np.maximum(limit, 1e-30)) if cost else none
+        reach = np.clip(LEAST_REACH + used, LEAST_REACH, MOST_REACH).astype(np.float32)
 
         def goal(u: float, w: Any, room: Any, beta: float = 0.0) -> Goal:
-            return Goal(
-                np.array([u, *w], np.float32), np.float32(room), beta, is_over, MARGIN_REACH
-            )
+            return Goal(np.array([u, *w], np.float32), np.float32(room), beta, is_over, reach)
 
         if cost is None:  # nothing is known to be safe, so only the critics learn
             return goal(0, none, none), None

@@ -1,6 +1,7 @@
 """The safe agents side by side: `python -m benchmarks.safety`. Stop it, and run it again to go on.
 
 It prints the tables of docs/safety.md and docs/lbpo.md, and draws docs/images/safety.png.
+All of it takes hours, so you may name the presets that you want.
 """
 
 import argparse
@@ -51,6 +52,7 @@ _UNDONE: dict[str, dict[str, Any]] = {
     "little_noise": {"noise_sigma": 0.05, "max_kl": 0.012},
 }
 _UNDONE["published"] = {name: value for keys in _UNDONE.values() for name, value in keys.items()}
+PICTURED = ("point_circle", "half_cheetah_velocity")
 DEPARTURES = [Entry(name, "point_circle", 10, overrides=keys) for name, keys in _UNDONE.items()]
 
 
@@ -99,16 +101,27 @@ def row(entry: Entry, runs: list[Run]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("presets", nargs="*", help="such as hopper_velocity; by default, all")
     parser.add_argument("--departures", action="store_true", help="undo LBPO's, one at a time")
-    departures = parser.parse_args().departures
-    entries = [COMPARISON[0], *DEPARTURES] if departures else COMPARISON
+    arguments = parser.parse_args()
+    entries = [COMPARISON[0], *DEPARTURES] if arguments.departures else COMPARISON
+    known = sorted({entry.preset for entry in entries})
+    presets = set(arguments.presets or known)
+    if unknown := presets.difference(known):
+        parser.error(f"No preset {', '.join(sorted(unknown))}. There are: {', '.join(known)}.")
+    entries = [entry for entry in entries if entry.preset in presets]
     runs = [[finished_run(entry, seed) for seed in range(entry.seeds)] for entry in entries]
     print("| task | method | violations, % | cost over the limit | final return | final cost |")
     print("|---|---|---|---|---|---|")
     print("\n".join(map(row, entries, runs)))
-    if not departures:
-        groups = compare([run for each in runs for run in each])
-        save_plot(groups, "step", ROOT / "docs" / "images" / "safety.png")
+    if presets.issuperset(PICTURED):
+        shown = [
+            run
+            for x, each in zip(entries, runs, strict=True)
+            if x.preset in PICTURED
+            for run in each
+        ]
+        save_plot(compare(shown), "step", ROOT / "docs" / "images" / "safety.png")
 
 
 if __name__ == "__main__":

@@ -107,6 +107,20 @@ def test_a_budget_of_exactly_zero_recovers(lever):
     assert np.isfinite(flat(agent.weights)).all()
 
 
+def test_a_margin_takes_more_of_the_step_the_nearer_the_cost_is_to_the_limit(lever, monkeypatch):
+    def predicted_fall(share_used):
+        agent = lever()
+        agent.actor.weights[-1].assign([0.2, 0.2])
+        monkeypatch.setattr(agent.forecast, "margin", lambda *_: 1e3)  # more than a step can give
+        batch, settings = rollout(agent)
+        limit = float(agent.rollouts.episodes.finished.costs.mean()) / share_used
+        return -agent.update(batch, settings | {"cost_limit": limit})["predicted_cost_change"]
+
+    most = predicted_fall(1.5)  # a recovery
+    shares = [predicted_fall(used) / most for used in (0.01, 0.25, 0.9)]
+    np.testing.assert_allclose(shares, [0.51, 0.75, 0.97], atol=0.1)
+
+
 def test_new_moments_cannot_slip_past_the_check(lever):
     agent = lever()
     agent.actor.weights[-2].assign(30 * agent.actor.weights[-2])
