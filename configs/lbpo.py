@@ -26,13 +26,21 @@ _velocity = {
     "noise_sigma": LinearSchedule(0.4, 0.1, 1_000_000),
     "max_kl": LinearSchedule(0.04, 0.004, 1_000_000),
 }
-hopper_velocity_cfg = {
+# A robot that can fall has episodes of very unlike cost, so J needs more of them.
+_balancing = {
     **_velocity,
+    "num_envs": 12,
+    "rollout": 12_000,
+    "critic_steps": 240,
+    "max_kl": LinearSchedule(0.08, 0.015, 1_000_000),
+}
+hopper_velocity_cfg = {
+    **_balancing,
     "environment": "agents/HopperVelocity-v0",
     "noise_sigma": LinearSchedule(0.5, 0.1, 1_000_000),
 }
 half_cheetah_velocity_cfg = {**_velocity, "environment": "agents/HalfCheetahVelocity-v0"}
-walker2d_velocity_cfg = {**_velocity, "environment": "agents/Walker2dVelocity-v0"}
+walker2d_velocity_cfg = {**_balancing, "environment": "agents/Walker2dVelocity-v0"}
 swimmer_velocity_cfg = {
     **_velocity,
     "environment": "agents/SwimmerVelocity-v0",
