@@ -38,7 +38,9 @@ def test_each_key_is_read_or_is_said_to_have_no_effect(algorithm, caplog):
     ]
     files += [PACKAGE / "imitation/cloning.py"]
     read = names_read([x for x in files if x.name != "keras_callbacks.py"]) | {"join_frames"}
-    read -= {"adam_actor_alpha"} if algorithm == "dqn" else set()  # its family only writes to it
+    if algorithm == "dqn":  # its family only writes to the first, and clips in `step_actor`
+        assert "step_actor" not in read
+        read -= {"adam_actor_alpha", "clip_policy_gradient_norm"}
     assert set(kind.Config.rules()) - read == set(kind.Config.unused)
     for name in kind.Config.unused:
         kind.Config.from_dict({"environment": "CartPole-v1", name: 0.123})
