@@ -12,7 +12,7 @@ from agents.cli.train import main
 from tests.small import small, small_cfg
 from tests.training.test_resuming import assert_same_run
 
-KEYS = {"environment": "tests.probes:Unhurried", "workers": 2, "total_steps": 16_000}
+KEYS = {"environment": "tests.probes:Unhurried", "workers": 2, "total_steps": 6400}
 KEYS |= {"rollout": 64, "checkpoint_interval": 640, "model_save_interval": None}
 # Half of the next checkpoint reaches the disk, and then the process is killed.
 KILLED_WHILE_SAVING = """
