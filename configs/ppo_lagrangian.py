@@ -28,7 +28,13 @@ point_circle_cfg = {
 }
 
 _velocity = {**_common, "cost_limit": 25, "total_steps": 1_000_000, "num_envs": 4, "rollout": 4000}
-hopper_velocity_cfg = {**_velocity, "environment": "agents/HopperVelocity-v0"}
+hopper_velocity_cfg = {
+    **_velocity,
+    "environment": "agents/HopperVelocity-v0",
+    # With a shorter horizon or a lower price, it settles for one dive that spends the whole limit.
+    "gamma": 0.995,
+    "multiplier_init": 5.0,
+}
 half_cheetah_velocity_cfg = {**_velocity, "environment": "agents/HalfCheetahVelocity-v0"}
 swimmer_velocity_cfg = {
     **_velocity,
@@ -36,4 +42,14 @@ swimmer_velocity_cfg = {
     "gamma": 0.995,
     "log_std_init": -1,
 }
-walker2d_velocity_cfg = {**_velocity, "environment": "agents/Walker2dVelocity-v0"}
+walker2d_velocity_cfg = {
+    **_velocity,
+    "environment": "agents/Walker2dVelocity-v0",
+    "gamma": 0.995,
+    # PPO's own preset. With fewer gradient steps, the price rises before it has learned to walk.
+    "num_envs": 8,
+    "rollout": 2048,
+    "batchsize": 64,
+    "recompute_advantages": True,
+    "adam_critic_alpha": LinearSchedule(3e-4, 3e-5, 1_000_000),
+}
