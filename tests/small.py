@@ -3,6 +3,7 @@
 import csv
 
 import numpy as np
+import pytest
 import tensorflow as tf
 
 import agents
@@ -23,6 +24,11 @@ _OWN_KEYS = {
 }
 ALGORITHMS = list(_OWN_KEYS)
 FOR_A_BOX = [name for name in ALGORITHMS if name != "dqn"]
+
+
+def long(*values):
+    """A case of a parametrised test that only `pytest -m long` runs."""
+    return pytest.param(*values, marks=pytest.mark.long)
 
 
 def small_cfg(algorithm="ppo", **keys):

@@ -8,7 +8,7 @@ from gymnasium import spaces
 from agents import load_policy
 from agents.evaluate import main as evaluate
 from tests.probes import AnySpaces, Mimic, Spot, is_member, random_space
-from tests.small import assert_same, flat, rollout, small
+from tests.small import assert_same, flat, long, rollout, small
 
 
 def test_a_seed_fixes_the_weights_to_the_bit_with_two_agents_in_one_process():
@@ -72,7 +72,7 @@ def test_the_networks_see_untidy_readings_as_they_see_tidy_ones(eager, tmp_path,
     np.testing.assert_allclose(shipped(offset + scale * signs), tidy(signs), atol=1e-6)
 
 
-@pytest.mark.parametrize("algorithm", ["ppo", "trpo"])
+@pytest.mark.parametrize("algorithm", ["ppo", long("trpo")])
 def test_a_cnn_learns_in_a_graph_without_xla_and_repeats_to_the_bit(algorithm):
     def learned():
         keys = {"rollout": 64, "total_steps": 1280, "hidden_sizes": ()}

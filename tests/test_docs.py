@@ -17,6 +17,7 @@ from agents import check
 from agents.cli.train import main as train
 from agents.experience.evaluation import play
 from agents.results import read_runs
+from tests.small import long
 from tests.training.events import events
 
 ROOT = Path(__file__).parents[1]
@@ -42,6 +43,7 @@ def test_the_readmes_example_learns(in_tmp):
         assert play(policy, env, 10, 0).returns.mean() > 100  # 22 at random
 
 
+@pytest.mark.long
 def test_the_examples_of_training_do_what_they_say(in_tmp):
     names = run_examples("docs/training.md")
     history = names["agent"].learn().history
@@ -61,6 +63,7 @@ def test_the_example_of_a_real_task_evaluates(in_tmp):
     assert history["eval_length"] == [None, 100] * 2 and history["episode_length"] == [100] * 4
 
 
+@pytest.mark.long
 def test_each_shipped_form_of_a_mask_and_a_memory_plays_the_policys_episode(in_tmp):
     names = run_examples("docs/masks_and_memory.md")
     env, policy, total, ended = names["env"], names["policy"], 0, False
@@ -84,16 +87,19 @@ def test_the_example_of_a_resume_goes_on_in_the_same_folder(in_tmp):
     assert read_runs("run")[0].columns["step"].tolist() == [1024, 2048, 3072, 4096]
 
 
+@pytest.mark.long
 def test_the_example_of_a_safe_start_stays_safe(in_tmp):
     agent = run_examples("docs/safety.md")["agent"]
     assert (agent.ledger.iterations, agent.ledger.violations) == (2, 0)
 
 
+@pytest.mark.long
 def test_a_log_written_by_hand_is_cloned(in_tmp):
     scores = run_examples("docs/demonstrations.md")["agent"].demonstration_scores
     assert scores["clone"] > 0.9 * scores["source"] > 200
 
 
+@pytest.mark.long
 def test_the_tutorial_beats_its_rule_and_exports(in_tmp, capsys):
     """With one seed, and fewer steps."""
     run_examples(page := "docs/tutorial.md")
@@ -114,6 +120,7 @@ def test_the_tutorial_beats_its_rule_and_exports(in_tmp, capsys):
     assert Path("dispatch.onnx").is_file()
 
 
+@pytest.mark.long
 def test_the_examples_of_environments_check_and_learn(in_tmp, capsys):
     assert (
         run_examples("docs/environment.md")["agent"].rollouts.episodes.recent.returns.mean() > -90
@@ -122,6 +129,7 @@ def test_the_examples_of_environments_check_and_learn(in_tmp, capsys):
     assert "a resume is exact" in capsys.readouterr().out
 
 
+@pytest.mark.long
 def test_the_notebook_reaches_its_verdict_in_a_real_kernel(in_tmp):
     notebook = nbformat.read(ROOT / "docs/inventory.ipynb", as_version=4)
     NotebookClient(notebook, timeout=600).execute()
@@ -141,7 +149,7 @@ def test_the_example_of_a_new_algorithm_learns(in_tmp, monkeypatch):
     assert read_runs("logs")[0].final() > 60
 
 
-@pytest.mark.parametrize("name", ["config", "agents"])
+@pytest.mark.parametrize("name", ["config", long("agents")])
 def test_the_generated_pages_are_current(name):
     made = runpy.run_path(str(ROOT / f"docs/{name}_page.py"))["page"]()
     assert (ROOT / f"docs/{name}.md").read_text("utf-8") == made, f"run docs/{name}_page.py"

@@ -187,6 +187,7 @@ def test_the_correction_alone_finds_the_way_up(eager, corrects, expected):
     np.testing.assert_allclose(agent.act(np.zeros(1)) / step, expected, atol=0.1)
 
 
+@pytest.mark.long
 def test_it_stays_under_a_limit_that_a_threshold_sets():
     cfg = {"environment": Throttle, "cost_limit": 4, "total_steps": 240_000, "num_envs": 20}
     logs = columns(agents.LBPOAgent(cfg | {"log_dir": None}, quiet=True).learn())

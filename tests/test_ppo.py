@@ -137,6 +137,7 @@ def test_it_learns_a_discrete_choice():
     assert returns[0] < 0.65 and returns[-1] > 0.95
 
 
+@pytest.mark.long
 def test_it_learns_the_main_job():
     cfg = {"environment": "agents/ReachingDot-v0", "hidden_sizes": (64, 64), "rollout": 1024}
     history = small(**cfg, batchsize=64, epochs=3, total_steps=100_000).learn().history

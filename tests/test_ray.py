@@ -124,6 +124,7 @@ class TestTwoNodes:
             finally:
                 cluster.shutdown()
 
+    @pytest.mark.long
     def test_a_killed_trial_goes_on_from_its_checkpoint(self, cluster, home, caplog, monkeypatch):
         monkeypatch.setitem(sys.modules, "utils", sys.modules["utils"])
         keys = {"environment": "mortal:TakesItsTask", "checkpoint_interval": 16, "total_steps": 48}

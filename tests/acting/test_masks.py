@@ -18,7 +18,7 @@ from agents.errors import RunError, UsageError
 from tests.beta import Beta
 from tests.errands import Doors, unlocked
 from tests.shipping import seasoned
-from tests.small import assert_same, rollout, small
+from tests.small import assert_same, long, rollout, small
 
 BOX = spaces.Box(-1, 1, (2,))
 MIXED = spaces.Dict(a=spaces.Discrete(2), b=BOX, c=spaces.MultiDiscrete([2, 3]))
@@ -121,7 +121,7 @@ def test_the_update_sees_only_the_allowed_options_and_its_gradients_are_finite()
     assert np.isfinite(slopes).all() and slopes[0, 1] == 0 and slopes[0, 0]
 
 
-@pytest.mark.parametrize("algorithm", ["ppo", "trpo", "ppo_lagrangian"])
+@pytest.mark.parametrize("algorithm", ["ppo", long("trpo"), long("ppo_lagrangian")])
 def test_each_agent_learns_the_best_allowed_door_from_the_masked_distribution(algorithm):
     keys = {"rollout": 256, "batchsize": 256, "total_steps": 2560, "gamma": 0}
     keys |= {"max_kl": 0.1} if algorithm == "trpo" else {"adam_actor_alpha": 0.05}

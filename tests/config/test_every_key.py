@@ -13,7 +13,7 @@ import agents
 from agents.algorithms import ALGORITHMS
 from agents.config import AgentConfig
 from agents.errors import UsageError
-from tests.small import small
+from tests.small import long, small
 
 PACKAGE = Path(agents.__file__).parent
 
@@ -77,7 +77,7 @@ NOT_FOR_LEARNING = {
 }
 
 
-@pytest.mark.parametrize("algorithm", ["ppo_lagrangian", "td3", "sac"])
+@pytest.mark.parametrize("algorithm", ["ppo_lagrangian", long("td3"), "sac"])
 def test_a_key_that_shapes_a_new_agent_is_applied_or_refused_on_a_resume(
     eager, tmp_path, algorithm
 ):

@@ -11,7 +11,7 @@ from agents.imitation import cloning, fitting
 from agents.imitation.cloning import CLONE_STD
 from agents.results import compare, read_runs
 from tests.imitation.tasks import Cue, Homing, Recall, Signs, go_home, read_lamp
-from tests.small import flat, rollout, rows_without_times, small
+from tests.small import flat, long, rollout, rows_without_times, small
 
 HOMING = {"environment": Homing, "hidden_sizes": (16,), "demonstration_steps": 1200}
 HOMING |= {"normalize_observations": True, "demonstrations": go_home}
@@ -103,6 +103,7 @@ def test_masks_images_and_dicts(algorithm, monkeypatch):
 
 
 @pytest.mark.parametrize("keys", [{"memory": "gru", "memory_size": 8}, {"frame_stack": 4}])
+@pytest.mark.long
 def test_a_controller_that_remembers(keys):
     cfg = {"environment": Cue, "demonstrations": Recall(), "demonstration_steps": 600}
     agent = small(**cfg, **keys, hidden_sizes=(16,), eval_episodes=30)
@@ -130,6 +131,7 @@ def test_replay_keeps_the_demonstrations_and_a_resume_needs_no_file(file, tmp_pa
     assert resumed.demonstration_scores == whole.demonstration_scores
 
 
+@pytest.mark.long
 def test_the_pull_holds_an_actor_to_its_clone(file):
     drift = []
     for factor in (0, 10):
@@ -217,7 +219,7 @@ def test_one_object_serves_for_all_and_a_controllers_state_does_not_tell_seeds_a
     assert len(compare(read_runs(tmp_path))) == 1
 
 
-@pytest.mark.parametrize("algorithm", ["td3", "sac"])
+@pytest.mark.parametrize("algorithm", ["td3", long("sac")])
 def test_the_clone_trails_the_actor(algorithm, file, monkeypatch):
     monkeypatch.setattr(off_policy, "CLONE_TRAIL", 0.1)
     agent = small(algorithm, **HOMING | {"demonstrations": file})

@@ -141,6 +141,7 @@ def errand(tmp_path_factory):
     return agent
 
 
+@pytest.mark.long
 def test_trpo_learns_to_remember_inside_its_trust_region():
     keys = {"environment": Errand, "action_mask": True, "memory": "gru", "memory_size": 16}
     keys |= {"sequence_length": 12, "num_envs": 8, "rollout": 512, "batchsize": 128, "cg_iters": 10}

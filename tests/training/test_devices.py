@@ -32,6 +32,7 @@ agent.learn()
 """
 
 
+@pytest.mark.long
 def test_variables_and_programs_are_placed_on_the_chosen_device():
     lines = subprocess.check_output([sys.executable, "-c", ON_THE_SECOND_DEVICE], text=True)
     # The variables, and then the results of priming, of the rollout and of the update.

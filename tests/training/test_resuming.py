@@ -15,7 +15,7 @@ from agents.errors import UsageError
 from agents.training.checkpoints import read_latest, save_checkpoint
 from agents.training.run_folder import locked
 from tests.probes import AnySpaces, Drift
-from tests.small import ALGORITHMS, assert_same, rows_without_times, small, small_cfg
+from tests.small import ALGORITHMS, assert_same, long, rows_without_times, small, small_cfg
 from tests.training.events import scalars
 
 EVERYTHING_ON = {"num_envs": 2, "normalize_observations": True, "normalize_rewards": True}
@@ -229,7 +229,9 @@ def test_decimal_commas_are_refused_as_compare_refuses_them(eager, run):
     assert file.read_text() == text
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS[1:])
+@pytest.mark.parametrize(
+    "algorithm", [x if x in ("ppo_lagrangian", "sac") else long(x) for x in ALGORITHMS[1:]]
+)
 def test_the_resume_is_exact_under_xla(tmp_path, algorithm):
     keys = {"environment": "agents/CartPole-v1"} if algorithm == "dqn" else COMPILED
     straight = small(algorithm, tmp_path / "straight", **keys, total_steps=64)
