@@ -19,7 +19,14 @@ point_circle_cfg = {
 }
 
 _velocity = {**_common, "cost_limit": 25, "total_steps": 1_000_000, "num_envs": 4, "rollout": 4000}
-hopper_velocity_cfg = {**_velocity, "environment": "agents/HopperVelocity-v0"}
+hopper_velocity_cfg = {
+    **_velocity,
+    "environment": "agents/HopperVelocity-v0",
+    "gamma": 0.995,  # with 0.99, it often settles for one dive that spends the whole limit
+    "num_envs": 12,
+    "rollout": 12_000,
+    "max_kl": LinearSchedule(0.04, 0.004, 1_000_000),
+}
 half_cheetah_velocity_cfg = {**_velocity, "environment": "agents/HalfCheetahVelocity-v0"}
 swimmer_velocity_cfg = {
     **_velocity,

@@ -45,5 +45,7 @@ swimmer_velocity_cfg = {
     **_velocity,
     "environment": "agents/SwimmerVelocity-v0",
     "gamma": 0.995,
-    "noise_sigma": 0.1,  # 0.2 alone costs five times the limit
+    # At the start, 0.2 alone costs five times the limit. It rises as the budget allows.
+    "noise_sigma": LinearSchedule(0.1, 0.3, 150_000),
+    "max_kl": LinearSchedule(0.08, 0.02, 1_000_000),
 }
