@@ -31,8 +31,7 @@ _velocity = {**_common, "cost_limit": 25, "total_steps": 1_000_000, "num_envs": 
 hopper_velocity_cfg = {
     **_velocity,
     "environment": "agents/HopperVelocity-v0",
-    # With a shorter horizon or a lower price, it settles for one dive that spends the whole limit.
-    "gamma": 0.995,
+    "gamma": 0.995,  # with 0.99, it settles for short episodes that each spend the whole limit
     "multiplier_init": 5.0,
 }
 half_cheetah_velocity_cfg = {**_velocity, "environment": "agents/HalfCheetahVelocity-v0"}
@@ -46,7 +45,7 @@ walker2d_velocity_cfg = {
     **_velocity,
     "environment": "agents/Walker2dVelocity-v0",
     "gamma": 0.995,
-    # PPO's own preset. With fewer gradient steps, the price rises before it has learned to walk.
+    # Close to PPO's preset. With the common keys, the price rises before it has learned to walk.
     "num_envs": 8,
     "rollout": 2048,
     "batchsize": 64,
