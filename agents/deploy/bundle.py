@@ -7,10 +7,10 @@ import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 
-import h5py
 import numpy as np
 
 from agents.errors import UsageError
+from agents.models.h5_file import editing, reading
 from agents.models.h5_reader import member, own_dataset
 
 _PLACE = "keras_agents"
@@ -22,7 +22,7 @@ def embed(path: Path, files: Mapping[str, bytes]) -> None:
             for name, content in files.items():
                 archive.writestr(f"{_PLACE}/{name}", content)
     else:
-        with h5py.File(path, "r+") as file:
+        with editing(path) as file:
             for name, content in files.items():
                 file[f"{_PLACE}/{name}"] = np.frombuffer(content, np.uint8)
 
@@ -49,7 +49,7 @@ def _from_zip(path: Path) -> dict[str, bytes]:
 
 
 def _from_h5(path: Path) -> dict[str, bytes]:
-    with h5py.File(path, "r") as file:
+    with reading(path) as file:
         if _PLACE not in file:
             return {}
         group = member(file, _PLACE)

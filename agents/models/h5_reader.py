@@ -12,6 +12,7 @@ import h5py
 import numpy as np
 
 from agents.errors import UsageError
+from agents.models.h5_file import editing, reading
 
 _CODE_CLASSES = {"Lambda", "__lambda__", "TFSMLayer", "TorchModuleWrapper", "JaxLayer", "FlaxLayer"}
 # Settings that came after Keras 3.12, with their defaults. An older Keras refuses even those.
@@ -49,7 +50,7 @@ class H5Model:
 def read_h5(path: Path) -> H5Model:
     """Read a model file, and refuse it if it holds code."""
     try:
-        with h5py.File(path, "r") as file:
+        with reading(path) as file:
             architecture = file.attrs.get("model_config")
             weights = [dataset[()] for dataset in weight_datasets(file)]
         code = code_in(json.loads(architecture)) if architecture is not None else None
@@ -74,7 +75,7 @@ def drop_new_settings(path: Path) -> None:
     def older(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         return dict(pair for pair in pairs if pair not in _NEW_SETTINGS)
 
-    with h5py.File(path, "r+") as file:
+    with editing(path) as file:
         architecture = json.loads(file.attrs["model_config"], object_pairs_hook=older)
         file.attrs["model_config"] = json.dumps(architecture)
 
