@@ -79,16 +79,24 @@ def _parts(model: Any) -> Iterator[Any]:
 
 @contextmanager
 def _saved(model: keras.Model) -> Iterator[Path]:
-    absl = logging.getLogger("absl")  # warns that h5 is a legacy format
+    with tempfile.TemporaryDirectory() as folder, _absl_silenced():
+        path = Path(folder, "model.h5")
+        keras.saving.save_model(model, path, include_optimizer=False)
+        drop_new_settings(path)
+        yield path
+
+
+@contextmanager
+def _absl_silenced() -> Iterator[None]:
+    """It warns that h5 is a legacy format, and configures a root logger that has no handler."""
+    absl, placeholder = logging.getLogger("absl"), logging.NullHandler()
     was_disabled, absl.disabled = absl.disabled, True
+    logging.root.addHandler(placeholder)
     try:
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "model.h5")
-            keras.saving.save_model(model, path, include_optimizer=False)
-            drop_new_settings(path)
-            yield path
+        yield
     finally:
         absl.disabled = was_disabled
+        logging.root.removeHandler(placeholder)
 
 
 def _weights_file(variables: list[Any]) -> bytes:

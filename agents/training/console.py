@@ -1,5 +1,6 @@
 """What a run prints."""
 
+import logging
 import sys
 from typing import Any
 
@@ -8,6 +9,8 @@ from tqdm import tqdm
 
 from agents.config.limits import from_columns, in_words
 from agents.training.progress import Logs
+
+log = logging.getLogger("agents")
 
 
 class ProgressBar(Callback):
@@ -30,6 +33,12 @@ class ProgressBar(Callback):
             dynamic_ncols=True,
             mininterval=0.2 if sys.stderr.isatty() else 10,
         )
+        log.addFilter(self._make_room)
+
+    def _make_room(self, record: logging.LogRecord) -> bool:
+        """A warning gets the bar's line to itself, and the bar comes back below it."""
+        self._bar.clear()
+        return True
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         if logs["episode_return"] is not None:
@@ -40,4 +49,5 @@ class ProgressBar(Callback):
 
     def close(self) -> None:
         if self._bar is not None:
+            log.removeFilter(self._make_room)
             self._bar.close()
