@@ -33,12 +33,18 @@ class Entry:
 
 
 _ROBOTS = ("hopper", "half_cheetah", "swimmer", "walker2d")
+# Where LBPO's preset does not suit backtrack mode.
+_BACKTRACK: dict[str, dict[str, Any]] = {
+    "walker2d_velocity": {"gamma": 0.995},
+}
 COMPARISON = [
     entry
     for preset, seeds in [("point_circle", 10), *((f"{x}_velocity", 3) for x in _ROBOTS)]
     for entry in (
         Entry("lbpo", preset, seeds),
-        Entry("backtrack", preset, seeds, overrides={"mode": "backtrack"}),
+        Entry(
+            "backtrack", preset, seeds, "lbpo", {"mode": "backtrack", **_BACKTRACK.get(preset, {})}
+        ),
         Entry("cpo", preset, seeds, "cpo"),
         Entry("pid_lagrangian", preset, seeds, "ppo_lagrangian"),
     )

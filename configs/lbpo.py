@@ -37,6 +37,7 @@ _balancing = {
 hopper_velocity_cfg = {
     **_balancing,
     "environment": "agents/HopperVelocity-v0",
+    "gamma": 0.995,
     "noise_sigma": LinearSchedule(0.5, 0.1, 1_000_000),
 }
 half_cheetah_velocity_cfg = {**_velocity, "environment": "agents/HalfCheetahVelocity-v0"}
