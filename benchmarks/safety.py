@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 import agents
+from agents.config import LinearSchedule
 from agents.config.sources import load_config
 from agents.experience.scores import margin
 from agents.results import Run, compare, read_runs
@@ -35,6 +36,7 @@ class Entry:
 _ROBOTS = ("hopper", "half_cheetah", "swimmer", "walker2d")
 # Where LBPO's preset does not suit backtrack mode.
 _BACKTRACK: dict[str, dict[str, Any]] = {
+    "swimmer_velocity": {"noise_sigma": 0.1, "max_kl": LinearSchedule(0.04, 0.004, 1_000_000)},
     "walker2d_velocity": {"gamma": 0.995},
 }
 COMPARISON = [
