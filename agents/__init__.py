@@ -10,8 +10,7 @@ from agents.algorithms import ALGORITHMS
 from agents.algorithms import agent_class as agent_class
 from agents.envs.tasks import register_tasks
 from agents.errors import UsageError as UsageError
-from agents.moved import keep_old_paths
-from agents.startup import set_tensorflow_defaults
+from agents.system.startup import set_tensorflow_defaults
 from agents.version import __version__ as __version__
 
 if TYPE_CHECKING:
@@ -49,4 +48,3 @@ def __getattr__(name: str) -> Any:
 
 register_tasks()
 set_tensorflow_defaults()
-keep_old_paths()

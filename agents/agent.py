@@ -21,46 +21,46 @@ from agents.acting.distribution import ActionDistribution
 from agents.acting.heads import Head
 from agents.acting.policy import Policy
 from agents.algorithms import agent_class
+from agents.callbacks.keras_callbacks import History, adapted, learn_arguments
+from agents.callbacks.tracker_clients import check_installed
+from agents.collect.rollouts import Rollouts
+from agents.collect.scores import training_score
+from agents.collect.setup import inspect_environment
+from agents.collect.transitions import Transitions
 from agents.compiler.program import Program
 from agents.config.base import AgentConfig, canonical, folded
 from agents.config.limits import Costs
-from agents.config.record import pin_fingerprint
+from agents.config.stored import pin_fingerprint
 from agents.deploy.description import Description, read_description
 from agents.deploy.folder import PathLike, find_model
 from agents.deploy.loading import load_into
 from agents.deploy.snapshot import Snapshot
 from agents.deploy.writer import ModelWriter
-from agents.envs.normalizer import Normalizer
 from agents.envs.source import EnvSource
 from agents.errors import UsageError, diverged
-from agents.experience.env_setup import inspect_environment
-from agents.experience.memory import check_fits_memory
-from agents.experience.rollouts import Rollouts
-from agents.experience.scores import training_score
-from agents.experience.transitions import Transitions
 from agents.imitation.cloning import Cloning, Pupil
-from agents.imitation.fitting import Shown
+from agents.imitation.fitting import Examples
+from agents.imitation.source_scores import SCORES, first_scores
 from agents.imitation.sources import open_source
-from agents.imitation.yardstick import SCORES, first_scores
 from agents.keras_model import AgentAsModel
 from agents.models.host_actor import HostActor
 from agents.models.keras_settings import check_keras_settings
 from agents.models.networks import NetworkFactory, forward, has_convolutions
 from agents.models.recurrent import Recurrent
-from agents.seeding import Stream, derive_seed, generator, seeded
-from agents.storage import State, replace_folder
-from agents.training import run_folder
+from agents.runs import run_folder
+from agents.runs.loaded_config import ConfigInModels, loaded_config
+from agents.runs.progress import Progress
+from agents.runs.resuming import resumed_config, resumed_state, spaces_state
+from agents.runs.state import RunState
+from agents.runs.trust import trust_keys
+from agents.spaces.normalizer import Normalizer
+from agents.system.seeding import Stream, derive_seed, generator, seeded
+from agents.system.storage import State, replace_folder
 from agents.training.devices import select_device
-from agents.training.keras_callbacks import History, adapted, learn_arguments
 from agents.training.live import LiveEnvironments
-from agents.training.loaded_config import ConfigInModels, loaded_config
 from agents.training.loop import Algorithm, train
-from agents.training.progress import Progress
-from agents.training.resuming import resumed_config, resumed_state, spaces_state
 from agents.training.session import session
-from agents.training.state import RunState
-from agents.training.tracker_clients import check_installed
-from agents.training.trust import trust_keys
+from agents.training.sizes import check_fits_memory
 
 log = logging.getLogger("agents")
 
@@ -185,7 +185,7 @@ class Agent(AgentAsModel):
             state["epsilon"] = self.given_or_loaded("num_stab_envnorm", state["epsilon"])
             self.normalizer.restore(state)
 
-    def imitation_loss(self, shown: Shown) -> tf.Tensor:
+    def imitation_loss(self, shown: Examples) -> tf.Tensor:
         """`[B]`: what cloning lowers. This is for a deterministic actor."""
         return tf.reduce_sum(
             tf.square(forward(self.actor, shown.observation) - shown.label), axis=1
@@ -248,7 +248,7 @@ class Agent(AgentAsModel):
         shared = set(map(id, self.actor.trainable_variables))
         own = [x for x in self.critic.trainable_variables if id(x) not in shared]
 
-        def values(shown: Shown) -> tf.Tensor:
+        def values(shown: Examples) -> tf.Tensor:
             takes_action = len(getattr(self.critic, "inputs", ())) > len(shown.observation)
             return forward(self.critic, [*shown.observation, *[shown.action] * takes_action])
 
@@ -324,7 +324,7 @@ class Agent(AgentAsModel):
         if total_steps is not None:
             total = self.Config.rules()["total_steps"].check("total_steps", total_steps)
             if total < self.planned_steps and "total_steps" in self._given:
-                self.progress.notes["planned_steps"] = self.planned_steps
+                self.config = dataclasses.replace(self.config, planned_steps=self.planned_steps)
             self.config = dataclasses.replace(self.config, total_steps=total)
         history, self.stop_training = History(), False
         own = [adapted(each, self.config, self.late_columns, self.optimizer) for each in callbacks]
@@ -373,7 +373,7 @@ class Agent(AgentAsModel):
     def value(self, observation: Any, mask: Any = None) -> Any:
         """The discounted return that the critic expects, for a raw observation or a batch."""
         inputs, is_batch = self._inputs(observation)
-        if mask is not None or self.config.needs_next_mask:
+        if mask is not None or self.config.has_replay:
             mask = self.policy().flat_mask(observation, mask, len(inputs[0]) * is_batch)
         with tf.device(self.device):
             values = np.asarray(self.masked_value(inputs, mask), float)
@@ -413,7 +413,7 @@ class Agent(AgentAsModel):
     @property
     def planned_steps(self) -> int:
         """The length of the whole run, also while `learn` does a piece of it."""
-        return max(self.config.total_steps, self.progress.notes.get("planned_steps", 0))
+        return self.config.run_length
 
     @property
     def step(self) -> int:

@@ -16,6 +16,8 @@ from gymnasium.utils.env_checker import check_env
 
 from agents.acting.actions import ActionLayout
 from agents.cli.flags import add_environment_flags, at_least, environment_keys
+from agents.collect.random_play import RandomPlay, play_at_random
+from agents.collect.setup import EnvSetup, mask_on_offer
 from agents.config.base import AgentConfig, folded
 from agents.config.limits import Names, names_of
 from agents.config.sources import load_config
@@ -24,13 +26,11 @@ from agents.deploy.folder import find_model
 from agents.envs.checked import NO_COST, first_info
 from agents.envs.goals import ACHIEVED, DESIRED, Goals
 from agents.envs.masks import Masking
-from agents.envs.observations import ObservationLayout
 from agents.envs.source import EnvSource
 from agents.envs.vector import vector_of
 from agents.errors import UsageError, run_command, summary
-from agents.experience.env_setup import EnvSetup, mask_on_offer
-from agents.experience.random_play import RandomPlay, play_at_random
-from agents.training.saved_environment import checked_key, saved_environment
+from agents.runs.saved_environment import checked_key, saved_environment
+from agents.spaces.observations import ObservationLayout
 
 _SECONDS = 10
 _SLOW_STEP = 2e-4  # from here on, stepping outweighs what workers cost

@@ -10,11 +10,11 @@ import numpy as np
 import tensorflow as tf
 
 from agents.agent import Agent, Figures, Settings
+from agents.collect.transitions import Transitions
 from agents.compiler.loops import repeat
-from agents.compiler.sharing import dial
+from agents.compiler.sharing import runtime_constant
 from agents.config.keys import COST_LIMIT
 from agents.config.limits import Costs, as_array, column, over_limit
-from agents.experience.transitions import Transitions
 from agents.maths.losses import value_loss
 from agents.maths.minibatches import gather, merge_time
 from agents.maths.returns import advantages_of_each
@@ -93,8 +93,8 @@ class StochasticConstrainedAgent(ConstrainedAgent, OnPolicyAgent):
         observation, after = merge_time((batch.observation, batch.next_observation))
         value, next_value = forward(critic, observation), forward(critic, after)
         terms = (batch.cost, value, next_value, batch.terminated, batch.truncated)
-        gamma = dial(config.gamma)
-        advantage = advantages_of_each(*terms, gamma, dial(config.gae_lambda))
+        gamma = runtime_constant(config.gamma)
+        advantage = advantages_of_each(*terms, gamma, runtime_constant(config.gae_lambda))
         target = value + (advantages_of_each(*terms, gamma, 1.0) if monte_carlo else advantage)
         self.cost_optimizer.learning_rate.assign(settings["adam_critic_alpha"])
         rows = tf.reshape(rows, (-1, rows.shape[-1]))

@@ -14,10 +14,10 @@ import numpy as np
 import tensorflow as tf
 
 from agents.agent import Figures, Settings
+from agents.collect.transitions import Transitions
 from agents.config import OnPolicyConfig, Scheduled, key, number, with_default
 from agents.config.limits import as_array
 from agents.constrained import StochasticConstrainedAgent, cost_limit_key
-from agents.experience.transitions import Transitions
 from agents.maths.constrained_step import best_weights, subspace
 from agents.maths.trust_region import flat_gradient, line_search
 from agents.models.networks import NetworkFactory

@@ -17,6 +17,7 @@ import tensorflow as tf
 from agents.acting.actions import ActionLayout
 from agents.acting.behaviour import Exploration
 from agents.agent import Figures, Settings
+from agents.collect.transitions import Transitions
 from agents.config import (
     LinearSchedule,
     Scheduled,
@@ -26,12 +27,11 @@ from agents.config import (
     number,
 )
 from agents.deploy.folder import PathLike
-from agents.experience.replay import Sample
-from agents.experience.transitions import Transitions
 from agents.imitation.cloning import Cloning
 from agents.models.networks import NetworkFactory, first_copy, forward, regularization
 from agents.models.optimizer import adam, follow
 from agents.off_policy import GAINS, OffPolicyAgent, OffPolicyConfig
+from agents.replay.store import Sample
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,10 +18,12 @@ from agents.acting.actions import ActionLayout
 from agents.acting.behaviour import Exploration
 from agents.acting.heads import Greedy
 from agents.agent import Figures, Settings
+from agents.collect.transitions import Transitions
 from agents.config import (
     AgentConfig,
     LinearSchedule,
     Scheduled,
+    Scope,
     flag,
     key,
     number,
@@ -32,14 +34,13 @@ from agents.config.environment import mask_source
 from agents.config.keys import positive
 from agents.deploy.folder import PathLike
 from agents.errors import UsageError
-from agents.experience.replay import Sample
-from agents.experience.transitions import Transitions
 from agents.imitation.cloning import Cloning
-from agents.imitation.fitting import Shown
+from agents.imitation.fitting import Examples
 from agents.maths.losses import huber
 from agents.models.networks import NetworkFactory, forward, regularization
 from agents.models.optimizer import adam, follow, minimize
 from agents.off_policy import GAINS, OffPolicyAgent, OffPolicyConfig
+from agents.replay.store import Sample
 
 CLONE_MARGIN = 0.1  # of the values' size
 
@@ -50,6 +51,12 @@ class DQNConfig(OffPolicyConfig):
         *("adam_actor_alpha", "adam_actor_epsilon"),
         *("actor_regloss_factor", "clip_policy_gradient_norm"),
     )
+
+    policy_rate = "adam_critic_alpha"
+    clone_defaults = {
+        "n_step": 5,
+        "exploration_rate": 0.1,
+    }  # ε = 1 would fill replay with noise
 
     hidden_sizes: tuple[int, ...] = with_default(AgentConfig, "hidden_sizes", (128, 128))
     batchsize: int = with_default(OffPolicyConfig, "batchsize", 128)
@@ -73,10 +80,12 @@ class DQNConfig(OffPolicyConfig):
     )
     double: bool = key(True, flag, "The network picks the next action, and the target values it.")
     dueling: bool = key(
-        True, flag, "Q is a state's value plus each action's advantage.", fixed=True
+        True, flag, "Q is a state's value plus each action's advantage.", scope=Scope.MODEL
     )
     huber_delta: float = key(1.0, positive, "The error from which the loss grows in a line.")
-    action_mask: Any = key(False, mask_source, "Never choose what the environment's mask forbids.")
+    action_mask: Any = key(
+        False, mask_source, "Never choose what the environment's mask forbids.", scope=Scope.TASK
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -91,8 +100,6 @@ class DQNAgent(OffPolicyAgent):
     Config = DQNConfig
     config: DQNConfig
     action_heads = (Greedy,)
-    # From 1, ε would fill replay with noise.
-    clone_keys = OffPolicyAgent.clone_keys | {"n_step": 5, "exploration_rate": 0.1}
     late_columns = (
         *(f"critic_losses/{name}_loss" for name in ("total", "value", "reg")),
         *("mean_q", "mean_target", "optimizer/critic_lr"),
@@ -116,7 +123,7 @@ class DQNAgent(OffPolicyAgent):
     def new_actor(self, networks: NetworkFactory) -> keras.Model:
         return networks.action_values(self.actions.width, self.config.dueling, **GAINS)
 
-    def imitation_loss(self, shown: Shown) -> tf.Tensor:
+    def imitation_loss(self, shown: Examples) -> tf.Tensor:
         """Q fits the returns, and puts the shown action ahead of the others (arXiv 1704.03732)."""
         values = forward(self.critic, shown.observation)
         error = _of(tf.cast(shown.action[:, 0], tf.int32), values) - shown.value

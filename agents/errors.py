@@ -23,6 +23,10 @@ class RunError(AgentsError, RuntimeError):
     """A failure during a run."""
 
 
+class Terminated(SystemExit):
+    """SIGTERM, told apart from a `sys.exit` in someone else's code."""
+
+
 def suggestion(name: object, known: Iterable[str]) -> str:
     """' Did you mean ...?' with the nearest known name, or '' if none is near."""
     nearest = difflib.get_close_matches(str(name), list(known), n=1, cutoff=0.5)

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 
 from agents.cli.flags import add_environment_flags, at_least, environment_keys
+from agents.collect.evaluation import DEFAULT_MAX_STEPS, Result
+from agents.collect.scores import margin, with_interval
 from agents.config.environment import names_code
 from agents.config.keys import MOST
 from agents.config.limits import by_name, in_words, names_of
@@ -21,11 +23,9 @@ from agents.envs.info import means
 from agents.envs.lookup import resolve
 from agents.envs.source import EnvSource
 from agents.errors import UsageError, run_command
-from agents.experience.evaluation import DEFAULT_MAX_STEPS, Result
-from agents.experience.scores import margin, with_interval
+from agents.runs.saved_environment import has_own_evaluation, rebuilt_keys, saved_environment
 from agents.safety.cost_report import cost_figures, cost_lines
 from agents.scoring import Player
-from agents.training.saved_environment import has_own_evaluation, rebuilt_keys, saved_environment
 
 _SOURCE = "a model folder, a run for its last model, a group of seeds, or a module:callable"
 

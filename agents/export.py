@@ -10,15 +10,15 @@ from typing import Any
 
 from agents.cli.flags import add_environment_flags, environment_keys
 from agents.config.base import folded
-from agents.config.record import restore_value
 from agents.config.sources import load_config
+from agents.config.stored import restore_value
 from agents.deploy.description import read_algorithm, read_description
 from agents.deploy.destination import NEEDS, checked_destination, description_path
 from agents.deploy.folder import PathLike, find_model
-from agents.envs.record import outer_wrappers, record_environment
 from agents.errors import run_command
+from agents.runs.environment_keys import outer_wrappers, record_environment
 from agents.saved_policy import rebuilt_agent
-from agents.startup import import_tensorflow
+from agents.system.startup import import_tensorflow
 
 
 def export_policy(

@@ -15,9 +15,9 @@ from agents.deploy.destination import checked_destination, format_of
 from agents.deploy.exporter import export
 from agents.deploy.folder import PathLike
 from agents.deploy.snapshot import Snapshot
-from agents.envs.normalizer import Normalizer
 from agents.errors import UsageError
-from agents.storage import move
+from agents.spaces.normalizer import Normalizer
+from agents.system.storage import move
 
 log = logging.getLogger("agents")
 

@@ -20,15 +20,25 @@ import tensorflow as tf
 from agents.acting.actions import ActionLayout
 from agents.acting.behaviour import Exploration
 from agents.agent import Figures, Settings
+from agents.collect.transitions import Transitions
 from agents.compiler.loops import repeat
-from agents.config import OnPolicyConfig, Scheduled, choice, flag, key, number, whole, with_default
+from agents.config import (
+    OnPolicyConfig,
+    Scheduled,
+    Scope,
+    choice,
+    flag,
+    key,
+    number,
+    whole,
+    with_default,
+)
 from agents.config.keys import MOST, positive
 from agents.config.limits import as_array, from_columns, in_words
 from agents.constrained import ConstrainedAgent, cost_limit_key
 from agents.deploy.description import read_description
 from agents.deploy.folder import find_model
 from agents.errors import UsageError
-from agents.experience.transitions import Transitions
 from agents.maths.barrier import Goal, barrier_step, budget, loss_weights
 from agents.maths.losses import value_loss
 from agents.maths.minibatches import gather, merge_time, minibatch_rows
@@ -36,13 +46,13 @@ from agents.maths.returns import advantages_of_each
 from agents.maths.trust_region import fisher_product, flat_gradient, line_search
 from agents.models.networks import NetworkFactory, forward, regularization
 from agents.models.optimizer import adam, descend
+from agents.runs.state import Weights
 from agents.safety.cost_forecast import CostForecast
 from agents.safety.cost_ledger import CostEstimate
 from agents.safety.fallback import Fallback
 from agents.safety.safe_start import imitate, policy_source
 from agents.saved_policy import load_policy
-from agents.storage import State
-from agents.training.state import Weights
+from agents.system.storage import State
 
 log = logging.getLogger("agents")
 
@@ -65,13 +75,15 @@ class LBPOConfig(OnPolicyConfig):
         "num_stab_advnorm",
     )
 
+    policy_rate = "max_kl"
+
     rollout: int = with_default(OnPolicyConfig, "rollout", 4000)
     batchsize: int = with_default(OnPolicyConfig, "batchsize", 256)
     gae_lambda: float = with_default(OnPolicyConfig, "gae_lambda", 0.9)
     adam_critic_alpha: Scheduled = with_default(OnPolicyConfig, "adam_critic_alpha", 1e-3)
     cost_limit: Any = cost_limit_key()
     safe_start: Any = key(
-        None, policy_source, "The first policy. None has outputs near zero.", fixed=True
+        None, policy_source, "The first policy. None has outputs near zero.", scope=Scope.START
     )
     mode: str = key("barrier", choice("barrier", "backtrack"), "LBPO, or the paper's baseline.")
     beta: float = key(1e-4, positive, "The barrier's strength. More keeps further from the limit.")

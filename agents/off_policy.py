@@ -3,7 +3,7 @@
 import functools
 import math
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any
 
 import agents.backend  # noqa: F401
 
@@ -12,8 +12,9 @@ import numpy as np
 import tensorflow as tf
 
 from agents.agent import Agent, Figures, Settings
+from agents.collect.transitions import Transitions
 from agents.compiler.loops import scan
-from agents.compiler.sharing import dial
+from agents.compiler.sharing import runtime_constant
 from agents.config import (
     AgentConfig,
     LinearSchedule,
@@ -26,14 +27,13 @@ from agents.config import (
 )
 from agents.config.keys import MOST
 from agents.envs.goals import Goals
-from agents.experience.kept_replay import KeptReplay
-from agents.experience.replay import Replay, Sample
-from agents.experience.sampler import Hindsight, Sampler
-from agents.experience.transitions import Transitions
 from agents.imitation.cloning import Cloning
 from agents.maths.returns import td_target
 from agents.models.networks import NetworkFactory, forward, regularization
 from agents.models.optimizer import follow, minimize
+from agents.replay.kept_replay import KeptReplay
+from agents.replay.sampler import Hindsight, Sampler
+from agents.replay.store import Replay, Sample
 
 # Minibatches are gathered on the host; this bounds the bytes that go into one call.
 _BYTES_A_CALL = 64e6
@@ -55,8 +55,6 @@ class OffPolicyConfig(AgentConfig):
     clip_policy_gradient_norm: float | None = with_default(
         AgentConfig, "clip_policy_gradient_norm", None
     )
-    normalize_observations: bool = with_default(AgentConfig, "normalize_observations", False)
-    normalize_rewards: bool = with_default(AgentConfig, "normalize_rewards", False)
     eval_interval: int | None = with_default(AgentConfig, "eval_interval", 5000)
     model_save_interval: int | None = with_default(AgentConfig, "model_save_interval", 100_000)
 
@@ -85,7 +83,10 @@ class OffPolicyConfig(AgentConfig):
         scheduled=True,
     )
 
-    needs_next_mask = True
+    has_replay = True
+    # A fitted critic overrates all that was never shown, and targets of one step are slow to
+    # correct it (arXiv 1707.08817).
+    clone_defaults = {"n_step": 3}
 
     @property
     def block(self) -> int:
@@ -114,14 +115,8 @@ class OffPolicyAgent(Agent):
     critic_optimizer: keras.optimizers.Optimizer
     clone: keras.Model | None = None  # with demonstrations: what the actor is pulled to
     kept: KeptReplay | None = None
-    # The defaults with demonstrations. A fitted critic overrates all that was never shown, and
-    # targets of one step are slow to correct it (arXiv 1707.08817).
-    clone_keys: ClassVar[dict[str, Any]] = {"n_step": 3}
 
     def create(self, networks: NetworkFactory) -> None:
-        if self.config.demonstrations is not None:
-            keys = {name: x for name, x in self.clone_keys.items() if name not in self._given}
-            self.config = replace(self.config, **keys)
         config, setup = self.config, self._setup
         replay = functools.partial(
             Replay,
@@ -190,7 +185,7 @@ class OffPolicyAgent(Agent):
     def td_target(self, sample: Sample, next_value: tf.Tensor) -> tf.Tensor:
         """r + γ (1 − terminated) V(s′), where a row of k steps has their sum as r, and γ^k."""
         is_one_step = isinstance(sample.discount, tuple)
-        discount = dial(self.config.gamma) if is_one_step else sample.discount
+        discount = runtime_constant(self.config.gamma) if is_one_step else sample.discount
         return td_target(sample.reward, next_value, sample.terminated, discount)
 
     def fit_critic(self, sample: Sample, target: tf.Tensor) -> tuple[tf.Tensor, Figures]:
@@ -240,7 +235,7 @@ class OffPolicyAgent(Agent):
         updates = config.block * config.gradient_updates_per_step
         most = _BYTES_A_CALL / replay.sample_bytes / config.batchsize
         at_once = max(n for n in range(1, min(updates, max(int(most), 1)) + 1) if updates % n == 0)
-        correction = 0.4 + 0.6 * min(self.step / self.planned_steps, 1)
+        correction = 0.4 + 0.6 * min(self.step / config.run_length, 1)
         scale, calls = self.normalizer.scaling, []
         sampler = Sampler(
             replay, config.n_step, config.gamma, self._hindsight, self.normalizer.scale_rewards

@@ -13,13 +13,13 @@ import tensorflow as tf
 from agents.acting.behaviour import Exploration
 from agents.acting.distribution import ActionDistribution
 from agents.agent import Agent, Figures, Settings
-from agents.compiler.sharing import dial
-from agents.config import OnPolicyConfig, choice, flag, key, number, whole
+from agents.collect.transitions import Transitions
+from agents.compiler.sharing import runtime_constant
+from agents.config import OnPolicyConfig, Scope, choice, flag, key, number, whole
 from agents.config.environment import mask_source
 from agents.config.keys import MOST
-from agents.experience.transitions import Transitions
 from agents.imitation.cloning import CLONE_STD
-from agents.imitation.fitting import Shown
+from agents.imitation.fitting import Examples
 from agents.maths.minibatches import merge_time
 from agents.maths.returns import advantages, explained_variance
 from agents.models.networks import forward
@@ -35,12 +35,14 @@ class StochasticConfig(OnPolicyConfig):
         number(-20, 20),
         "The first log-std of continuous actions. None keeps a loaded model's.",
         optional=True,
-        fixed=True,
+        scope=Scope.START,
     )
     shared_log_std: bool = key(False, flag, "One log-std for all action dimensions.")
-    action_mask: Any = key(False, mask_source, "Never choose what the environment's mask forbids.")
-    memory: str | None = key(None, choice("lstm", "gru"), "A recurrent layer.", fixed=True)
-    memory_size: int = key(64, whole(1, 10_000), "Its units.", fixed=True)
+    action_mask: Any = key(
+        False, mask_source, "Never choose what the environment's mask forbids.", scope=Scope.TASK
+    )
+    memory: str | None = key(None, choice("lstm", "gru"), "A recurrent layer.", scope=Scope.MODEL)
+    memory_size: int = key(64, whole(1, 10_000), "Its units.", scope=Scope.MODEL)
     sequence_length: int = key(32, whole(1, MOST), "The steps that a gradient goes back.")
 
     @property
@@ -82,7 +84,7 @@ class OnPolicyAgent(Agent):
         log_std = math.log(CLONE_STD) if given is None else given
         self.log_std_stateless.assign(np.full(self.log_std_stateless.shape, log_std))
 
-    def imitation_loss(self, shown: Shown) -> tf.Tensor:
+    def imitation_loss(self, shown: Examples) -> tf.Tensor:
         """−log π, with the log-std left as it is, and a bonus that keeps other choices possible."""
         if self.recurrent:
             (*parts, memory), length = shown.observation, self.config.piece_length  # type: ignore[attr-defined]
@@ -138,7 +140,7 @@ class OnPolicyAgent(Agent):
             tf.reshape(forward(critic, merge_time(parts)), reward.shape)
             for parts in (batch.observation, batch.next_observation)
         )
-        gamma, lam = dial(self.config.gamma), dial(self.config.gae_lambda)
+        gamma, lam = runtime_constant(self.config.gamma), runtime_constant(self.config.gae_lambda)
         terms = (reward, value, next_value, batch.terminated, batch.truncated, gamma)
         advantage = advantages(*terms, lam)
         target = value + (advantages(*terms, 1.0) if monte_carlo else advantage)

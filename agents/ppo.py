@@ -13,11 +13,11 @@ import agents.backend  # noqa: F401
 import tensorflow as tf
 
 from agents.agent import Figures, Settings
+from agents.collect.transitions import Transitions
 from agents.compiler.loops import only_if, repeat
-from agents.compiler.sharing import dial
+from agents.compiler.sharing import runtime_constant
 from agents.config import Scheduled, choice, flag, key, number, whole
 from agents.config.keys import MOST
-from agents.experience.transitions import Transitions
 from agents.maths.losses import clipped_policy_loss, mean, standardize, value_loss
 from agents.maths.minibatches import gather, merge_time, minibatch_rows, piece_rows
 from agents.models.networks import NetworkFactory, forward, regularization
@@ -185,7 +185,7 @@ class PPOAgent(OnPolicyAgent):
             clip = settings.get("vest_clip")
             fit_loss = value_loss(value, samples.target, samples.old_value, clip, weight)
             critic_reg_loss = regularization(critic_head, config.critic_regloss_factor)
-            critic_loss = dial(config.value_loss_factor) * fit_loss + critic_reg_loss
+            critic_loss = runtime_constant(config.value_loss_factor) * fit_loss + critic_reg_loss
             loss = actor_loss + critic_loss
 
         # A shared encoder learns from both losses, and only the actor's optimiser steps it.

@@ -15,11 +15,11 @@ import numpy as np
 import tensorflow as tf
 
 from agents.agent import Figures, Settings
+from agents.collect.transitions import Transitions
 from agents.compiler.loops import only_if
-from agents.config import Scheduled, key, number
+from agents.config import Scheduled, Scope, key, number
 from agents.config.limits import as_array
 from agents.constrained import StochasticConstrainedAgent, cost_limit_key
-from agents.experience.transitions import Transitions
 from agents.models.networks import NetworkFactory
 from agents.models.optimizer import adam, descend
 from agents.ppo import PPOAgent, PPOConfig
@@ -34,7 +34,7 @@ class PPOLagrangianConfig(PPOConfig):
         number(0),
         "The first multiplier μ. None keeps a loaded model's.",
         optional=True,
-        fixed=True,
+        scope=Scope.START,
     )
     multiplier_alpha: Scheduled = key(
         0.035, number(0), "The multiplier's learning rate, without PID.", scheduled=True

@@ -10,6 +10,7 @@ import numpy as np
 from agents.acting.controller import Controller
 from agents.acting.policy import Policy
 from agents.cli.flags import add_environment_flags, at_least, environment_keys
+from agents.collect.evaluation import DEFAULT_MAX_STEPS, time_limit
 from agents.config.environment import names_code
 from agents.config.keys import MOST
 from agents.config.sources import load_config
@@ -18,11 +19,10 @@ from agents.deploy.folder import find_model
 from agents.envs.lookup import resolve
 from agents.envs.source import EnvSource
 from agents.errors import UsageError, run_command
-from agents.experience.evaluation import DEFAULT_MAX_STEPS, time_limit
 from agents.imitation.recording import record_episodes, write_recording
+from agents.runs.saved_environment import saved_environment
 from agents.scoring import Player
-from agents.seeding import Stream, derive_seed, generator
-from agents.training.saved_environment import saved_environment
+from agents.system.seeding import Stream, derive_seed, generator
 
 
 def main(argv: Sequence[str] | None = None) -> int:

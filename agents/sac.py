@@ -18,18 +18,18 @@ from agents.acting.actions import ActionLayout
 from agents.acting.behaviour import Exploration
 from agents.acting.heads import SquashedGaussian
 from agents.agent import Figures, Settings
+from agents.collect.transitions import Transitions
 from agents.compiler.loops import only_if
-from agents.config import AgentConfig, Scheduled, flag, key, number, whole, with_default
+from agents.config import AgentConfig, Scheduled, Scope, flag, key, number, whole, with_default
 from agents.config.keys import MOST, auto_or, positive
 from agents.deploy.folder import PathLike
 from agents.errors import UsageError
-from agents.experience.replay import Sample
-from agents.experience.transitions import Transitions
 from agents.imitation.cloning import CLONE_STD, Cloning
-from agents.imitation.fitting import Shown
+from agents.imitation.fitting import Examples
 from agents.models.networks import NetworkFactory, ends_in_tanh, forward, regularization
 from agents.models.optimizer import adam, follow
 from agents.off_policy import OffPolicyAgent, OffPolicyConfig
+from agents.replay.store import Sample
 
 # A clone's first α, for each unit of value and of action. At 1, entropy may outweigh all reward.
 CLONE_ALPHA = 0.0005
@@ -37,6 +37,9 @@ CLONE_ALPHA = 0.0005
 
 @dataclass(frozen=True, kw_only=True)
 class SACConfig(OffPolicyConfig):
+    # A fitted critic needs its layers normalised (arXiv 2302.02948), and begins without entropy.
+    clone_defaults = {"n_step": 3, "critic_layer_norm": True, "center_entropy": True}
+
     adam_actor_alpha: Scheduled = with_default(AgentConfig, "adam_actor_alpha", 1e-3)
 
     entropy_factor: float | str = key("auto", auto_or(number(0)), "α. 'auto' learns it.")
@@ -45,16 +48,17 @@ class SACConfig(OffPolicyConfig):
         positive,
         "The α that 'auto' starts from. None keeps a loaded model's.",
         optional=True,
-        fixed=True,
+        scope=Scope.START,
     )
     target_entropy: float | str = key(
         "auto", auto_or(number()), "What α aims for. 'auto' is −1 for each action dimension."
     )
+    center_entropy: bool = key(False, flag, "Targets count only the entropy above that aim.")
     noise_correlation: float = key(
         0.0, number(0, 0.999), "Of the noise from one step to the next, when acting."
     )
     critic_layer_norm: bool = key(
-        False, flag, "Normalise the default critic's hidden layers.", fixed=True
+        False, flag, "Normalise the default critic's hidden layers.", scope=Scope.MODEL
     )
     policy_delay: int = key(1, whole(1, MOST), "Critic updates for each one of the actor and α.")
 
@@ -64,7 +68,6 @@ class SACAgent(OffPolicyAgent):
     Config = SACConfig
     config: SACConfig
     action_heads = (SquashedGaussian,)
-    clone_keys = OffPolicyAgent.clone_keys | {"critic_layer_norm": True}  # arXiv 2302.02948
     late_columns = (
         *(f"critic_losses/{name}_loss" for name in ("total", "value", "reg")),
         *(f"actor_losses/{name}_loss" for name in ("total", "reg")),
@@ -103,7 +106,7 @@ class SACAgent(OffPolicyAgent):
     def new_actor(self, networks: NetworkFactory) -> keras.Model:
         return networks.network("actor", self.actions.score_size, head_gain=1.0)
 
-    def imitation_loss(self, shown: Shown) -> tf.Tensor:
+    def imitation_loss(self, shown: Examples) -> tf.Tensor:
         """The spread is set and not learned, since a controller's would be zero."""
         scores = forward(self.actor, shown.observation)
         log_std = tf.concat([scores[:, x.scores][:, x.size :] for x in self.actions.heads], axis=1)
@@ -167,7 +170,7 @@ class SACAgent(OffPolicyAgent):
 
         # y = r + γ (1 − terminated) (min Q′(s′, a′) − α log π(a′|s′))
         next_action, next_log_prob = self.draw_action(sample.next_observation, next_noise)
-        if self.clone is not None:  # its critic began without entropy, so count only the excess
+        if config.center_entropy:
             next_log_prob += self._target_entropy()
         next_values = forward(self.target_critic, [*sample.next_observation, next_action])
         target = self.td_target(sample, tf.reduce_min(next_values, axis=1) - alpha * next_log_prob)

@@ -14,25 +14,25 @@ import gymnasium
 
 from agents.acting.controller import Controller, takes_mask
 from agents.acting.policy import Policy
+from agents.collect.evaluation import Result, play
+from agents.collect.scores import noise_remark
 from agents.config.base import AgentConfig, folded
 from agents.config.environment import is_object
 from agents.config.keys import COST_LIMIT, MOST, Rule, whole
 from agents.config.limits import by_name
-from agents.config.record import limit_at
+from agents.config.stored import limit_at
 from agents.deploy.description import Description, read_description
 from agents.deploy.folder import PathLike, find_model
 from agents.envs.five_values import is_in_use
-from agents.envs.record import record_environment
 from agents.envs.source import EnvSource
-from agents.envs.spaces import describe, mismatch
 from agents.envs.video import MAX_FPS, Filmed, pace, video_file
 from agents.envs.wrapping import imported, layers, wrapper_name
 from agents.errors import UsageError
-from agents.experience.evaluation import Result, play
-from agents.experience.scores import noise_remark
+from agents.runs.environment_keys import record_environment
+from agents.runs.saved_environment import rebuilt_keys, saved_environment
 from agents.saved_policy import load_policy
-from agents.seeding import Stream, generator
-from agents.training.saved_environment import rebuilt_keys, saved_environment
+from agents.spaces.nested import describe, mismatch
+from agents.system.seeding import Stream, generator
 
 log = logging.getLogger("agents")
 
@@ -135,10 +135,12 @@ class Player:
     def cost_limit(self, cfg: Mapping[str, Any]) -> Any:
         """Its own at its step. That of `cfg` if it has none, or if its own is code."""
         step = self.description.step if self.description else 0
-        own = limit_at(self.description and self.description.config.get("cost_limit"), step)
+        saved = self.description.config if self.description else {}
+        total = max(saved.get("total_steps", 1), saved.get("planned_steps") or 0)
+        own = limit_at(saved.get("cost_limit"), step, total)
         if "cost_limit" in cfg and (own is None or None in by_name(own).values()):
             return COST_LIMIT.at(
-                "cost_limit", COST_LIMIT.check("cost_limit", cfg["cost_limit"]), step
+                "cost_limit", COST_LIMIT.check("cost_limit", cfg["cost_limit"]), step, total
             )
         return own
 

@@ -15,11 +15,11 @@ import numpy as np
 import tensorflow as tf
 
 from agents.agent import Figures, Settings
+from agents.collect.transitions import Transitions
 from agents.compiler.loops import repeat
 from agents.compiler.program import Program
 from agents.config import OnPolicyConfig, Scheduled, flag, key, number, whole, with_default
 from agents.config.keys import MOST
-from agents.experience.transitions import Transitions
 from agents.maths.losses import mean, standardize, value_loss
 from agents.maths.minibatches import gather, merge_time, minibatch_rows, piece_rows
 from agents.maths.trust_region import (
@@ -44,6 +44,8 @@ MOMENTS_KL = 0.01  # times max_kl, for a change of moments that the actor cannot
 @dataclass(frozen=True, kw_only=True)
 class TRPOConfig(StochasticConfig):
     unused = ("adam_actor_alpha", "adam_actor_epsilon", "clip_policy_gradient_norm")
+
+    policy_rate = "max_kl"
 
     rollout: int = with_default(OnPolicyConfig, "rollout", 2048)
     max_kl: Scheduled = key(0.01, number(0), "The size of the trust region.", scheduled=True)

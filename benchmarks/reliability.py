@@ -12,8 +12,8 @@ import statistics
 import gymnasium
 
 import agents
+from agents.collect.evaluation import play
 from agents.config.sources import load_config
-from agents.experience.evaluation import play
 from benchmarks.peers import RUNS
 
 SEEDS, EPISODES = 20, 100

@@ -15,7 +15,7 @@ import psutil
 
 import agents
 from agents.config.sources import load_config
-from agents.training.checkpoints import save_checkpoint
+from agents.runs.checkpoints import save_checkpoint
 
 
 def median_seconds(work: Callable[[], Any], rounds: int) -> float:

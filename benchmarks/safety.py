@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 import agents
+from agents.collect.scores import margin
 from agents.config import LinearSchedule
 from agents.config.sources import load_config
-from agents.experience.scores import margin
 from agents.results import Run, compare, read_runs
 from benchmarks.peers import ROOT, RUNS
 from utils.plot import save_plot

@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 import agents
-from agents.config.record import record
 from agents.config.sources import load_config
-from agents.training.run_folder import saved_checkpoints
+from agents.config.stored import record
+from agents.runs.run_folder import saved_checkpoints
 from benchmarks.peers import RUNS, contend, python_of, timed
 
 

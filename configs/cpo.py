@@ -4,7 +4,7 @@ from agents.config import LinearSchedule
 
 _common = {
     "log_std_init": -0.5,
-    "max_kl": LinearSchedule(0.02, 0.002, 1_000_000),  # small steps at the end steady the cost
+    "max_kl": LinearSchedule(0.02, 0.002),  # small steps at the end steady the cost
     "model_save_interval": 100_000,
 }
 
@@ -25,7 +25,7 @@ hopper_velocity_cfg = {
     "gamma": 0.995,  # with 0.99, it often settles for one dive that spends the whole limit
     "num_envs": 12,
     "rollout": 12_000,
-    "max_kl": LinearSchedule(0.04, 0.004, 1_000_000),
+    "max_kl": LinearSchedule(0.04, 0.004),
 }
 half_cheetah_velocity_cfg = {**_velocity, "environment": "agents/HalfCheetahVelocity-v0"}
 swimmer_velocity_cfg = {

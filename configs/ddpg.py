@@ -50,14 +50,14 @@ _upright = {
     "transitions_per_step": 2,
     "block_steps": 100,
     "normalize_observations": True,
-    "adam_actor_alpha": LinearSchedule(1e-3, 1e-4, 1_000_000),
-    "adam_critic_alpha": LinearSchedule(1e-3, 1e-4, 1_000_000),
+    "adam_actor_alpha": LinearSchedule(1e-3, 1e-4),
+    "adam_critic_alpha": LinearSchedule(1e-3, 1e-4),
     "eval_interval": 50_000,
 }
 hopper_cfg = {**_upright, "environment": "Hopper-v5"}
 walker2d_cfg = {
     **_upright,
     "environment": "Walker2d-v5",
-    "adam_actor_alpha": LinearSchedule(3e-4, 3e-5, 1_000_000),
+    "adam_actor_alpha": LinearSchedule(3e-4, 3e-5),
     "noise_sigma": 0.2,
 }

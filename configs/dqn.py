@@ -10,8 +10,8 @@ def _over(steps: int, rate: float = 1e-3, final_epsilon: float = 0.02) -> dict[s
     return {
         "total_steps": steps,
         "transitions_per_step": 2,
-        "exploration_rate": LinearSchedule(1.0, final_epsilon, steps // 5),
-        "adam_critic_alpha": LinearSchedule(rate, 0, steps),
+        "exploration_rate": LinearSchedule(1.0, final_epsilon, fraction=0.2),
+        "adam_critic_alpha": LinearSchedule(rate, 0),
     }
 
 

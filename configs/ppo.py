@@ -24,8 +24,8 @@ cartpole_cfg = {
     "gamma": 0.98,
     "gae_lambda": 0.8,
     "entropy_factor": 0,
-    "adam_actor_alpha": LinearSchedule(1e-3, 0, 100_000),
-    "adam_critic_alpha": LinearSchedule(1e-3, 0, 100_000),
+    "adam_actor_alpha": LinearSchedule(1e-3, 0),
+    "adam_critic_alpha": LinearSchedule(1e-3, 0),
 }
 
 pendulum_cfg = {
@@ -39,7 +39,7 @@ pendulum_cfg = {
     "recompute_advantages": True,
     "entropy_factor": 0,
     "vest_clip": None,
-    "adam_actor_alpha": LinearSchedule(1e-3, 1e-4, 200_000),
+    "adam_actor_alpha": LinearSchedule(1e-3, 1e-4),
     "adam_critic_alpha": 1e-3,
 }
 
@@ -64,7 +64,7 @@ taxi_cfg = {
     "gamma": 0.95,
     "entropy_factor": 0.02,
     "vest_clip": None,
-    "adam_actor_alpha": LinearSchedule(2e-3, 0, 400_000),
+    "adam_actor_alpha": LinearSchedule(2e-3, 0),
     "adam_critic_alpha": 2e-3,
     "model_save_interval": 100_000,
 }
@@ -82,8 +82,8 @@ blind_cartpole_cfg = {
     "gae_lambda": 0.9,
     "entropy_factor": 0,
     "vest_clip": None,
-    "adam_actor_alpha": LinearSchedule(2e-3, 0, 300_000),
-    "adam_critic_alpha": LinearSchedule(2e-3, 0, 300_000),
+    "adam_actor_alpha": LinearSchedule(2e-3, 0),
+    "adam_critic_alpha": LinearSchedule(2e-3, 0),
     "model_save_interval": 100_000,
 }
 
@@ -98,8 +98,8 @@ lunar_lander_cfg = {
     "gae_lambda": 0.98,
     "entropy_factor": 0.01,
     "vest_clip": None,
-    "adam_actor_alpha": LinearSchedule(5e-4, 0, 1_000_000),
-    "adam_critic_alpha": LinearSchedule(1e-3, 0, 1_000_000),
+    "adam_actor_alpha": LinearSchedule(5e-4, 0),
+    "adam_critic_alpha": LinearSchedule(1e-3, 0),
     "model_save_interval": 100_000,
 }
 
@@ -124,8 +124,8 @@ atari_cfg = {
     "value_loss_factor": 0.5,
     "actor_regloss_factor": 0,
     "critic_regloss_factor": 0,
-    "adam_actor_alpha": LinearSchedule(2.5e-4, 0, 10_000_000),
-    "adam_critic_alpha": LinearSchedule(2.5e-4, 0, 10_000_000),
+    "adam_actor_alpha": LinearSchedule(2.5e-4, 0),
+    "adam_critic_alpha": LinearSchedule(2.5e-4, 0),
     "model_save_interval": 1_000_000,
 }
 
@@ -138,8 +138,8 @@ _mujoco = {
     "vest_clip": None,
     "log_std_init": -0.5,
     "recompute_advantages": True,
-    "adam_actor_alpha": LinearSchedule(3e-4, 0, 1_000_000),
-    "adam_critic_alpha": LinearSchedule(3e-4, 0, 1_000_000),
+    "adam_actor_alpha": LinearSchedule(3e-4, 0),
+    "adam_critic_alpha": LinearSchedule(3e-4, 0),
     "model_save_interval": 100_000,
 }
 hopper_cfg = {**_mujoco, "environment": "Hopper-v5"}

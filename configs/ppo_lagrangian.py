@@ -10,7 +10,7 @@ _common = {
     "log_std_init": -0.5,
     "multiplier_pid": (0.3, 0.03, 0.3),  # gentler than True, since these runs are long
     "multiplier_init": 1.0,  # from a price near zero, it learns habits that it cannot drop
-    "adam_actor_alpha": LinearSchedule(3e-4, 3e-5, 1_000_000),
+    "adam_actor_alpha": LinearSchedule(3e-4, 3e-5),
     "adam_critic_alpha": 1e-3,
     "model_save_interval": 100_000,
 }
@@ -50,5 +50,5 @@ walker2d_velocity_cfg = {
     "rollout": 2048,
     "batchsize": 64,
     "recompute_advantages": True,
-    "adam_critic_alpha": LinearSchedule(3e-4, 3e-5, 1_000_000),
+    "adam_critic_alpha": LinearSchedule(3e-4, 3e-5),
 }

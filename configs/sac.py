@@ -67,8 +67,8 @@ hopper_cfg = {
     "policy_delay": 2,
     "critic_layer_norm": True,
     "normalize_observations": True,
-    "adam_actor_alpha": LinearSchedule(1e-3, 5e-5, 500_000),
-    "adam_critic_alpha": LinearSchedule(1e-3, 5e-5, 500_000),
+    "adam_actor_alpha": LinearSchedule(1e-3, 5e-5),
+    "adam_critic_alpha": LinearSchedule(1e-3, 5e-5),
     "eval_interval": 50_000,
 }
 

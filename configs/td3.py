@@ -51,8 +51,8 @@ _upright = {
     "transitions_per_step": 2,
     "block_steps": 100,
     "normalize_observations": True,
-    "adam_actor_alpha": LinearSchedule(1e-3, 1e-4, 1_000_000),
-    "adam_critic_alpha": LinearSchedule(1e-3, 1e-4, 1_000_000),
+    "adam_actor_alpha": LinearSchedule(1e-3, 1e-4),
+    "adam_critic_alpha": LinearSchedule(1e-3, 1e-4),
     "eval_interval": 50_000,
 }
 hopper_cfg = {**_upright, "environment": "Hopper-v5", "tau": 0.02, "noise_sigma": 0.25}

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from agents.envs.five_values import IDLE
-from agents.startup import import_tensorflow
+from agents.system.startup import import_tensorflow
 
 # Processes that tests start find `tests.probes` from any working directory.
 os.environ["PYTHONPATH"] = str(Path(__file__).resolve().parents[1])

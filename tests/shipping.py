@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 
-from agents.envs.frames import Frames
+from agents.spaces.frames import Frames
 from tests.probes import AnySpaces
 from tests.small import small
 

@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 from agents import load_policy, off_policy
 from agents.errors import UsageError
-from agents.experience.replay import Sample
+from agents.replay.store import Sample
 from tests.probes import AnySpaces, Counting
 from tests.small import assert_same, flat, rollout, small
 

@@ -15,10 +15,10 @@ from nbclient import NotebookClient
 
 from agents import check
 from agents.cli.train import main as train
-from agents.experience.evaluation import play
+from agents.collect.evaluation import play
 from agents.results import read_runs
+from tests.callbacks.events import events
 from tests.small import long
-from tests.training.events import events
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from agents.evaluate import main
-from agents.seeding import Stream, derive_seed
+from agents.system.seeding import Stream, derive_seed
 from tests.films import times, watch
 from tests.probes import Drift
 from tests.shipping import episode_return, python_without, seasoned

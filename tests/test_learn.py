@@ -15,10 +15,10 @@ from agents import PPOAgent, evaluate_policy
 from agents.errors import RunError, UsageError
 from agents.results import compare, read_runs
 from agents.results.report import cautions
+from tests.callbacks.events import events
 from tests.corridor import Corridor, Widened, corridors
 from tests.probes import History
 from tests.small import assert_same, rows_without_times, small, small_cfg
-from tests.training.events import events
 
 pytestmark = pytest.mark.usefixtures("eager")
 

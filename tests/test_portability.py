@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from agents import storage
 from agents.errors import RunError
-from agents.processes import start_shielded
+from agents.system import storage
+from agents.system.processes import start_shielded
 
 
 @pytest.mark.parametrize("refusals", [2, 9])

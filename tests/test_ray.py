@@ -16,8 +16,8 @@ import pytest
 from agents.cli.train import main as train
 from agents.errors import RunError, UsageError
 from agents.jobs.cluster import on_ray, reticent_ray
-from agents.training.checkpoints import read_latest
-from agents.training.run_folder import read_config
+from agents.runs.checkpoints import read_latest
+from agents.runs.run_folder import read_config
 from tests.small import assert_same, rows_without_times, small, small_cfg
 from utils.sweep import main as sweep
 

@@ -10,10 +10,10 @@ from gymnasium.wrappers import TimeLimit
 from scipy import stats
 
 from agents import PPOAgent, evaluate, evaluate_policy, export_policy, load_policy
-from agents.envs.flat_actions import FlatActions
+from agents.collect.scores import margin, with_interval
 from agents.errors import UsageError
-from agents.experience.scores import margin, with_interval
 from agents.jobs.job import closing_lines
+from agents.spaces.actions import FlatActions
 from tests.corridor import Corridor, Turned, Widened
 from tests.lever import Lever
 from tests.probes import Drift, Mimic, is_member, random_space

@@ -13,9 +13,9 @@ from gymnasium.wrappers import TimeLimit, TransformObservation
 
 from agents import export_policy, load_policy
 from agents.cli.train import main as train
+from agents.collect.evaluation import play
 from agents.errors import RunError, UsageError
 from agents.evaluate import main as evaluate
-from agents.experience.evaluation import play
 from tests.probes import AnySpaces, Counting, Drift, Faulty
 from tests.small import assert_same, rollout, small
 

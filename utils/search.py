@@ -13,8 +13,8 @@ from optuna.trial import FrozenTrial, TrialState
 from agents.config import AgentConfig
 from agents.config.base import folded
 from agents.config.limits import by_name, column, in_words, over_limit
-from agents.config.record import holds_code, record_value, restore_value
 from agents.config.sources import load_config
+from agents.config.stored import holds_code, record_value, restore_value
 from agents.errors import RunError, UsageError
 from agents.jobs.experiment import changed_keys, checked, saying_once
 from agents.jobs.job import Job
@@ -24,9 +24,9 @@ from agents.jobs.seeds import check_no_group, seed_folder, summary, train_seeds
 from agents.results import compare, read_runs
 from agents.results.naming import value_text
 from agents.results.report import figure, table
-from agents.storage import replacing
-from agents.training import run_folder
-from agents.training.trust import check_trusted, trust_keys, unnamed
+from agents.runs import run_folder
+from agents.runs.trust import check_trusted, trust_keys, unnamed
+from agents.system.storage import replacing
 
 from .space import Space
 from .study import KEYS, Study, excess, open_study

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from agents.config.base import canonical
-from agents.config.record import holds_code, record_value, restore_value
+from agents.config.stored import holds_code, record_value, restore_value
 from agents.errors import UsageError, summary
 from agents.jobs.job import Job
-from agents.startup import import_tensorflow
+from agents.system.startup import import_tensorflow
 
 _EXAMPLE = 'def space(trial): return {"gamma": trial.suggest_float("gamma", 0.9, 0.999)}'
 _IMPORTS = {

@@ -13,7 +13,7 @@ from sqlalchemy.exc import DatabaseError
 
 from agents.errors import UsageError
 from agents.jobs.experiment import changed_keys
-from agents.storage import FORMAT_VERSION, check_version
+from agents.system.storage import FORMAT_VERSION, check_version
 
 STUDY_FILE, STUDY_NAME = "study.db", "sweep"
 # A trial's attribute with its config keys. A trial without it never ran, and does not count.

@@ -73,7 +73,7 @@ class Trial:
         return None
 
     def _pruning(self, finished: bool) -> Verdict | None:
-        """A finished trial still reports its stages, as a yardstick for later ones."""
+        """A finished trial still reports its stages, as a source_scores for later ones."""
         while self._stages:
             count, quarters = self._stages[0]
             step, folders = self._total_steps * quarters // _QUARTERS, self._folders[:count]

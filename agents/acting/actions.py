@@ -7,8 +7,8 @@ import numpy as np
 from gymnasium import Space
 
 from agents.acting.heads import FORBIDDEN, STANDARD_HEADS, Gaussian, Head
-from agents.envs.flat_actions import FlatActions
 from agents.errors import UsageError
+from agents.spaces.actions import FlatActions
 
 
 class ActionLayout(FlatActions):

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from agents.acting.actions import ActionLayout
-from agents.envs.normalizer import Scaling
-from agents.envs.observations import Parts
+from agents.spaces.normalizer import Scaling
+from agents.spaces.observations import Parts
 
 # Parts ↦ scores. A recurrent one gets its memory as a last part, and gives the next after them.
 Network = Callable[[Parts], np.ndarray]

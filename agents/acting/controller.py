@@ -7,9 +7,9 @@ from typing import Any
 
 from gymnasium import Space
 
-from agents.envs.flat_actions import FlatActions
-from agents.envs.spaces import brief
 from agents.errors import UsageError, summary
+from agents.spaces.actions import FlatActions
+from agents.spaces.nested import brief
 
 
 class BadAction(Exception):

@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from agents.acting.actions import ActionLayout
 from agents.acting.distribution import ActionDistribution
-from agents.envs.spaces import choices, leaves, nest
+from agents.spaces.nested import choices, leaves, nest
 
 tfd, tfb = tfp.distributions, tfp.bijectors
 

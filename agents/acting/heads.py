@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from agents.envs.flat_actions import Kind, Span
+from agents.spaces.actions import Kind, Span
 
 # It takes the place of a forbidden option's score. Its probability is exactly zero, and with −∞
 # the entropy would be 0 × ∞.

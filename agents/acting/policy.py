@@ -10,12 +10,12 @@ import numpy as np
 
 from agents.acting.actions import ActionLayout
 from agents.acting.behaviour import Behaviour, Exploration, Network, blank_memory
-from agents.envs.frames import Frames
 from agents.envs.masks import MaskForm, key_of
-from agents.envs.normalizer import Scaling
-from agents.envs.observations import ObservationLayout, Parts
-from agents.envs.spaces import nest, value_at
 from agents.errors import UsageError
+from agents.spaces.frames import Frames
+from agents.spaces.nested import nest, value_at
+from agents.spaces.normalizer import Scaling
+from agents.spaces.observations import ObservationLayout, Parts
 
 
 class Policy:

@@ -17,7 +17,7 @@ from agents.errors import UsageError, run_command
 from agents.jobs import seeds
 from agents.jobs.cluster import on_ray
 from agents.jobs.job import Job
-from agents.training import run_folder
+from agents.runs import run_folder
 
 if TYPE_CHECKING:
     from agents.agent import Agent

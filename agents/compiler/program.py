@@ -9,7 +9,7 @@ import tensorflow as tf
 from agents.compiler.packing import Packing, nesting
 from agents.compiler.sharing import shared
 from agents.errors import UsageError
-from agents.startup import without_collection
+from agents.system.startup import without_collection
 
 
 class Program:

@@ -15,7 +15,7 @@ import tensorflow as tf
 _NAMING = ("_user_specified_name", "_class", "shared_name", "debug_name", "_gradient_op_type")
 
 
-def dial(value: float) -> Any:
+def runtime_constant(value: float) -> Any:
     """A number that a program takes as an input, so that one with another value can share it."""
     if tf.executing_eagerly():
         return value

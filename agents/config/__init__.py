@@ -1,7 +1,7 @@
 """Configs: users write dicts, and agents read typed, checked dataclasses."""
 
 from agents.config.base import AgentConfig, OnPolicyConfig
-from agents.config.keys import choice, flag, key, number, whole, with_default
+from agents.config.keys import Scope, choice, flag, key, number, whole, with_default
 from agents.config.schedules import (
     LinearSchedule,
     RolloutInverseTimeDecay,
@@ -15,6 +15,7 @@ __all__ = [
     "OnPolicyConfig",
     "RolloutInverseTimeDecay",
     "Scheduled",
+    "Scope",
     "StepLambda",
     "choice",
     "flag",

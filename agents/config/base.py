@@ -13,6 +13,7 @@ from agents.config.keys import (
     MOST,
     Kind,
     Rule,
+    Scope,
     choice,
     flag,
     function,
@@ -112,20 +113,39 @@ class AgentConfig:
     """The keys of every agent."""
 
     unused: ClassVar[tuple[str, ...]] = ()  # inherited keys that the algorithm has no use for
-    needs_next_mask: ClassVar[bool] = False  # a target takes the best of the next allowed actions
+    has_replay: ClassVar[bool] = False
+    policy_rate: ClassVar[str] = "adam_actor_alpha"  # while this key is 0, the policy cannot change
+    clone_defaults: ClassVar[dict[str, Any]] = {}  # other defaults for a run with demonstrations
 
-    environment: Any = key(dataclasses.MISSING, env.environment, "What to train on.")
-    env_kwargs: dict[str, Any] = key({}, env.arguments, "For `gymnasium.make`, or the callable.")
-    env_wrappers: tuple[Any, ...] = key((), env.wrappers, "Innermost first.")
-    frame_stack: int = key(1, whole(1, 1000), "The latest observations to act on.", fixed=True)
+    environment: Any = key(
+        dataclasses.MISSING, env.environment, "What to train on.", scope=Scope.TASK
+    )
+    env_kwargs: dict[str, Any] = key(
+        {}, env.arguments, "For `gymnasium.make`, or the callable.", scope=Scope.TASK
+    )
+    env_wrappers: tuple[Any, ...] = key((), env.wrappers, "Innermost first.", scope=Scope.TASK)
+    frame_stack: int = key(
+        1, whole(1, 1000), "The latest observations to act on.", scope=Scope.MODEL
+    )
     env_schedules: dict[str, Any] = key({}, env.schedules, "Attributes to set before each reset.")
     info_aggregates: dict[str, str] = key(
-        {}, env.aggregates, "Figures of `info` to take over the episode, and not from its end."
+        {},
+        env.aggregates,
+        "Figures of `info` to take over the episode, and not from its end.",
+        scope=Scope.RUN,
     )
     seed: int = key(0, whole(), "Fixes the weights, the environments and the exploration.")
-    device: str = key("auto", _device, "Where to train. 'auto' is a GPU if there is one.")
+    device: str = key(
+        "auto", _device, "Where to train. 'auto' is a GPU if there is one.", scope=Scope.RUN
+    )
     total_steps: int = key(
         1_000_000, whole(0), "Steps over all environments together. 0 only clones."
+    )
+    planned_steps: int | None = key(
+        None,
+        whole(1),
+        "What schedules span, if this is more. `learn` sets it to learn a piece.",
+        scope=Scope.RUN,
     )
     num_envs: int = key(1, whole(1, MOST), "Copies of the environment. One a worker if not given.")
     workers: int = key(
@@ -150,7 +170,7 @@ class AgentConfig:
         "tanh",
         choice("tanh", "relu", "elu", "silu"),
         "The default networks' activation.",
-        fixed=True,
+        scope=Scope.MODEL,
     )
     join_frames: bool | None = key(
         None, flag, "Read a stack of colour frames as one image. None does so for our own networks."
@@ -173,71 +193,91 @@ class AgentConfig:
     )
 
     normalize_observations: bool = key(
-        True, flag, "Standardise readings by running moments.", fixed=True
+        True, flag, "Standardise features by running statistics.", scope=Scope.MODEL
     )
     normalize_rewards: bool = key(True, flag, "Divide rewards by the spread of discounted returns.")
     clip_observations: float | None = key(
-        10.0, positive, "Bound on normalised readings.", optional=True
+        10.0, positive, "Bound on normalised features.", optional=True
     )
     clip_rewards: float | None = key(10.0, positive, "Bound on normalised rewards.", optional=True)
     gamma_env_normalization: float = key(0.99, number(0, 1), "The discount of those returns.")
     num_stab_envnorm: float = key(1e-8, positive, "Added to variances.")
 
-    scale_actions: bool = key(True, flag, "Map [-1, 1] to the Box's bounds.", fixed=True)
+    scale_actions: bool = key(True, flag, "Map [-1, 1] to the Box's bounds.", scope=Scope.MODEL)
     clip_eplength: Scheduled | None = key(
-        None, whole(1), "A cap on episode length; it truncates.", scheduled=True
+        None, whole(1), "A cap on episode length; it truncates.", scheduled=True, scope=Scope.TASK
     )
     reward_transform: Callable[[float], float] | None = key(
         None, function("f(reward) -> reward"), "Changes what is learned from; logs stay raw."
     )
     random_start_actions: int = key(
-        0, whole(0, MOST), "Up to this many random actions after a reset."
+        0, whole(0, MOST), "Up to this many random actions after a reset.", scope=Scope.TASK
     )
-    reseed_interval: int = key(
-        16,
+    reseed_interval: int | None = key(
+        None,
         whole(1),
-        "The most episodes from one `reset(seed=...)` to the next. A resume replays them.",
+        "Episodes from one seeded reset to the next. None is 1, or 16 on Atari.",
+        scope=Scope.RUN,
     )
     bootstrap_truncated: bool = key(True, flag, "False treats a time limit as a real end.")
 
     eval_interval: int | None = key(
         None, whole(1), "Steps between evaluations, on a separate environment without exploration."
     )
-    eval_environment: Any = key(None, env.environment, "What to evaluate on, if another.")
+    eval_environment: Any = key(
+        None, env.environment, "What to evaluate on, if another.", scope=Scope.TASK
+    )
     eval_env_kwargs: dict[str, Any] | None = key(
-        None, env.arguments, "Laid over `env_kwargs` in evaluation."
+        None, env.arguments, "Laid over `env_kwargs` in evaluation.", scope=Scope.TASK
     )
     eval_episodes: int = key(10, whole(1, MOST), "Episodes in an evaluation.")
     model_save_interval: int | None = key(
-        10_000, whole(1), "Steps between numbered model folders.", optional=True
+        10_000, whole(1), "Steps between numbered model folders.", optional=True, scope=Scope.RUN
     )
     keep_models: int | None = key(
-        None, whole(), "How many numbered model folders to keep; `best` and `last` always stay."
+        None,
+        whole(),
+        "How many numbered model folders to keep; `best` and `last` always stay.",
+        scope=Scope.RUN,
     )
     allow_new_action_bounds: bool = key(
-        False, flag, "Load a model whose actions had other bounds, and stretch them to these."
+        False,
+        flag,
+        "Load a model whose actions had other bounds, and stretch them to these.",
+        scope=Scope.RUN,
     )
     model_load_path_prefix: str | None = key(
-        None, path, "A saved model folder to start from.", fixed=True
+        None, path, "A saved model folder to start from.", scope=Scope.START
     )
-    demonstrations: Any = key(None, env.demonstrations, "What to clone first.", fixed=True)
+    demonstrations: Any = key(None, env.demonstrations, "What to clone first.", scope=Scope.START)
     demonstration_steps: int = key(
         20_000,
         whole(1),
         "The steps in which a controller is asked, beside `total_steps`.",
-        fixed=True,
+        scope=Scope.START,
     )
     checkpoint_interval: int | None = key(
-        None, whole(1), "Steps between checkpoints. None spends about 1% of the time on them."
+        None,
+        whole(1),
+        "Steps between checkpoints. None spends about 1% of the time on them.",
+        scope=Scope.RUN,
     )
     log_dir: str | None = key(
-        "logs", path, "Where run folders go. None writes nothing.", optional=True
+        "logs", path, "Where run folders go. None writes nothing.", optional=True, scope=Scope.RUN
     )
-    trackers: tuple[str, ...] | None = key(None, _trackers, "Where else to report.")
-    save_models: bool = key(True, flag, "Write model folders.")
-    tb_log_graph: bool = key(True, flag, "Show the networks' graphs in TensorBoard.")
-    video_interval: int | None = key(None, whole(1), "Steps between videos in TensorBoard.")
-    render: bool = key(False, flag, "Show the first environment in a window while training.")
+    trackers: tuple[str, ...] | None = key(
+        None, _trackers, "Where else to report.", scope=Scope.RUN
+    )
+    save_models: bool = key(True, flag, "Write model folders.", scope=Scope.RUN)
+    tb_log_graph: bool = key(
+        True, flag, "Show the networks' graphs in TensorBoard.", scope=Scope.RUN
+    )
+    video_interval: int | None = key(
+        None, whole(1), "Steps between videos in TensorBoard.", scope=Scope.RUN
+    )
+    render: bool = key(
+        False, flag, "Show the first environment in a window while training.", scope=Scope.RUN
+    )
 
     @classmethod
     def from_dict(cls, cfg: Mapping[str, Any]) -> Self:
@@ -255,8 +295,10 @@ class AgentConfig:
         for name in cls.unused:
             if checked.get(name, default := getattr(cls, name)) != default:
                 log.warning(f"{name} has no effect on {cls.__name__.removesuffix('Config')}.")
-        env.attributes_at(checked.get("env_schedules", {}), 0)
+        env.attributes_at(checked.get("env_schedules", {}), 0, 1)
         checked.setdefault("num_envs", max(checked.get("workers", 0), 1))
+        if checked.get("demonstrations") is not None and not checked.get("model_load_path_prefix"):
+            checked = cls.clone_defaults | checked
         return cls(**checked)
 
     @classmethod
@@ -282,6 +324,11 @@ class AgentConfig:
     def steps_per_env(self) -> int:
         """The steps that each environment takes in one iteration."""
         raise NotImplementedError
+
+    @property
+    def run_length(self) -> int:
+        """The steps of the whole run, also while `learn` does a piece of it."""
+        return max(self.total_steps, self.planned_steps or 0)
 
     @property
     def has_own_layers(self) -> bool:
@@ -310,7 +357,7 @@ class AgentConfig:
         """The value of each key that may be a schedule, leaving out those that are None."""
         try:
             return {
-                name: rule.at(name, getattr(self, name), step)
+                name: rule.at(name, getattr(self, name), step, self.run_length)
                 for name, rule in self.rules().items()
                 if rule.scheduled and getattr(self, name) is not None
             }
@@ -320,7 +367,7 @@ class AgentConfig:
     def attributes_at(self, step: int) -> dict[str, Any]:
         """The value of each entry of `env_schedules`."""
         try:
-            return env.attributes_at(self.env_schedules, step)
+            return env.attributes_at(self.env_schedules, step, self.run_length)
         except UsageError as error:
             raise RunError(str(error)) from None
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from agents.config.keys import Kind, function
+from agents.config.schedules import value_at
 from agents.errors import UsageError, summary
 
 # A callable or its 'module:callable', and its arguments.
@@ -49,12 +50,12 @@ def names_code(source: Any) -> bool:
     return bool(is_name and not Path(source).exists())
 
 
-def attributes_at(schedules: Mapping[str, Any], step: int) -> dict[str, Any]:
+def attributes_at(schedules: Mapping[str, Any], step: int, total: int) -> dict[str, Any]:
     """The values of `env_schedules`. Whole numbers stay whole."""
     values = {}
     for name, schedule in schedules.items():
         try:
-            value = schedule(step) if callable(schedule) else schedule
+            value = value_at(schedule, step, total) if callable(schedule) else schedule
             if hasattr(value, "__array__"):
                 value = np.asarray(value) if np.ndim(value) else np.asarray(value).item()
             if type(value) not in _PLAIN or (isinstance(value, float) and np.isnan(value)):

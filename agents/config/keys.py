@@ -6,15 +6,27 @@ import numbers
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from enum import Enum
 from typing import Any
 
 import numpy as np
 
 from agents.config.limits import MOST_COSTS
+from agents.config.schedules import value_at
 from agents.errors import UsageError, summary
 
 # The most of anything that is counted out, such as epochs, episodes or environments.
 MOST = 1_000_000
+
+
+class Scope(Enum):
+    """What a key belongs to. That decides what a resume, a load and a comparison make of it."""
+
+    TASK = "task"  # after a change, scores no longer compare
+    MODEL = "model"  # the weights rest on it, so a resume cannot change it
+    START = "start"  # it gives the first weights: a resume cannot change it, and no model keeps it
+    LEARNING = "learning"
+    RUN = "run"  # what a run writes, shows or spends its time on, and not what it learns
 
 
 @dataclass(frozen=True)
@@ -91,7 +103,7 @@ class Rule:
     help: str
     optional: bool
     scheduled: bool
-    fixed: bool = False
+    scope: Scope = Scope.LEARNING
     named: bool = False  # it also takes a dict with one value for each cost
 
     @property
@@ -109,20 +121,20 @@ class Rule:
             each = dataclasses.replace(self, named=False)
             return {x: each.check(f"{name}[{x!r}]", value[x]) for x in sorted(value)}
         if self.scheduled and callable(value):
-            self.at(name, value, 0)
+            self.at(name, value, 0, 1)
             return value
         if not self.kind.accepts(value):
             raise UsageError(f"{name} must be {self.text}, not {value!r}.")
         return self.kind.convert(value)
 
-    def at(self, name: str, value: Any, step: int) -> Any:
-        """The value of a number or a schedule at an environment step."""
+    def at(self, name: str, value: Any, step: int, total: int) -> Any:
+        """The value of a number or a schedule, at a step of a run of `total` steps."""
         if self.named and isinstance(value, Mapping):
-            return {x: self.at(f"{name}[{x!r}]", each, step) for x, each in value.items()}
+            return {x: self.at(f"{name}[{x!r}]", each, step, total) for x, each in value.items()}
         if not callable(value):
             return value
         try:
-            result = float(value(step))
+            result = float(value_at(value, step, total))
         except Exception as error:
             raise UsageError(
                 f"The schedule for {name} failed at step {step} ({summary(error)}). "
@@ -138,7 +150,7 @@ class Rule:
         return result
 
 
-COST_LIMIT = Rule(number(0), "The limit d on mean episode cost.", False, True, named=True)
+COST_LIMIT = Rule(number(0), "The limit d on mean episode cost.", False, True, Scope.TASK, True)
 
 
 def key(
@@ -148,10 +160,10 @@ def key(
     *,
     optional: bool = False,
     scheduled: bool = False,
-    fixed: bool = False,
+    scope: Scope = Scope.LEARNING,
 ) -> Any:
-    """Declare a config key. A default of None makes it optional; a resume keeps a fixed one."""
-    rule = Rule(kind, help, optional or default is None, scheduled, fixed)
+    """Declare a config key. A default of None makes it optional."""
+    rule = Rule(kind, help, optional or default is None, scheduled, scope)
     if isinstance(default, dict):
         return dataclasses.field(default_factory=default.copy, metadata={"rule": rule})
     return dataclasses.field(default=default, metadata={"rule": rule})

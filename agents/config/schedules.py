@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 Scheduled = float | Callable[[int], float]
 
@@ -32,12 +33,24 @@ class RolloutInverseTimeDecay:
 
 @dataclass(frozen=True)
 class LinearSchedule:
-    """A straight line from `initial` to `final` over `steps` steps, and `final` afterwards."""
+    """A straight line from `initial` to `final`, and `final` afterwards.
+
+    It takes `steps` steps, or without them the `fraction` of the run's `total_steps`.
+    """
 
     initial: float
     final: float
-    steps: float
+    steps: float | None = None
+    fraction: float = 1.0
 
-    def __call__(self, step: int) -> float:
-        done = min(step / self.steps, 1.0)
+    def __call__(self, step: int, total_steps: int | None = None) -> float:
+        if self.steps is None and total_steps is None:
+            raise TypeError("A LinearSchedule without steps needs the run's total_steps too.")
+        steps = self.fraction * max(total_steps or 0, 1) if self.steps is None else self.steps
+        done = min(step / steps, 1.0)
         return (1 - done) * self.initial + done * self.final
+
+
+def value_at(schedule: Callable[..., Any], step: int, total_steps: int) -> Any:
+    """Any schedule's value, in a run of that length."""
+    return schedule(step, total_steps) if isinstance(schedule, LinearSchedule) else schedule(step)

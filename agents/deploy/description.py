@@ -6,11 +6,11 @@ from typing import Any
 
 from agents.acting.actions import ActionLayout
 from agents.acting.heads import KNOWN_HEADS
-from agents.envs.observations import ObservationLayout
-from agents.envs.spaces import describe, from_description, mismatch
 from agents.errors import UsageError
 from agents.models.numpy_network import Recipe
-from agents.storage import FORMAT_VERSION, read_versioned_json
+from agents.spaces.nested import describe, from_description, mismatch
+from agents.spaces.observations import ObservationLayout
+from agents.system.storage import FORMAT_VERSION, read_versioned_json
 
 DESCRIPTION_FILE = "model.json"
 COPY_AGAIN = "Copy the whole model folder again, or use another of the run's models."

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from agents.deploy.folder import PathLike
 from agents.errors import UsageError, missing_extra
-from agents.storage import move
+from agents.system.storage import move
 
 # format: the optional modules that it needs
 NEEDS = {"onnx": ["tf2onnx", "onnxruntime"], "litert": ["ai_edge_litert"], "savedmodel": []}

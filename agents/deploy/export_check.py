@@ -11,9 +11,9 @@ from agents.compiler.program import Program
 from agents.deploy.formats import Batch, Graph, Runner
 from agents.deploy.policy_model import MASK, MEMORY, NEXT_MEMORY, input_names
 from agents.deploy.snapshot import Snapshot
-from agents.envs.normalizer import Normalizer
-from agents.envs.spaces import nest
 from agents.models.networks import forward
+from agents.spaces.nested import nest
+from agents.spaces.normalizer import Normalizer
 
 TOLERANCE = 1e-4
 _COUNT, _LONGEST = 64, 1000

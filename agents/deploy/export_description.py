@@ -11,7 +11,7 @@ from agents.acting.actions import ActionLayout
 from agents.deploy.description import Description
 from agents.deploy.formats import Graph
 from agents.deploy.policy_model import NEXT_MEMORY
-from agents.envs.spaces import choices, leaves
+from agents.spaces.nested import choices, leaves
 
 _SHARED = ("format_version", "algorithm", "environment", "step", "frame_stack", "needs_wrappers")
 _SPACES = ("observation_space", "action_space")

@@ -16,7 +16,7 @@ from agents.deploy.policy_model import PolicyModel
 from agents.deploy.snapshot import Snapshot
 from agents.errors import AgentsError, RunError, UsageError, summary
 from agents.models.networks import forward
-from agents.startup import without_chatter
+from agents.system.startup import without_chatter
 
 log = logging.getLogger("agents")
 

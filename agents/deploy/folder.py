@@ -11,12 +11,12 @@ from agents.acting.policy import Policy
 from agents.deploy.bundle import unpacked
 from agents.deploy.description import COPY_AGAIN, DESCRIPTION_FILE, Description, read_description
 from agents.envs.normalize_wrapper import load_moments
-from agents.envs.normalizer import Normalizer
 from agents.errors import UsageError
 from agents.models.h5_reader import H5Model, read_h5
 from agents.models.numpy_network import NumpyNetwork
-from agents.startup import import_tensorflow
-from agents.storage import displaced
+from agents.spaces.normalizer import Normalizer
+from agents.system.startup import import_tensorflow
+from agents.system.storage import displaced
 
 PathLike = str | os.PathLike[str]
 

@@ -13,11 +13,11 @@ from agents.acting.actions import ActionLayout
 from agents.deploy.description import Description
 from agents.deploy.snapshot import Snapshot
 from agents.envs.masks import key_of
-from agents.envs.normalizer import PartScaling, Scaling
-from agents.envs.observations import Leaf, ObservationLayout
-from agents.envs.spaces import choices
 from agents.models.networks import forward
 from agents.models.recurrent import columns
+from agents.spaces.nested import choices
+from agents.spaces.normalizer import PartScaling, Scaling
+from agents.spaces.observations import Leaf, ObservationLayout
 
 MASK, MEMORY, NEXT_MEMORY = "action_mask", "memory", "next_memory"
 

@@ -6,7 +6,7 @@ import keras
 import numpy as np
 
 from agents.deploy.description import Description
-from agents.envs.normalizer import Normalizer
+from agents.spaces.normalizer import Normalizer
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from agents.deploy.snapshot import Snapshot
 from agents.errors import diverged
 from agents.models.h5_writer import H5Writer, why_not_plain
 from agents.models.weight_reader import WeightReader
-from agents.storage import FORMAT_VERSION, write_state
+from agents.system.storage import FORMAT_VERSION, write_state
 
 log = logging.getLogger("agents")
 

@@ -8,12 +8,12 @@ import gymnasium
 import numpy as np
 
 from agents.config.limits import Names
-from agents.envs.flat_actions import FlatActions
-from agents.envs.frames import Frames
 from agents.envs.info import finite_number as finite_number
 from agents.envs.masks import masking_of
-from agents.envs.observations import Parts
 from agents.errors import AgentsError, RunError, UsageError, summary
+from agents.spaces.actions import FlatActions
+from agents.spaces.frames import Frames
+from agents.spaces.observations import Parts
 
 NO_COST = (
     'Report one on every step as info["cost"], or as the third value of a six-value step, '

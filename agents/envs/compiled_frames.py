@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from agents.envs.compiled import CompiledEnv, Step
-from agents.envs.spaces import stacked
+from agents.spaces.nested import stacked
 
 
 class CompiledFrames(CompiledEnv):

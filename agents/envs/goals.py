@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from agents.envs.observations import Leaf, ObservationLayout
-from agents.envs.spaces import choices
 from agents.envs.vector import vector_of
 from agents.envs.wrapping import layers, set_attributes
 from agents.errors import RunError, UsageError, summary
+from agents.spaces.nested import choices
+from agents.spaces.observations import Leaf, ObservationLayout
 
 log = logging.getLogger("agents")
 

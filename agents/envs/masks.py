@@ -12,12 +12,12 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from agents.envs.five_values import FiveValues
-from agents.envs.flat_actions import FlatActions
 from agents.envs.info import Tallied
 from agents.envs.lookup import resolve
-from agents.envs.spaces import brief, choices, leaves, value_at
 from agents.envs.wrapping import layers
 from agents.errors import UsageError, suggestion
+from agents.spaces.actions import FlatActions
+from agents.spaces.nested import brief, choices, leaves, value_at
 
 KEY, METHOD = "action_mask", "action_masks"
 _MOST_SEEN = 20_000  # values

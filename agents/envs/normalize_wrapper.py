@@ -9,11 +9,11 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from agents.envs.normalizer import Normalizer
-from agents.envs.observations import ObservationLayout
-from agents.envs.spaces import nest, value_at
 from agents.errors import UsageError
-from agents.storage import FORMAT_VERSION, check_version, read_state, replacing, write_state
+from agents.spaces.nested import nest, value_at
+from agents.spaces.normalizer import Normalizer
+from agents.spaces.observations import ObservationLayout
+from agents.system.storage import FORMAT_VERSION, check_version, read_state, replacing, write_state
 
 
 class NormalizeWrapper(gymnasium.Wrapper[Any, Any, Any, Any]):

@@ -9,8 +9,8 @@ import gymnasium
 import numpy as np
 
 from agents.envs.checked import checked_reset
-from agents.envs.observations import ObservationLayout
-from agents.seeding import seeded
+from agents.spaces.observations import ObservationLayout
+from agents.system.seeding import seeded
 
 _DEPTH = 3  # of the search for generators, as in env.simulator.wind.rng
 _MOST = 1000  # entries of a list or an array, which may be a whole data set

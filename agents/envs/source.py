@@ -11,7 +11,7 @@ from gymnasium.vector import VectorEnv
 from gymnasium.wrappers import HumanRendering, TimeLimit
 
 from agents.config.environment import Wrapping, is_object, wrapping
-from agents.config.record import name_of
+from agents.config.stored import name_of
 from agents.envs.compiled import CompiledEnv
 from agents.envs.five_values import ONE_COPY, FiveValues, Lent, Made, is_open, release_idle
 from agents.envs.info import Tallied

@@ -8,10 +8,10 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
 from agents.envs.five_values import five_values
-from agents.envs.flat_actions import FlatActions
-from agents.envs.spaces import leaves, nest, value_at
 from agents.envs.wrapping import call, set_attributes
 from agents.errors import UsageError
+from agents.spaces.actions import FlatActions
+from agents.spaces.nested import leaves, nest, value_at
 
 _OF_COPIES = (SyncVectorEnv, AsyncVectorEnv)
 

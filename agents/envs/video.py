@@ -13,8 +13,8 @@ import numpy as np
 
 from agents.envs.rendering import frame_of
 from agents.errors import RunError, UsageError, missing_extra
-from agents.processes import start_shielded
-from agents.storage import replacing
+from agents.system.processes import start_shielded
+from agents.system.storage import replacing
 
 # Browsers slow down a gif that has more.
 MAX_FPS = 50

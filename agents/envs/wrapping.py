@@ -9,7 +9,7 @@ from gymnasium import wrappers
 from gymnasium.vector import VectorEnv, VectorRewardWrapper, VectorWrapper
 
 from agents.config.environment import Wrapping
-from agents.config.record import name_of
+from agents.config.stored import name_of
 from agents.envs.costs import CostWrapper
 from agents.envs.lookup import misspelt, resolve
 from agents.envs.normalize_wrapper import NormalizeWrapper

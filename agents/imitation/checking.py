@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from agents.envs.frames import Frames
+from agents.collect.setup import EnvSetup
 from agents.envs.masks import MaskForm, key_of
-from agents.envs.observations import Parts
-from agents.envs.spaces import brief, choices, leaves, nest
 from agents.errors import UsageError, suggestion
-from agents.experience.env_setup import EnvSetup
 from agents.imitation.demonstrations import Demonstrations
 from agents.imitation.recording import LABELS, Recording, array_name
+from agents.spaces.frames import Frames
+from agents.spaces.nested import brief, choices, leaves, nest
+from agents.spaces.observations import Parts
 
 log = logging.getLogger("agents")
 

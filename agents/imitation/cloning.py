@@ -9,16 +9,16 @@ import tensorflow as tf
 
 from agents.acting.controller import Controller
 from agents.acting.policy import Policy
+from agents.collect.evaluation import DEFAULT_MAX_STEPS, time_limit
+from agents.collect.setup import EnvSetup, apply_schedules
 from agents.config import AgentConfig
-from agents.envs.normalizer import Normalizer
-from agents.experience.env_setup import EnvSetup, apply_schedules
-from agents.experience.evaluation import DEFAULT_MAX_STEPS, time_limit
 from agents.imitation.checking import checked
 from agents.imitation.demonstrations import Demonstrations
-from agents.imitation.fitting import Fit, Shown, held_out
+from agents.imitation.fitting import Examples, Fit, held_out
 from agents.imitation.recording import record_episodes
 from agents.models.recurrent import Recurrent
-from agents.seeding import Stream, generator
+from agents.spaces.normalizer import Normalizer
+from agents.system.seeding import Stream, generator
 
 # Of the noise with which a clone explores, where the bounds are ±1.
 CLONE_STD = 0.3
@@ -32,8 +32,8 @@ class Pupil(NamedTuple):
 
     actor_variables: Sequence[Any]
     critic_variables: Sequence[Any]  # those that the actor does not share
-    imitation_loss: Callable[[Shown], tf.Tensor]  # [B]
-    values: Callable[[Shown], tf.Tensor]  # [B, copies]
+    imitation_loss: Callable[[Examples], tf.Tensor]  # [B]
+    values: Callable[[Examples], tf.Tensor]  # [B, copies]
     policy: Callable[[], Policy]
     program: Callable[[Any], Any]
     normalizer: Normalizer
@@ -118,7 +118,7 @@ class Cloning:
     def _fit_critic(self) -> None:
         pupil = self._pupil
 
-        def loss(shown: Shown) -> tf.Tensor:
+        def loss(shown: Examples) -> tf.Tensor:
             return tf.reduce_mean(tf.square(pupil.values(shown) - shown.value[:, None]), axis=1)
 
         # The output's bias takes the mean. Weights that had to carry it would be far off in states
@@ -139,10 +139,10 @@ class Cloning:
 
         return drive
 
-    def _read(self, rows: np.ndarray) -> Shown:
+    def _read(self, rows: np.ndarray) -> Examples:
         shown, value = self.shown, self._values[rows]
         parts = self._pupil.normalizer.scaling(tuple(part[rows] for part in shown.observation))
-        return Shown(
+        return Examples(
             (*parts, *(memory[rows] for memory in self._memory)),
             shown.action[rows],
             self._labels[rows],

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from agents.envs.observations import Parts
-from agents.envs.running import episode_sums
-from agents.experience.transitions import Transitions
+from agents.collect.transitions import Transitions
+from agents.spaces.observations import Parts
+from agents.spaces.statistics import episode_sums
 
 
 class Demonstrations(NamedTuple):

@@ -20,7 +20,7 @@ _RATE, _IMAGE_RATE = 2e-3, 5e-4
 _BYTES_A_CALL = 64e6
 
 
-class Shown(NamedTuple):
+class Examples(NamedTuple):
     """Rows `[B]` of demonstrations. With memory they are pieces of episodes, time-major."""
 
     observation: Any  # normalised parts, and then the memory if there is one
@@ -48,7 +48,7 @@ class Fit:
     def __init__(
         self,
         variables: Sequence[Any],
-        loss: Callable[[Shown], tf.Tensor],
+        loss: Callable[[Examples], tf.Tensor],
         program: Callable[[Any], Any],
         has_images: bool,
         piece_length: int = 1,
@@ -61,7 +61,7 @@ class Fit:
 
     def run(
         self,
-        read: Callable[[np.ndarray], Shown],
+        read: Callable[[np.ndarray], Examples],
         is_usable: np.ndarray,
         is_held: np.ndarray,
         rng: np.random.Generator,
@@ -107,7 +107,7 @@ class Fit:
         after_round()
         learn(is_usable, self._rate * _SLOWER**2)  # the held-out episodes have their lessons too
 
-    def _steps(self, shown: Shown, weight: tf.Tensor, rate: tf.Tensor) -> Any:
+    def _steps(self, shown: Examples, weight: tf.Tensor, rate: tf.Tensor) -> Any:
         self._optimizer.learning_rate.assign(rate)
 
         def step(index: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -118,9 +118,9 @@ class Fit:
 
         return repeat(weight.shape[0], step)
 
-    def _mean_loss(self, shown: Shown, weight: tf.Tensor) -> tf.Tensor:
+    def _mean_loss(self, shown: Examples, weight: tf.Tensor) -> tf.Tensor:
         return repeat(weight.shape[0], lambda i: {"loss": self._loss_of(shown, weight, i)})["loss"]
 
-    def _loss_of(self, shown: Shown, weight: tf.Tensor, index: tf.Tensor) -> tf.Tensor:
+    def _loss_of(self, shown: Examples, weight: tf.Tensor, index: tf.Tensor) -> tf.Tensor:
         shown, weight = tf.nest.map_structure(lambda x: tf.gather(x, index), (shown, weight))
         return mean(self._loss(shown), weight)

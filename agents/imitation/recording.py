@@ -18,9 +18,9 @@ import psutil
 from agents.acting.controller import BadAction, Controller
 from agents.envs.checked import checked_reset, failure, finite_number
 from agents.envs.masks import masking_of
-from agents.envs.spaces import leaves, value_at
 from agents.errors import UsageError
-from agents.storage import FORMAT_VERSION, check_version, replacing
+from agents.spaces.nested import leaves, value_at
+from agents.system.storage import FORMAT_VERSION, check_version, replacing
 
 Recording = dict[str, np.ndarray]
 LABELS = "labels"  # what the controller would have done, where another chose the actions

@@ -5,18 +5,18 @@ from typing import Any
 
 from agents.acting.controller import Controller
 from agents.acting.policy import Policy
+from agents.collect.setup import EnvSetup
 from agents.config.environment import names_code
 from agents.deploy.description import read_description
 from agents.deploy.folder import find_model, read_policy
 from agents.envs.lookup import resolve
 from agents.envs.masks import key_of
-from agents.envs.spaces import describe, mismatch
 from agents.errors import UsageError
-from agents.experience.env_setup import EnvSetup
 from agents.imitation.checking import checked
 from agents.imitation.demonstrations import Demonstrations
 from agents.imitation.minari_dataset import PREFIX, read_minari
 from agents.imitation.recording import read_recording
+from agents.spaces.nested import describe, mismatch
 
 
 def open_source(source: Any, setup: EnvSetup) -> Controller | Demonstrations:

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+from agents.collect.workers import placed
 from agents.errors import UsageError, missing_extra
-from agents.experience.workers import placed
 from agents.jobs.user_code import UserCode
 
 _ANSWER_SECONDS = 5

@@ -5,16 +5,16 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from agents.callbacks.tracker_clients import check_installed
+from agents.collect.setup import inspect_environment
 from agents.config import AgentConfig
 from agents.config.base import folded
-from agents.config.record import differs
+from agents.config.stored import differs
 from agents.errors import UsageError
-from agents.experience.env_setup import inspect_environment
-from agents.experience.memory import check_fits_memory
 from agents.imitation.sources import open_source
 from agents.jobs.job import Job
-from agents.training.tracker_clients import check_installed
-from agents.training.trust import trust_keys
+from agents.runs.trust import trust_keys
+from agents.training.sizes import check_fits_memory
 
 if TYPE_CHECKING:
     from agents.agent import Agent

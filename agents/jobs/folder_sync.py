@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from agents.storage import replacing
-from agents.training.run_folder import CHECKPOINTS
+from agents.runs.run_folder import CHECKPOINTS
+from agents.system.storage import replacing
 
 _ONLY_GROW = ("events.out.", "output.log")
 

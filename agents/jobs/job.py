@@ -8,17 +8,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from agents.algorithms import agent_class
+from agents.collect.scores import margin, with_interval
 from agents.config.environment import wrappers
 from agents.config.limits import in_words
-from agents.config.record import holds_code
 from agents.config.sources import load_config
-from agents.envs.record import record_environment
-from agents.experience.scores import margin, with_interval
-from agents.imitation import yardstick
-from agents.startup import import_tensorflow, without_collection
-from agents.training.resuming import source_record
-from agents.training.run_folder import read_config
-from agents.training.trust import trust_config_file
+from agents.config.stored import holds_code
+from agents.imitation import source_scores
+from agents.runs.environment_keys import record_environment
+from agents.runs.resuming import source_record
+from agents.runs.run_folder import read_config
+from agents.runs.trust import trust_config_file
+from agents.system.startup import import_tensorflow, without_collection
 
 if TYPE_CHECKING:
     from agents.agent import Agent
@@ -110,7 +110,7 @@ def closing_lines(agent: "Agent") -> list[str]:
             f"last {len(recent.returns)} training episodes, after {agent.step:,} steps"
         ]
     if agent.demonstration_scores and agent.quiet:  # or else the run has said so
-        lines.append(yardstick.in_words(agent.demonstration_scores))
+        lines.append(source_scores.in_words(agent.demonstration_scores))
     lines += agent.closing_remarks() if agent.step else []
     if agent.run_dir and agent.config.save_models:
         lines.append(f"Model: {agent.run_dir / 'models' / 'last'}")

@@ -16,8 +16,8 @@ from agents.config import AgentConfig
 from agents.jobs.cluster import on_ray
 from agents.jobs.job import Job
 from agents.jobs.process import OUTPUT_FILE, WARNING, Processes
-from agents.stopping import StopRequest
-from agents.training.run_folder import CONFIG_FILE, has_no_results, saved_checkpoints
+from agents.runs.run_folder import CONFIG_FILE, has_no_results, saved_checkpoints
+from agents.system.stopping import StopRequest
 
 log = logging.getLogger("agents")
 

@@ -19,12 +19,12 @@ from pathlib import Path
 
 import cloudpickle
 
+from agents.collect.worker import receive, send
 from agents.errors import run_command
-from agents.experience.worker import receive, send
 from agents.jobs.fresh_start import FreshStart
 from agents.jobs.job import Job
-from agents.processes import private_stdin, start_shielded, when_left
-from agents.startup import import_tensorflow
+from agents.system.processes import private_stdin, start_shielded, when_left
+from agents.system.startup import import_tensorflow
 
 OUTPUT_FILE, WARNING = "output.log", "Warning: "
 _STOP_FILE, _READY_FILE = ".stop", ".ready"

@@ -11,7 +11,7 @@ from typing import Any
 from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
-from agents.training.run_folder import PROGRESS_FILE
+from agents.runs.run_folder import PROGRESS_FILE
 
 _TAIL_BYTES = 16_384
 

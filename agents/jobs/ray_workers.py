@@ -6,9 +6,9 @@ from typing import Any
 import cloudpickle
 import ray
 
+from agents.collect.worker import CLOSE_SECONDS, Worker
+from agents.collect.workers import LEFT_OPEN, Channel, WorkerDied
 from agents.errors import AgentsError, summary
-from agents.experience.worker import CLOSE_SECONDS, Worker
-from agents.experience.workers import LEFT_OPEN, Channel, WorkerDied
 from agents.jobs.user_code import UserCode
 
 log = logging.getLogger("agents")

@@ -10,10 +10,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from agents.config.record import record_value, restore_value
+from agents.config.stored import record_value, restore_value
 from agents.envs.source import EnvSource
 from agents.errors import UsageError
-from agents.imitation import yardstick
+from agents.imitation import source_scores
 from agents.jobs.experiment import changed_keys, checked, saying_once
 from agents.jobs.job import Job
 from agents.jobs.pool import Failure, Pool, head_start, open_pool
@@ -21,10 +21,10 @@ from agents.jobs.process import OUTPUT_FILE
 from agents.jobs.progress_bar import latest, progress_bar
 from agents.results import compare, read_runs
 from agents.results.report import figure, report
-from agents.storage import FORMAT_VERSION, read_versioned_json, replacing
-from agents.training import run_folder
-from agents.training.resuming import source_record
-from agents.training.trust import check_trusted, trusted_config_file, unnamed
+from agents.runs import run_folder
+from agents.runs.resuming import source_record
+from agents.runs.trust import check_trusted, trusted_config_file, unnamed
+from agents.system.storage import FORMAT_VERSION, read_versioned_json, replacing
 
 log = logging.getLogger("agents")
 
@@ -140,9 +140,9 @@ def summary(folder: Path, seeds: Sequence[int], column: str = "episode_return") 
     """What agents-compare says of these seeds, and the score of each."""
     runs = read_runs(*(seed_folder(folder, seed) for seed in seeds))
     scores = {run.seed: score for run in runs if (score := run.final(column)) is not None}
-    files = {run.seed: run.folder / yardstick.SCORES_FILE for run in runs}
+    files = {run.seed: run.folder / source_scores.SCORES_FILE for run in runs}
     cloned = [
-        f"Seed {seed}: {yardstick.in_words(json.loads(file.read_bytes()))}"
+        f"Seed {seed}: {source_scores.in_words(json.loads(file.read_bytes()))}"
         for seed, file in files.items()
         if file.exists()
     ]

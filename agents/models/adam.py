@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from agents.compiler.packing import Packing
-from agents.compiler.sharing import dial
+from agents.compiler.sharing import runtime_constant
 
 
 class JoinedAdam(keras.optimizers.Adam):
@@ -55,7 +55,7 @@ class JoinedAdam(keras.optimizers.Adam):
         each = [given[id(x)] if id(x) in given else tf.zeros_like(x) for x in weights]
         packs = join(list(map(tf.convert_to_tensor, each)))
         if max_norm is not None:
-            packs, _ = tf.clip_by_global_norm(packs, dial(max_norm))
+            packs, _ = tf.clip_by_global_norm(packs, runtime_constant(max_norm))
         shares: list[Any] = [1.0] * len(packs)
         if len(given) < len(weights):
             shares = join([np.full(x.shape, id(x) in given, x.dtype.name) for x in weights])

@@ -7,8 +7,8 @@ import keras
 from gymnasium import spaces
 from keras import layers
 
-from agents.envs.observations import Leaf, ObservationLayout
 from agents.errors import UsageError
+from agents.spaces.observations import Leaf, ObservationLayout
 
 
 def dict_encoder(builder: Any, layout: ObservationLayout) -> keras.Model:

@@ -9,13 +9,13 @@ import tensorflow as tf
 from keras import layers
 
 from agents.config.base import AgentConfig
-from agents.envs.observations import ObservationLayout
 from agents.errors import UsageError, summary
 from agents.maths.losses import dot
 from agents.models.builders import LAST, Shape, cnn_encoder, mlp
 from agents.models.dict_encoder import dict_encoder, shapes_by_key
 from agents.models.recurrent import Recurrent, columns
-from agents.seeding import seeded as seeded
+from agents.spaces.observations import ObservationLayout
+from agents.system.seeding import seeded as seeded
 
 
 def forward(model: keras.Model, inputs: Sequence[Any]) -> tf.Tensor:

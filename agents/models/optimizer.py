@@ -6,7 +6,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from agents.compiler.sharing import dial
+from agents.compiler.sharing import runtime_constant
 from agents.models.adam import JoinedAdam
 
 
@@ -43,7 +43,7 @@ def minimize(optimizer: Any, tape: Any, loss: tf.Tensor, of: keras.Model, max_no
 
 def follow(target: keras.Model, source: keras.Model, rate: float, when: Any = None) -> None:
     """target ← (1 − rate) target + rate source, always or `when` a tensor is True."""
-    share = dial(rate)
+    share = runtime_constant(rate)
     for behind, ahead in zip(target.weights, source.weights, strict=True):
         moved = ahead if rate == 1 else behind + share * (ahead - behind)
         behind.assign(moved if when is None else tf.where(when, moved, behind))

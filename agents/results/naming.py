@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
-from agents.config.record import essence, is_code
+from agents.config.stored import essence, is_code
 from agents.results.runs import Run
 
 # These change what a run writes, shows or spends its time on, and not what it learns.
@@ -15,6 +15,7 @@ _NOT_LEARNING = {
     "keep_models",
     "log_dir",
     "model_save_interval",
+    "planned_steps",
     "render",
     "reseed_interval",
     "save_models",
@@ -28,7 +29,7 @@ _UNSET = "unset"  # a key that came with a later release
 _AS_BEFORE = {"env_kwargs": {}, "env_wrappers": [], "env_schedules": {}, "frame_stack": 1}
 _AS_BEFORE |= {"critic_layer_norm": False, "allow_new_action_bounds": False}
 _AS_BEFORE |= {"action_mask": False, "memory_size": 64, "sequence_length": 32}
-_AS_BEFORE |= {"n_step": 1, "hindsight": False}
+_AS_BEFORE |= {"n_step": 1, "hindsight": False, "center_entropy": False}
 
 
 def named_groups(

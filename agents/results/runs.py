@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from agents.config.record import limit_at
+from agents.config.stored import limit_at
 from agents.errors import UsageError
-from agents.training.progress_file import read_progress
-from agents.training.run_folder import (
+from agents.runs.progress_file import read_progress
+from agents.runs.run_folder import (
     ABOUT_THE_RUN,
     CONFIG_FILE,
     PROGRESS_FILE,
@@ -74,7 +74,7 @@ class Run:
 
     def cost_limit(self, step: float) -> Any:
         """The limit at a step, or each one by name. None for none, or the user's own function."""
-        return limit_at(self.config.get("cost_limit"), step)
+        return limit_at(self.config.get("cost_limit"), int(step), self.config["total_steps"])
 
 
 def read_runs(*folders: str | os.PathLike[str]) -> list[Run]:

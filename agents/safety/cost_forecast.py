@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from agents.safety.cost_ledger import CostEstimate
-from agents.storage import State
+from agents.system.storage import State
 
 _KEPT, _FEWEST = 20, 3
 # Without this bound, the large errors of one unsafe spell would stop learning long after it.

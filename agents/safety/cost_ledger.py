@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from agents.collect.episodes import Episodes
 from agents.config.limits import Names, column, from_array, in_words
-from agents.experience.episodes import Episodes
-from agents.storage import State
+from agents.system.storage import State
 
 log = logging.getLogger("agents")
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from agents.experience.scores import margin, with_interval
+from agents.collect.scores import margin, with_interval
 
 
 def cost_figures(costs: np.ndarray, limit: float | None) -> dict[str, Any]:

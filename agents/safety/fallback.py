@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from agents.safety.cost_ledger import CostEstimate
-from agents.storage import State
+from agents.system.storage import State
 
 PATIENCE = 2  # iterations over the limit: one step that went over, and one recovery that failed
 _ERRORS = 2  # standard errors of J that make a difference real

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from agents.config.keys import Kind, flag, number
-from agents.storage import State
+from agents.system.storage import State
 
 GAINS = (1.0, 0.1, 0.5)
 _SMOOTHING = 0.5  # the share of the smoothed J that an iteration keeps

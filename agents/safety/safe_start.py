@@ -9,7 +9,7 @@ import numpy as np
 from agents.acting.actions import ActionLayout
 from agents.acting.controller import BadAction, Controller
 from agents.config.keys import Kind
-from agents.config.record import pin_fingerprint
+from agents.config.stored import pin_fingerprint
 from agents.errors import summary
 from agents.imitation.cloning import Cloning
 

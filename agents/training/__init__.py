@@ -1,1 +1,1 @@
-"""The one training loop, and the callbacks that log, evaluate and save."""
+"""The training loop, the run around it, and the first weights."""

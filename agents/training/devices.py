@@ -8,7 +8,7 @@ import shutil
 import tensorflow as tf
 
 from agents.errors import UsageError
-from agents.startup import without_chatter
+from agents.system.startup import without_chatter
 
 log = logging.getLogger("agents")
 

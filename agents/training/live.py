@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+from agents.collect.rollouts import Rollouts
 from agents.envs.five_values import IDLE
 from agents.envs.source import EnvSource
 from agents.errors import UsageError
-from agents.experience.rollouts import Rollouts
 
 
 class LiveEnvironments:

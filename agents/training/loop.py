@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from agents.acting.behaviour import Exploration
+from agents.collect.episodes import Episodes
+from agents.collect.rollouts import Rollouts
+from agents.collect.transitions import Transitions
 from agents.config import AgentConfig
 from agents.config.limits import to_columns
 from agents.envs.info import means
 from agents.errors import diverged
-from agents.experience.episodes import Episodes
-from agents.experience.rollouts import Rollouts
-from agents.experience.transitions import Transitions
-from agents.training.progress import Logs, Progress
+from agents.runs.progress import Logs, Progress
 
 
 class Algorithm(NamedTuple):

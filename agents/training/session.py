@@ -9,23 +9,23 @@ from typing import Any
 
 import tensorflow as tf
 
+from agents.callbacks.against_source import AgainstSource
+from agents.callbacks.console import ProgressBar
+from agents.callbacks.csv_log import ProgressCsv
+from agents.callbacks.evaluating import Evaluation
+from agents.callbacks.keras_callbacks import PlainNumbers, WithSummaries
+from agents.callbacks.recorder import VideoRecorder
+from agents.callbacks.saving import Saver
+from agents.callbacks.tensorboard_log import TensorBoardLog
+from agents.callbacks.tracking import Tracking
 from agents.config import AgentConfig
-from agents.config.record import record
+from agents.config.stored import record
 from agents.errors import RunError
-from agents.imitation.yardstick import SCORES
-from agents.stopping import StopRequest
-from agents.training.against_source import AgainstSource
-from agents.training.console import ProgressBar
-from agents.training.csv_log import ProgressCsv
-from agents.training.evaluating import Evaluation
-from agents.training.keras_callbacks import PlainNumbers, WithSummaries
+from agents.imitation.source_scores import SCORES
+from agents.runs.progress import Progress
+from agents.runs.run_folder import RunFolder
+from agents.system.stopping import StopRequest
 from agents.training.live import LiveEnvironments
-from agents.training.progress import Progress
-from agents.training.recorder import VideoRecorder
-from agents.training.run_folder import RunFolder
-from agents.training.saving import Saver
-from agents.training.tensorboard_log import TensorBoardLog
-from agents.training.tracking import Tracking
 
 log = logging.getLogger("agents")
 

@@ -9,8 +9,8 @@ from collections import defaultdict
 from typing import Any
 
 import agents
-from agents.config.record import restore_value
-from agents.startup import without_collection
+from agents.config.stored import restore_value
+from agents.system.startup import without_collection
 from benchmarks.contenders.stopwatch import Stopwatch
 
 
@@ -18,8 +18,8 @@ def main(work: dict[str, Any]) -> None:
     with without_collection():  # as the command line does
         kind = agents.agent_class(work["algorithm"])
         gc.freeze()
-    from agents.training.keras_callbacks import History
-    from agents.training.saving import Saver
+    from agents.callbacks.keras_callbacks import History
+    from agents.callbacks.saving import Saver
 
     stopwatch, spent = Stopwatch(work["began"]), defaultdict[str, float](float)
 

@@ -14,8 +14,8 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.noise import NormalActionNoise
 from stable_baselines3.common.vec_env import SubprocVecEnv, VecFrameStack, VecNormalize
 
-from agents.config.record import restore_value
-from agents.seeding import Stream, derive_seed
+from agents.config.stored import restore_value
+from agents.system.seeding import Stream, derive_seed
 from benchmarks.contenders.stopwatch import Stopwatch
 
 _RATES = ("adam_actor_alpha", "adam_critic_alpha")

@@ -12,9 +12,9 @@ from agents.acting.behaviour import Behaviour, Exploration, acting_in_graph
 from agents.acting.distribution import ActionDistribution
 from agents.acting.heads import KNOWN_HEADS, STANDARD_HEADS, Greedy, SquashedGaussian
 from agents.envs import CompiledEnv, Step
-from agents.envs.normalizer import Normalizer
-from agents.envs.observations import ObservationLayout
 from agents.errors import UsageError
+from agents.spaces.normalizer import Normalizer
+from agents.spaces.observations import ObservationLayout
 from tests.beta import Beta
 from tests.lever import PAY, Lever
 from tests.small import assert_same, small, small_cfg

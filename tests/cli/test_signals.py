@@ -9,8 +9,8 @@ import time
 import psutil
 
 from agents.cli.train import main
+from tests.runs.test_resuming import assert_same_run
 from tests.small import small, small_cfg
-from tests.training.test_resuming import assert_same_run
 
 KEYS = {"environment": "tests.probes:Unhurried", "workers": 2, "total_steps": 6400}
 KEYS |= {"rollout": 64, "checkpoint_interval": 640, "model_save_interval": None}
@@ -18,7 +18,7 @@ KEYS |= {"rollout": 64, "checkpoint_interval": 640, "model_save_interval": None}
 KILLED_WHILE_SAVING = """
 import os, signal, sys
 from agents.cli.train import main
-from agents.training import checkpoints
+from agents.runs import checkpoints
 write_state = checkpoints.write_state
 def write_half(file, state):
     write_state(file, state)

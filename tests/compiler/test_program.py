@@ -79,7 +79,7 @@ def test_equal_graphs_share_one_compiled_function_and_keep_their_own_variables()
 def test_a_dial_has_its_own_value_in_a_shared_program():
     def program(factor):
         def step(index):
-            return only_if(index >= 0, lambda: {"x": sharing.dial(factor)})
+            return only_if(index >= 0, lambda: {"x": sharing.runtime_constant(factor)})
 
         return Program(lambda: repeat(3, step), "/CPU:0")
 

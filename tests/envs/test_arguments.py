@@ -13,7 +13,7 @@ import pytest
 from agents import PPOAgent, check, evaluate, export
 from agents.cli.train import main as train
 from agents.config import LinearSchedule
-from agents.config.record import holds_code, record_value, restore_value
+from agents.config.stored import holds_code, record_value, restore_value
 from agents.envs.source import EnvSource
 from agents.errors import UsageError
 from tests.corridor import Corridor, Widened

@@ -5,10 +5,10 @@ import pytest
 from gymnasium.wrappers import FrameStackObservation
 
 from agents import PPOAgent
-from agents.envs.observations import ObservationLayout
+from agents.collect import resumable_env
 from agents.envs.reseeding import takes_plain_resets
 from agents.envs.source import EnvSource
-from agents.experience import resumable_env
+from agents.spaces.observations import ObservationLayout
 from tests.probes import Cartridge, Counting, Drift
 from tests.small import assert_same, small
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from agents.config import LinearSchedule
-from agents.storage import FORMAT_VERSION
+from agents.system.storage import FORMAT_VERSION
 from tests.small import flat, small
 
 COMMON = {"environment": "agents/PointCircle-v0", "num_envs": 2, "clip_eplength": 7}

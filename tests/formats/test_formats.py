@@ -10,7 +10,7 @@ import pytest
 
 import agents
 from agents.results import compare, read_runs
-from agents.storage import FORMAT_VERSION
+from agents.system.storage import FORMAT_VERSION
 from tests.small import ALGORITHMS, flat, rows_without_times
 
 HERE = Path(__file__).parent

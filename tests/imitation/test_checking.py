@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from agents import record
+from agents.collect.setup import inspect_environment
 from agents.config import AgentConfig
 from agents.errors import UsageError
-from agents.experience.env_setup import inspect_environment
 from agents.imitation.sources import open_source
 from agents.ppo import PPOConfig
 from tests.imitation.tasks import Homing, Signs, go_home, read_lamp

@@ -9,7 +9,7 @@ import pytest
 
 from agents.cli.flags import seed_list
 from agents.cli.train import main
-from agents.training.checkpoints import read_latest
+from agents.runs.checkpoints import read_latest
 from tests.results.stand_ins import Trainer
 from tests.small import assert_same, rows_without_times, small, small_cfg
 

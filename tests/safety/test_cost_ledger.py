@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from agents.experience.episodes import Episodes
-from agents.experience.transitions import Transitions
+from agents.collect.episodes import Episodes
+from agents.collect.transitions import Transitions
 from agents.safety.cost_forecast import CostForecast
 from agents.safety.cost_ledger import CostEstimate, CostLedger
 

@@ -1,0 +1,1 @@
+"""What a run logs, evaluates and saves, as Keras callbacks."""

@@ -1,0 +1,97 @@
+"""When model folders and checkpoints are written."""
+
+import logging
+import shutil
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from keras.callbacks import Callback
+
+from agents.config.limits import Costs, from_columns
+from agents.imitation.source_scores import SCORES
+from agents.runs.checkpoints import save_checkpoint
+from agents.runs.progress import Logs
+from agents.system.storage import move, replace_folder
+
+log = logging.getLogger("agents")
+
+_TIME_SHARE, _SHORTEST_PAUSE = 0.01, 1.0
+_TASK_KEYS = {"environment", "clip_eplength", "random_start_actions", "cost_limit"}
+_TASK_KEYS |= {"env_kwargs", "env_wrappers", "eval_environment", "eval_env_kwargs", "action_mask"}
+
+
+class Saver(Callback):
+    """Writes `models/last` and `models/best` with each checkpoint, so that the three agree."""
+
+    def __init__(self, folder: Path, before_checkpoint: Callable[[], None]) -> None:
+        super().__init__()
+        self._folder, self._before_checkpoint = folder, before_checkpoint
+        self._unwritten_best: dict[str, bytes] | None = None
+        self._due = 0.0
+
+    def on_train_begin(self, logs: Logs) -> None:
+        notes, best = self.model.progress.notes, self._folder / "models" / "best"
+        changed = notes.pop("changed", [])  # the keys, on a resume
+        if _TASK_KEYS & set(changed) and notes.pop("best", None) and best.exists():
+            kept = best.with_name(f"best-until-{self.model.step}")
+            shutil.rmtree(kept, ignore_errors=True)
+            move(best, kept)
+            log.warning(f"Scores no longer compare, so the best model so far is now {kept}.")
+        if self.model.step == 0 and SCORES in notes and self.model.config.save_models:
+            self.model.save_model(self._folder)
+            if self.model.config.eval_interval:  # or no later score would compare with it
+                self._consider(notes[SCORES]["clone"], None, evaluated=True)
+        if changed or self.model.step == 0:
+            self._checkpoint()
+
+    def on_train_batch_begin(self, batch: int, logs: Logs) -> None:
+        self._consider(logs["episode_return"], from_columns("episode_cost", logs), evaluated=False)
+
+    def on_epoch_end(self, epoch: int, logs: Logs) -> None:
+        config, progress = self.model.config, self.model.progress
+        self._consider(logs.get("eval_return"), from_columns("eval_cost", logs), evaluated=True)
+        if config.save_models and progress.passed(config.model_save_interval):
+            self._save_numbered()
+        interval = config.checkpoint_interval
+        is_due = progress.passed(interval) if interval else time.perf_counter() >= self._due
+        if is_due and progress.step < config.total_steps:
+            self._checkpoint()
+
+    def on_train_end(self, logs: Logs) -> None:
+        self._checkpoint()
+        if self.model.config.save_models:
+            self._save_numbered()
+
+    def _save_numbered(self) -> None:
+        models, kept = self.model.save_model(self._folder).parent, self.model.config.keep_models
+        steps = sorted((int(x.name) for x in models.iterdir() if x.name.isdecimal()), reverse=True)
+        steps = [x for x in steps if x or SCORES not in self.model.progress.notes]  # a clone stays
+        # Any that are further on are left from before a resume, and will be written again.
+        for step in [] if kept is None else [x for x in steps if x <= self.model.step][kept:]:
+            shutil.rmtree(models / str(step), ignore_errors=True)
+
+    def _consider(
+        self, mean_return: float | None, mean_cost: Costs | None, evaluated: bool
+    ) -> None:
+        """Any evaluation outranks the noisier scores of training."""
+        agent, notes = self.model, self.model.progress.notes
+        if mean_return is None or not agent.config.save_models:
+            return
+        score = agent.score(mean_return, mean_cost)
+        if score is not None and ("best" not in notes or [evaluated, score] > notes["best"]):
+            notes["best"] = [evaluated, score]
+            self._unwritten_best = agent.model_files()
+
+    def _checkpoint(self) -> None:
+        agent, models, start = self.model, self._folder / "models", time.perf_counter()
+        self._before_checkpoint()
+        state = agent.capture_state()
+        if self._unwritten_best:
+            replace_folder(models / "best", self._unwritten_best)
+            self._unwritten_best = None
+        save_checkpoint(self._folder, agent.step, state)
+        if agent.config.save_models:
+            replace_folder(models / "last", agent.model_files())
+        now = time.perf_counter()
+        self._due = now + max((now - start) / _TIME_SHARE, _SHORTEST_PAUSE)

@@ -1,0 +1,1 @@
+"""Collecting transitions: in this process, in workers or inside XLA."""

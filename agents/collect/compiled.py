@@ -1,0 +1,267 @@
+"""Rollouts of compiled environments, each one call of one XLA program."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+import tensorflow as tf
+from gymnasium import spaces
+
+from agents.acting.behaviour import acting_in_graph, blank_memory
+from agents.collect.setup import EnvSetup
+from agents.collect.transitions import Request, Rollout, Transitions
+from agents.compiler.loops import scan
+from agents.compiler.program import Program
+from agents.envs.checked import failure
+from agents.envs.compiled import CompiledEnv
+from agents.envs.compiled_frames import CompiledFrames
+from agents.envs.masks import MaskForm
+from agents.errors import AgentsError, RunError, UsageError, summary
+from agents.models.networks import forward
+from agents.system.seeding import Stream, derive_seed
+from agents.system.storage import State, in_order, numbered
+
+
+class _Episodes(NamedTuple):
+    """A batch of episodes in progress."""
+
+    state: Any
+    length: Any  # the agent's own steps
+    head_start: Any  # random actions before those; the environment's time limit counts them
+    memory: Any
+
+
+def can_compile(setup: EnvSetup) -> bool:
+    return isinstance(setup.observations.space, spaces.Box) and (
+        isinstance(setup.actions.space, spaces.Box | spaces.Discrete)
+    )
+
+
+class CompiledCollector:
+    description = "inside XLA"
+
+    def __init__(
+        self, setup: EnvSetup, env: CompiledEnv, actor: keras.Model, device: str, jit_compile: bool
+    ) -> None:
+        count = setup.observations.frame_stack
+        self._env = CompiledFrames(env, count) if count > 1 else env
+        self._setup, self._actor = setup, actor
+        self.program = Program(self._rollout, device, jit_compile)
+        self._restarts = 0
+        self._episodes: Any = None
+
+    def open(self, state: State | None, attributes: dict[str, Any] | None = None) -> list[int]:
+        self.restart()
+        if state is not None:
+            self._restarts = int(state["restarts"])
+            self._episodes = tf.nest.pack_sequence_as(self._episodes, in_order(state["episodes"]))
+        return []
+
+    def restart(self) -> None:
+        seed = tf.constant([derive_seed(self._setup.seed, Stream.RESET), self._restarts])
+        self._restarts += 1
+        try:
+            self._episodes = tf.nest.map_structure(
+                np.asarray, self._begin(self._setup.num_envs, seed)
+            )
+        except Exception as error:
+            raise self._unusable(error) from error
+
+    def collect(self, request: Request) -> Rollout:
+        setup = self._setup
+        shape = (request.steps_per_env, setup.num_envs)
+        noise = request.draw(shape[0] * shape[1], setup.seed).reshape(*shape, -1)
+        seed = derive_seed(setup.seed, Stream.RESET, request.stream, request.step)
+        try:
+            self._episodes, transitions = self.program(
+                self._episodes,
+                noise,
+                request.behaviour.graph_arguments(),
+                np.array([seed, request.max_episode_steps], np.int32),
+            )
+        except AgentsError:
+            raise
+        except Exception as error:
+            raise self._unusable(error) from error
+        if setup.source.action_mask:
+            transitions = transitions._replace(mask=self._checked_masks(transitions.mask, request))
+        self._check(transitions, request)
+        if transitions.cost.size == 0:
+            transitions = transitions._replace(cost=np.full(shape, np.nan))
+        return Rollout(transitions, [])
+
+    def call(self, name: str, arguments: Any, keywords: Any) -> list[Any]:
+        raise UsageError(
+            f"{self._setup.source.name} runs inside XLA, where it has no {name} to call. "
+            "Use a Gymnasium form of it."
+        )
+
+    def state(self) -> State:
+        return {"restarts": self._restarts, "episodes": numbered(tf.nest.flatten(self._episodes))}
+
+    def close(self) -> None:
+        pass
+
+    def _rollout(
+        self, episodes: _Episodes, noise: tf.Tensor, arguments: Any, integers: Any
+    ) -> tuple[_Episodes, Transitions]:
+        # Scalars travel in small arrays, since each argument costs as much as ten steps.
+        seed, max_length = tf.unstack(integers)
+        act = acting_in_graph(
+            self._setup.actions,
+            partial(forward, self._actor),
+            arguments,
+            bool(self._setup.memory_width),
+        )
+        steps, count = noise.shape[:2]
+        # One draw of all the resets is much quicker than a draw at every step.
+        fresh = tf.nest.map_structure(
+            lambda x: tf.reshape(x, (steps, count, *x.shape[1:])),
+            self._begin(steps * count, tf.stack([seed, -1])),
+        )
+
+        def advance(now: _Episodes, time: tf.Tensor) -> tuple[_Episodes, Transitions]:
+            observation = self._observe(now.state)
+            mask = self._mask(now.state)
+            action, memory = act((observation,), now.memory, tf.gather(noise, time), _allowed(mask))
+            step = self._env.step(now.state, self._applied(action), tf.stack([seed, time]))
+            reward, terminated = (
+                tf.reshape(step.reward, [count]),
+                tf.reshape(step.terminated, [count]),
+            )
+            after = _Episodes(step.state, now.length + 1, now.head_start, memory)
+            truncated = after.length >= max_length
+            if self._env.max_episode_steps:
+                truncated |= after.length + after.head_start >= self._env.max_episode_steps
+            row = Transitions(
+                (observation,),
+                action,
+                tf.cast(reward, tf.float32),
+                self._cost(step.cost, count),
+                (self._observe(step.state),),
+                tf.cast(terminated, tf.bool),
+                truncated,
+                mask,
+                now.memory if self._setup.memory_width else (),
+                self._mask(step.state) > 0 if self._setup.needs_next_mask else (),
+            )
+            reset = tf.nest.map_structure(lambda x: tf.gather(x, time), fresh)
+            return _select(row.ended, reset, after), row
+
+        return scan(advance, episodes, steps)
+
+    def _begin(self, count: int, seed: tf.Tensor) -> _Episodes:
+        state, zeros = self._env.reset(count, seed), tf.zeros(count, tf.int32)
+        actions = self._setup.actions
+        head_start, most = zeros, self._setup.random_start_actions
+        if most:
+            most = min(most, (self._env.max_episode_steps or most + 1) - 1)
+            wanted = tf.random.stateless_uniform([count], seed - [0, 1000], 0, most + 1, tf.int32)
+
+            def wander(index: tf.Tensor, state: Any, taken: tf.Tensor) -> Any:
+                seeds = tf.random.split(tf.random.fold_in(seed, index))
+                scores = tf.random.stateless_uniform((count, actions.width), seeds[0], -1, 1)
+                scores = actions.standard.masked_in_graph(scores, _allowed(self._mask(state)))
+                action = actions.standard.choose_in_graph(scores)
+                step = self._env.step(state, self._applied(action), seeds[1])
+                moves = (index < wanted) & ~tf.cast(step.terminated, tf.bool)
+                return index + 1, _select(moves, step.state, state), taken + tf.cast(moves, "int32")
+
+            _, state, head_start = tf.while_loop(lambda i, *_: i < most, wander, (0, state, zeros))
+        return _Episodes(
+            state,
+            zeros,
+            head_start,
+            tf.zeros((count, blank_memory(actions, 0, self._setup.memory_width).shape[1])),
+        )
+
+    def _cost(self, cost: Any, count: int) -> tf.Tensor:
+        """Empty if there is none, or if there are several and the agent limits none."""
+        if names := self._setup.cost_names:
+            return tf.stack([self._one_cost(cost[name], count) for name in names], axis=1)
+        is_lone = not (cost is None or isinstance(cost, Mapping))
+        return self._one_cost(cost, count) if is_lone else tf.zeros(0)
+
+    def _one_cost(self, cost: Any, count: int) -> tf.Tensor:
+        return tf.cast(tf.reshape(cost, [count]), tf.float32)
+
+    def _observe(self, state: Any) -> tf.Tensor:
+        """The one part of a Box's observations."""
+        layout = self._setup.observations
+        leaf, observation = layout.leaves[0], self._env.observe(state)
+        if observation.shape[1:] != leaf.space.shape:
+            raise ValueError(f"observe() gives {observation.shape[1:]} for the space {leaf.space}")
+        if leaf.is_image:
+            observation = leaf.image_in_graph(observation)
+        return tf.cast(tf.reshape(observation, (-1, *layout.shapes[0])), layout.dtypes[0])
+
+    def _mask(self, state: Any) -> Any:
+        """As float32, so that other values than 0 and 1 can be found afterwards."""
+        if not self._setup.source.action_mask:
+            return ()
+        if not self._env.action_masks:
+            raise UsageError("action_mask needs the compiled environment's action_masks(state).")
+        mask = tf.cast(self._env.action_masks(state), tf.float32)
+        if mask.shape[1:] != [self._setup.actions.mask_size]:
+            raise ValueError(
+                f"action_masks() gives {mask.shape[1:]} for {self._setup.actions.space}"
+            )
+        return mask
+
+    def _checked_masks(self, masks: np.ndarray, request: Request) -> np.ndarray:
+        is_wrong = ((masks != 0) & (masks != 1)).any(axis=2) | ~masks.any(axis=2)
+        for time, index in np.argwhere(is_wrong)[:1].tolist():
+            try:
+                MaskForm(self._setup.actions.space).flat(masks[time, index])
+            except UsageError as error:
+                raise failure(request.place(time, index, self._setup.num_envs), error) from None
+        return masks > 0
+
+    def _applied(self, action: tf.Tensor) -> tf.Tensor:
+        layout: Any = self._setup.actions
+        scale, shift, low, high = (
+            np.float32(x) for x in (layout.scale, layout.shift, layout.low, layout.high)
+        )
+        applied = tf.clip_by_value(action * scale + shift, low, high)
+        applied = tf.reshape(applied, (-1, *layout.space.shape))
+        return applied if layout.is_continuous else tf.cast(applied, tf.int32)
+
+    def _check(self, transitions: Transitions, request: Request) -> None:
+        watched = {
+            "observation": transitions.observation[0],
+            "actor's output": transitions.action,
+            "observation after the step": transitions.next_observation[0],
+            "reward": transitions.reward,
+            "cost": transitions.cost,
+        }
+        faults = [
+            (np.argwhere(~np.isfinite(values))[0, :2].tolist(), order, name)
+            for order, (name, values) in enumerate(watched.items())
+            if not np.isfinite(values).all()
+        ]
+        if faults:
+            (time, index), _, name = min(faults)
+            place = request.place(time, index, self._setup.num_envs)
+            raise RunError(f"{place}: The {name} is NaN or infinite. It must be finite.")
+
+    def _unusable(self, error: Exception) -> UsageError:
+        return UsageError(
+            f"The compiled environment {self._setup.source.name} cannot run "
+            f"({summary(error)[:500]}). Its functions must use TensorFlow operations alone, "
+            "and keep the state's shapes and dtypes."
+        )
+
+
+def _allowed(mask: Any) -> Any:
+    return mask if isinstance(mask, tuple) else mask > 0
+
+
+def _select(where: tf.Tensor, chosen: Any, other: Any) -> Any:
+    """Row by row, from one nest of `[B, ...]` tensors or the other."""
+    return tf.nest.map_structure(
+        lambda a, b: tf.where(tf.reshape(where, [-1] + [1] * (len(a.shape) - 1)), a, b),
+        chosen,
+        other,
+    )

@@ -1,1 +1,0 @@
-"""Collecting transitions, in this process, in workers or inside XLA, and keeping them."""

@@ -1,0 +1,1 @@
+"""The replay buffer, and the minibatches that are drawn from it."""

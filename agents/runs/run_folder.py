@@ -1,0 +1,150 @@
+"""A run's folder: claiming it, locking it, and its config.json. No TensorFlow here."""
+
+import json
+import platform
+import re
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from agents.errors import UsageError
+from agents.system.storage import FORMAT_VERSION, read_versioned_json, replacing
+from agents.version import __version__
+
+CONFIG_FILE, PROGRESS_FILE, CHECKPOINTS = "config.json", "progress.csv", "checkpoint"
+# The entries of config.json that are not config keys.
+STOPPED = "stopped_by_callback"  # at which step
+ABOUT_THE_RUN = ("format_version", "algorithm", "source", "versions", STOPPED)
+_PACKAGES = {"tensorflow", "keras", "tensorflow_probability", "gymnasium", "numpy", "mujoco"}
+
+
+class RunFolder:
+    """One agent's. It is made when `path` is first read, so an agent that only acts leaves none."""
+
+    def __init__(self, algorithm: str, path: Path | None, make: Callable[[], Path | None]) -> None:
+        self._algorithm, self._path, self._make = algorithm, path, make
+        self._left_at: list[Path] | None = None  # its checkpoints, when this agent last wrote
+        self.source: dict[str, Any] | None = None  # see `source_record`
+
+    @property
+    def path(self) -> Path | None:
+        self._path = self._path or self._make()
+        return self._path
+
+    @property
+    def can_resume(self) -> bool:
+        return bool(self._left_at)
+
+    def take_over(self) -> None:
+        """Go on with the run that is in the folder."""
+        assert self._path is not None
+        self._left_at = saved_checkpoints(self._path)
+        self.source = read_config(self._path).get("source")
+
+    def note_stop(self, step: int) -> None:
+        """A callback has ended the run on purpose, so it counts as finished."""
+        if self._path:
+            keys = {k: x for k, x in read_config(self._path).items() if k not in ABOUT_THE_RUN}
+            write_config(self._path, self._algorithm, self.source, {STOPPED: step, **keys})
+
+    @contextmanager
+    def writing(self, keys: dict[str, Any]) -> Iterator[Path | None]:
+        """The folder, locked and with its config.json, or None if the run writes nothing."""
+        if (folder := self.path) is None:
+            yield None
+            return
+        with locked(folder):
+            if self._left_at is None:
+                check_unused(folder)
+            elif saved_checkpoints(folder) != self._left_at:
+                raise UsageError(f"Another process has gone on with {folder}. Resume it afresh.")
+            write_config(folder, self._algorithm, self.source, keys)
+            try:
+                yield folder
+            finally:
+                self._left_at = saved_checkpoints(folder)
+
+
+def new_run_folder(log_dir: str, agent_name: str, environment: str) -> Path:
+    """Make `<log_dir>/<agent>/<environment>/<time>`, with a suffix if that is taken."""
+    name = re.sub(r"[^\w.-]+", "_", environment).strip("._")[:100] or "environment"
+    parent = Path(log_dir).expanduser().absolute() / agent_name / name
+    stamp, attempt = time.strftime("%Y%m%d-%H%M%S"), 1
+    _make(parent)
+    while True:
+        folder = parent / (stamp if attempt == 1 else f"{stamp}-{attempt}")
+        try:
+            folder.mkdir()
+            return folder
+        except FileExistsError:
+            attempt += 1
+
+
+def check_unused(folder: Path) -> None:
+    if any(
+        (folder / name).exists() for name in (CONFIG_FILE, PROGRESS_FILE, CHECKPOINTS, "models")
+    ):
+        raise UsageError(
+            f"{folder} already holds a run. Choose another folder, or go on with --resume {folder}"
+        )
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep other processes out. The lock goes with its process, however that ends."""
+    _make(folder)
+    lock = filelock.FileLock(folder / ".lock")
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise UsageError(
+            f"{folder} is in use by a run that is still going. Stop that one first."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def write_config(folder: Path, algorithm: str, source: Any, keys: dict[str, Any]) -> None:
+    """`source` tells of the preset or file that the config came from, if any."""
+    versions = {"keras-agents": __version__, "python": platform.python_version()}
+    for package in sorted(_PACKAGES):
+        with suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
+    about = dict(zip(ABOUT_THE_RUN, (FORMAT_VERSION, algorithm, source, versions), strict=False))
+    with replacing(folder / CONFIG_FILE) as file:
+        file.write(json.dumps(about | keys, indent=2).encode() + b"\n")
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    """config.json: every config key, and those in `ABOUT_THE_RUN`."""
+    return read_versioned_json(
+        folder / CONFIG_FILE, f"Give the folder of a run, with {CONFIG_FILE} in it."
+    )
+
+
+def saved_checkpoints(folder: Path) -> list[Path]:
+    """Oldest first. Each is named by its step."""
+    found = [path for path in (folder / CHECKPOINTS).glob("*.npz") if path.stem.isdecimal()]
+    return sorted(found, key=lambda path: int(path.stem))
+
+
+def has_no_results(folder: Path) -> bool:
+    """Whether the run has neither a checkpoint nor a row of progress."""
+    progress = folder / PROGRESS_FILE
+    return not (saved_checkpoints(folder) or (progress.exists() and progress.stat().st_size))
+
+
+def _make(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UsageError(
+            f"The folder {folder} cannot be made ({error.strerror}). Choose another place."
+        ) from None

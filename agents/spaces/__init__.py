@@ -1,0 +1,1 @@
+"""Observations and actions as arrays: layouts, masks, frames and normalisation."""

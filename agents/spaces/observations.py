@@ -1,0 +1,242 @@
+"""Any observation as a few plain arrays, its *parts*.
+
+The first part holds the *readings*: every number that is not a pixel, with choices one-hot. Each
+image is a further part, channels last, in its own dtype.
+"""
+
+import keyword
+import math
+import re
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from gymnasium import Space, spaces
+
+from agents.errors import UsageError
+from agents.spaces.nested import Path, brief, choices, label, leaves, stacked
+
+Parts = tuple[np.ndarray, ...]
+
+MAX_READINGS = 1_000_000
+_SMALLEST_IMAGE, _MANY_BYTES = 5, 100
+
+
+@dataclass(frozen=True)
+class Leaf:
+    """One simple space of an observation."""
+
+    path: Path
+    space: Any
+    name: str  # of its input in policy.h5 and in exports
+    is_image: bool
+    frame: "Leaf | None" = None  # what the space is a stack of, under `frame_stack`
+
+    @cached_property
+    def is_compact(self) -> bool:
+        """Whether it is stored as integers. Other Boxes are stored as floats, with fractions."""
+        if self.frame:
+            return self.frame.is_compact
+        is_whole = isinstance(self.space, spaces.Box) and self.space.dtype.kind != "f"
+        is_large = self.is_image or (self.space.dtype.itemsize == 1 and self.width >= _MANY_BYTES)
+        return is_whole and is_large
+
+    @property
+    def is_choice(self) -> bool:
+        return isinstance(self.space, spaces.Discrete | spaces.MultiDiscrete)
+
+    @cached_property
+    def axes(self) -> tuple[int, ...]:
+        """An image's axes as height, width, and then those that become its channels."""
+        shape = self.space.shape
+        height = (len(shape) == 4) + _channels_first(shape[-3:])
+        if self.frame:
+            height = 1 + self.frame.axes[0]
+        return (height, height + 1, *range(height), *range(height + 2, len(shape)))
+
+    @cached_property
+    def image_shape(self) -> tuple[int, ...]:
+        height, width, *channels = (self.space.shape[axis] for axis in self.axes)
+        return (height, width, math.prod(channels))
+
+    @cached_property
+    def width(self) -> int:
+        """The readings that it takes up."""
+        return int(choices(self.space)[1].sum()) if self.is_choice else math.prod(self.space.shape)
+
+    def read(self, observation: Any, batch: tuple[int, ...] = ()) -> np.ndarray:
+        """This leaf's value in an observation or in a batch of them, checked."""
+        try:
+            for name in self.path:
+                observation = observation[name]
+            value = np.asarray(observation)
+        except (LookupError, TypeError, ValueError):
+            raise self._wrong("is missing or is not an array") from None
+        if value.shape != (shape := batch + self.space.shape):
+            if value.size != math.prod(batch) or math.prod(self.space.shape) != 1:
+                raise self._wrong(f"has shape {value.shape} instead of {shape}: {brief(value)}")
+            value = value.reshape(shape)
+        if value.dtype.kind == "f":
+            if np.count_nonzero(np.isfinite(value)) < value.size:  # a third of the time of all()
+                raise self._wrong(f"holds a NaN or an infinite value: {brief(value)}")
+        elif value.dtype.kind not in "iub":
+            raise self._wrong(f"is not numeric: {observation!r}")
+        if value.dtype == self.space.dtype or not self.is_compact:
+            return value
+        whole = value.astype(self.space.dtype)  # so that acting sees what training stored
+        is_wiped = value.max(initial=0) <= 1 < self.space.high.max() and (whole != value).any()
+        if is_wiped or (np.abs(whole - value) >= 1).any():
+            raise self._wrong(f"has values that {self.space.dtype} cannot hold")
+        return whole
+
+    def check_bounds(self, value: np.ndarray) -> None:
+        """Training lets a value pass its Box's bounds, since many environments' own do."""
+        if not self.is_choice:
+            low, high = getattr(self.space, "low", 0), getattr(self.space, "high", 1)
+            slack = 1e-6 * np.maximum(np.abs(value, dtype=float), 1)
+            if ((value + slack < low) | (value - slack > high)).any():
+                raise self._wrong(f"is {brief(value)}, which is out of range")
+
+    def image_in_graph(self, batch: Any) -> Any:
+        import tensorflow as tf
+
+        batch = tf.transpose(batch, (0, *(axis + 1 for axis in self.axes)))
+        return tf.reshape(batch, (-1, *self.image_shape))
+
+    def encode(self, observation: Any, batch: tuple[int, ...] = ()) -> np.ndarray:
+        if self._first_option is not None and type(observation) in (int, np.int64) and not batch:
+            one_hot, index = np.zeros(self.width, np.uint8), observation - self._first_option
+            if 0 <= index < self.width:  # a tenth of the time of the general way
+                one_hot[index] = 1
+                return one_hot
+        value, lead = self.read(observation, batch), len(batch)
+        if self.is_image:
+            axes = (*range(lead), *(axis + lead for axis in self.axes))
+            return value.transpose(axes).reshape(batch + self.image_shape)
+        flat = value.reshape(*batch, math.prod(self.space.shape))
+        if not self.is_choice:
+            return flat
+        start, counts, offsets = self._options
+        index = flat - start
+        if ((index < 0) | (index >= counts) | (index % 1 != 0)).any():
+            raise self._wrong(f"is {value}, which is out of range")
+        one_hot = np.zeros((*batch, self.width), np.uint8)
+        rows = (np.arange(batch[0])[:, None],) if batch else ()
+        one_hot[*rows, offsets + index.astype(np.int64)] = 1
+        return one_hot
+
+    @cached_property
+    def _first_option(self) -> int | None:
+        """Of an observation that is a single Discrete."""
+        is_lone = isinstance(self.space, spaces.Discrete) and not self.path
+        return int(self.space.start) if is_lone else None
+
+    @cached_property
+    def _options(self) -> tuple[np.ndarray, ...]:
+        start, counts = choices(self.space)
+        return start, counts, np.cumsum(counts) - counts
+
+    def _wrong(self, fault: str) -> UsageError:
+        name = label("observation", self.path)
+        return UsageError(f"The {name} {fault}. It must be a finite value of {self.space}.")
+
+
+class ObservationLayout:
+    """How an observation space maps to parts."""
+
+    def __init__(self, space: Space[Any], join_frames: bool = False, frame_stack: int = 1) -> None:
+        """With `join_frames`, a stack of colour frames is one image with all their channels.
+
+        Under `frame_stack`, each leaf is a stack of that many values. `frame` is the layout of one.
+        """
+        self.space, self.frame_stack = space, frame_stack
+        self.frame = ObservationLayout(space, join_frames) if frame_stack > 1 else self
+        found = list(leaves(space, "observation"))
+        names = _input_names([path for path, _ in found])
+        self.leaves = [
+            Leaf(path, leaf, name, _is_image(leaf, join_frames))
+            for (path, leaf), name in zip(found, names, strict=True)
+        ]
+        self.joins_frames = any(x.is_image and len(x.space.shape) == 4 for x in self.leaves)
+        if frame_stack > 1:
+            self.leaves = [
+                replace(leaf, space=stacked(leaf.space, frame_stack), frame=leaf)
+                for leaf in self.leaves
+            ]
+        self.readings = [leaf for leaf in self.leaves if not leaf.is_image]
+        self.images = [leaf for leaf in self.leaves if leaf.is_image]
+        width = sum(leaf.width for leaf in self.readings)
+        if width > MAX_READINGS or not (width or self.images):
+            raise UsageError(
+                f"The observation space {space} has {width:,} values once choices are one-hot; "
+                f"1 to {MAX_READINGS:,} are supported. Wrap the environment to change it."
+            )
+        # A lone Box keeps its shape, for models that read it as a sequence or a grid.
+        self._is_plain = isinstance(space, spaces.Box) and space.shape != () and not self.images
+        self.readings_shape = self.leaves[0].space.shape if self._is_plain else (width,)
+        stored = np.result_type(np.uint8, *map(_stored_dtype, self.readings))
+        # Readings are centred in this dtype, before anything rounds them to float32.
+        self.precision = np.result_type(stored, np.float32)
+        self.shapes: list[tuple[int, ...]] = [leaf.image_shape for leaf in self.images]
+        self.dtypes = [leaf.space.dtype for leaf in self.images]
+        if self.readings:
+            self.shapes.insert(0, self.readings_shape)
+            boxes = [leaf for leaf in self.readings if isinstance(leaf.space, spaces.Box)]
+            self.dtypes.insert(0, stored if all(x.is_compact for x in boxes) else self.precision)
+        is_measured = [isinstance(leaf.space, spaces.Box) for leaf in self.readings]
+        # Which readings are measurements, and so are normalised.
+        self.measured = np.repeat(
+            np.array(is_measured, bool), [leaf.width for leaf in self.readings]
+        ).reshape(self.readings_shape)
+
+    def encode(self, observation: Any, batch: tuple[int, ...] = ()) -> Parts:
+        """The parts of one observation, or of a batch. They may share memory with it."""
+        if self._is_plain:
+            return (self.leaves[0].read(observation, batch),)
+        parts = [leaf.encode(observation, batch) for leaf in self.images]
+        if self.readings:
+            readings = [leaf.encode(observation, batch) for leaf in self.readings]
+            parts.insert(0, np.concatenate(readings, axis=-1) if readings[1:] else readings[0])
+        return tuple(parts)
+
+    def allocate(self, *leading: int) -> Parts:
+        """Zeroed parts for `[*leading]` observations."""
+        return tuple(
+            np.zeros((*leading, *shape), dtype)
+            for shape, dtype in zip(self.shapes, self.dtypes, strict=True)
+        )
+
+
+def _stored_dtype(leaf: Leaf) -> Any:
+    return leaf.space.dtype if isinstance(leaf.space, spaces.Box) else np.uint8
+
+
+def _channels_first(shape: tuple[int, ...]) -> bool:
+    return len(shape) == 3 and shape[0] < min(shape[1:])
+
+
+def _is_image(space: Any, join_frames: bool) -> bool:
+    """uint8 grids of rank 2 or 3, and other grids of rank 3 that span 0 to 1 or 0 to 255."""
+    if not isinstance(space, spaces.Box) or not 2 <= len(space.shape) <= 3 + join_frames:
+        return False
+    frame = space.shape[-3:]
+    sides = frame[1:] if _channels_first(frame) else frame[:2]
+    if min(sides) < _SMALLEST_IMAGE or space.high.max() <= 0:
+        return False
+    spans_pixels = space.low.min() == 0 and space.high.max() in (1, 255)
+    return bool(space.dtype == np.uint8 or (len(frame) == 3 and spans_pixels))
+
+
+def _input_names(paths: list[Path]) -> list[str]:
+    """Distinct names that Keras, ONNX and LiteRT all accept."""
+    names: list[str] = []
+    for path in paths:
+        name = re.sub(r"\W", "_", "_".join(map(str, path)), flags=re.ASCII)
+        if not name[:1].isalpha():
+            name = f"observation_{name}" if path else "observation"
+        # TensorFlow passes an export's inputs as keyword arguments.
+        while name in names or name == "self" or keyword.iskeyword(name):
+            name += "_"
+        names.append(name)
+    return names

@@ -1,0 +1,1 @@
+"""What any program needs: files, processes, seeds, start-up and signals."""
