@@ -19,7 +19,8 @@ from agents.deploy.folder import find_model
 from agents.envs.lookup import resolve
 from agents.envs.source import EnvSource
 from agents.errors import UsageError, run_command
-from agents.imitation.recording import record_episodes, write_recording
+from agents.imitation.npz import write_recording
+from agents.imitation.recording import record_episodes
 from agents.runs.saved_environment import saved_environment
 from agents.scoring import Player
 from agents.system.seeding import Stream, derive_seed, generator

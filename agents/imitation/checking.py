@@ -12,7 +12,7 @@ from agents.collect.setup import EnvSetup
 from agents.envs.masks import MaskForm, key_of
 from agents.errors import UsageError, suggestion
 from agents.imitation.demonstrations import Demonstrations
-from agents.imitation.recording import LABELS, Recording, array_name
+from agents.imitation.npz import LABELS, Recording, array_name
 from agents.spaces.frames import Frames
 from agents.spaces.nested import brief, choices, leaves, nest
 from agents.spaces.observations import Parts

@@ -7,7 +7,7 @@ import numpy as np
 
 from agents.envs.masks import KEY
 from agents.errors import UsageError, missing_extra, summary
-from agents.imitation.recording import Recording, arrays_of, check_room
+from agents.imitation.npz import Recording, arrays_of, check_room
 
 PREFIX = "minari:"
 

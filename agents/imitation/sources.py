@@ -15,7 +15,7 @@ from agents.errors import UsageError
 from agents.imitation.checking import checked
 from agents.imitation.demonstrations import Demonstrations
 from agents.imitation.minari_dataset import PREFIX, read_minari
-from agents.imitation.recording import read_recording
+from agents.imitation.npz import read_recording
 from agents.spaces.nested import describe, mismatch
 
 
