@@ -13,6 +13,7 @@ from keras import layers
 
 from agents import export_policy
 from agents.deploy import formats
+from agents.deploy.destination import checked_destination
 from agents.deploy.policy_model import PolicyModel
 from agents.errors import RunError, UsageError
 from agents.export import main
@@ -217,6 +218,37 @@ def test_an_export_replaces_an_earlier_one_only_if_it_passes(model, in_tmp, monk
     monkeypatch.setitem(formats.FORMATS, "savedmodel", bad)
     assert main(command) == 1
     assert contents() == before
+
+
+@pytest.mark.parametrize(
+    ("format", "out", "file"),
+    [
+        ("onnx", "policy.onnx", "policy.onnx"),
+        ("litert", "policy.tflite", "policy.tflite"),
+        ("savedmodel", "policy", "policy/saved_model.pb"),
+    ],
+)
+def test_an_export_leaves_a_model_that_is_not_ours(model, in_tmp, format, out, file):
+    def assert_kept():
+        (in_tmp / file).write_bytes(b"a month of work")
+        with pytest.raises(UsageError, match="not an earlier export"):
+            export_policy(model, format, out)
+        assert (in_tmp / file).read_bytes() == b"a month of work"
+
+    needs(format)
+    (in_tmp / file).parent.mkdir(exist_ok=True)
+    assert_kept()
+    (in_tmp / file).unlink()
+    export_policy(model, format, out)
+    ours = (in_tmp / file).read_bytes()
+    assert_kept()  # though our description still lies beside it
+
+    (in_tmp / file).write_bytes(ours)
+    description = in_tmp / f"{out}.json"
+    earlier = json.loads(description.read_text()) | {"format_version": 3}
+    del earlier["sha256"]
+    description.write_text(json.dumps(earlier))
+    assert checked_destination(format, out) == in_tmp / out
 
 
 def test_readings_that_float32_cannot_tell_apart_export_to_onnx_but_not_to_litert(tmp_path):

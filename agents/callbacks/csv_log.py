@@ -7,7 +7,7 @@ from pathlib import Path
 from keras.callbacks import Callback
 
 from agents.runs.progress import Logs
-from agents.runs.progress_file import rows_until
+from agents.runs.progress_file import column_name, rows_until
 from agents.runs.run_folder import PROGRESS_FILE
 from agents.system.storage import replacing
 
@@ -23,6 +23,7 @@ class ProgressCsv(Callback):
         self._rewrite(step, [])
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
+        logs = {column_name(key): value for key, value in logs.items()}
         if not logs.keys() <= set(self._columns):
             self._rewrite(self.model.step, list(logs))
         assert self._file is not None
@@ -44,4 +45,4 @@ class ProgressCsv(Callback):
             csv.writer(content).writerows([self._columns, *padded])
         with replacing(self._path) as file:
             file.write(content.getvalue().encode())
-        self._file = self._path.open("a", encoding="utf-8", newline="")
+        self._file = self._path.open("a", encoding="utf-8", errors="backslashreplace", newline="")

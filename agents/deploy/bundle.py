@@ -9,9 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from agents.errors import UsageError
 from agents.models.h5_file import editing, reading
-from agents.models.h5_reader import member, own_dataset
+from agents.models.h5_reader import member, own_dataset, read_datasets
+from agents.system.memory import check_fits
+from agents.system.storage import inflated_size, refusing_damage
 
 _PLACE = "keras_agents"
 
@@ -29,23 +30,23 @@ def embed(path: Path, files: Mapping[str, bytes]) -> None:
 
 def unpacked(path: Path) -> Path | None:
     """A copy of the folder that lasts as long as this process, or None if the file has none."""
-    try:
+    with refusing_damage(path, "Copy it again.", "is damaged"):
         files = _from_zip(path) if path.suffix == ".keras" else _from_h5(path)
-    except (OSError, ValueError, TypeError, KeyError, zipfile.BadZipFile) as error:
-        raise UsageError(f"{path} is damaged ({error}). Copy it again.") from None
     if not files:
         return None
     atexit.register(shutil.rmtree, top := tempfile.mkdtemp(), ignore_errors=True)
     (folder := Path(top, path.name)).mkdir()
-    for name, content in files.items():
-        (folder / Path(name).name).write_bytes(content)
+    with refusing_damage(path, f"See that {top} has room.", "cannot be unpacked"):
+        for name, content in files.items():
+            (folder / Path(name).name).write_bytes(content)
     return folder
 
 
 def _from_zip(path: Path) -> dict[str, bytes]:
     with zipfile.ZipFile(path) as archive:
-        names = [name for name in archive.namelist() if name.startswith(f"{_PLACE}/")]
-        return {name: archive.read(name) for name in names if not name.endswith(("/", "."))}
+        own = [x for x in archive.infolist() if x.filename.startswith(f"{_PLACE}/")]
+        check_fits(2 * sum(map(inflated_size, own)), path, "Use another saved model.")
+        return {x.filename: archive.read(x) for x in own if not x.filename.endswith(("/", "."))}
 
 
 def _from_h5(path: Path) -> dict[str, bytes]:
@@ -53,4 +54,5 @@ def _from_h5(path: Path) -> dict[str, bytes]:
         if _PLACE not in file:
             return {}
         group = member(file, _PLACE)
-        return {name: own_dataset(group, name)[()].tobytes() for name in group}
+        arrays = read_datasets([own_dataset(group, name) for name in group], path)
+        return {name: array.tobytes() for name, array in zip(group, arrays, strict=True)}

@@ -1,10 +1,12 @@
 """Where an export goes. Nothing there changes until the export is whole and checked."""
 
+import hashlib
 import json
 import shutil
 import tempfile
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from agents.deploy.folder import PathLike
 from agents.errors import UsageError, missing_extra
@@ -12,7 +14,6 @@ from agents.system.storage import move
 
 # format: the optional modules that it needs
 NEEDS = {"onnx": ["tf2onnx", "onnxruntime"], "litert": ["ai_edge_litert"], "savedmodel": []}
-_EXPORT_SUFFIXES = (".onnx", ".tflite")
 _SAVED_MODEL_FILES = {"saved_model.pb", "fingerprint.pb", "variables", "assets"}
 
 
@@ -40,8 +41,11 @@ def checked_destination(format: str, path: PathLike) -> Path:
     try:
         if not _is_replaceable(out, is_folder):
             kind = "folder" if is_folder else "file"
-            raise UsageError(f"{out} exists, and is not an earlier export. Name a new {kind}.")
-        if description_path(out).exists() and not _is_described(out):
+            raise UsageError(
+                f"{out} exists, and is not an earlier export that {description_path(out).name} "
+                f"describes. Name a new {kind}, or delete it."
+            )
+        if description_path(out).exists() and not _description(out):
             raise UsageError(
                 f"The export's description would replace {description_path(out)}. "
                 "Choose another name."
@@ -59,7 +63,8 @@ def deliver(export: Path, description: str, out: Path) -> None:
         with tempfile.TemporaryDirectory(prefix=".export-", dir=out.parent) as folder:
             new, text, old = (Path(folder, name) for name in ("new", "text", "old"))
             shutil.move(export, new)
-            text.write_text(description)
+            document = json.loads(description) | {"sha256": _digest(new)}
+            text.write_text(json.dumps(document, indent=2) + "\n")
             if out.is_dir():
                 move(out, old)
             move(new, out)
@@ -71,19 +76,33 @@ def deliver(export: Path, description: str, out: Path) -> None:
 def _is_replaceable(out: Path, is_folder: bool) -> bool:
     if not out.exists():
         return out.name != ".."
-    if is_folder:
-        is_saved_model = out.is_dir() and {x.name for x in out.iterdir()} <= _SAVED_MODEL_FILES
-        return is_saved_model and out.resolve() != Path.cwd()
-    return out.is_file() and (
-        out.suffix.lower() in _EXPORT_SUFFIXES or not out.stat().st_size or _is_described(out)
-    )
-
-
-def _is_described(out: Path) -> bool:
-    try:
-        return {"format", "inputs", "output"} <= set(json.loads(description_path(out).read_bytes()))
-    except (OSError, ValueError, TypeError):
+    if not (out.is_dir() if is_folder else out.is_file()) or out.resolve() == Path.cwd():
         return False
+    if is_folder and not {x.name for x in out.iterdir()} <= _SAVED_MODEL_FILES:
+        return False
+    if not (any(out.iterdir()) if is_folder else out.stat().st_size):
+        return True
+    # Another model may have taken the export's place. Before format 4, there is no digest to tell.
+    about = _description(out)
+    return bool(about) and ("sha256" not in about or about["sha256"] == _digest(out))
+
+
+def _description(out: Path) -> dict[str, Any]:
+    """Empty unless it is one of ours."""
+    try:
+        about = dict(json.loads(description_path(out).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
+    return about if about.keys() >= {"format_version", "format", "inputs", "output"} else {}
+
+
+def _digest(export: Path) -> str:
+    """Of a file, or of a folder's files end to end."""
+    digest = hashlib.sha256()
+    for file in filter(Path.is_file, [export, *sorted(export.rglob("*"), key=Path.as_posix)]):
+        with file.open("rb") as stream:
+            hashlib.file_digest(stream, lambda: digest)
+    return digest.hexdigest()
 
 
 def _unwritable(out: Path, error: OSError) -> UsageError:

@@ -1,8 +1,7 @@
 """From a recording to demonstrations. Each fault names its array and its first bad row."""
 
-import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,79 +10,119 @@ from gymnasium import spaces
 from agents.collect.setup import EnvSetup
 from agents.envs.masks import MaskForm, key_of
 from agents.errors import UsageError, suggestion
+from agents.imitation.array_names import refuse_unknown, stems_of
 from agents.imitation.demonstrations import Demonstrations
-from agents.imitation.npz import LABELS, Recording, array_name
+from agents.imitation.npz import LABELS, array_name
 from agents.spaces.frames import Frames
 from agents.spaces.nested import brief, choices, leaves, nest
-from agents.spaces.observations import Parts
+from agents.spaces.observations import ObservationLayout, Parts
+from agents.system.memory import check_fits
 
-log = logging.getLogger("agents")
 
-_ENDS = ("terminations", "truncations")
+def check_steps_fit(
+    steps: float, layout: ObservationLayout, action_size: int, fix: str = "Use fewer episodes."
+) -> None:
+    """Refuse more steps of demonstrations than memory can hold."""
+    # An observation is held as it came, as the networks read it, and in replay. The moments take
+    # two copies of its readings in float64, and a recorder has a few Python objects for each step.
+    row = 3 * sum(part.nbytes for part in layout.allocate(1))
+    row += 16 * math.prod(layout.readings_shape) + 32 * action_size + 500
+    check_fits(steps * row, f"{steps:,.0f} steps of demonstrations", fix)
 
 
 def checked(
-    recording: Recording, setup: EnvSetup, name: str, is_labelled: bool = False
+    recording: Mapping[str, np.ndarray], setup: EnvSetup, name: str, is_labelled: bool = False
 ) -> Demonstrations:
     try:
-        reader = _Reader(recording, setup)
-        demonstrations = reader.demonstrations(is_labelled)
+        return _Reader(recording, setup).demonstrations(is_labelled)
     except UsageError as error:
         raise UsageError(f"{name}: {error} docs/demonstrations.md has the layout.") from None
-    for other in sorted(recording.keys() - reader.used - {"action_masks"}):
-        if hint := suggestion(other, {"rewards", "last_observations", *_ENDS} - reader.used):
-            log.warning(f"{name}: {other} is not used.{hint}")
-    return demonstrations
 
 
 class _Reader:
-    def __init__(self, recording: Recording, setup: EnvSetup) -> None:
-        self._recording, self._setup, self.used = recording, setup, set[str]()
-        self._first = array_name("actions", next(leaves(setup.actions.space, "action"))[0])
-        if not recording or not np.size(recording.get(self._first, 0)):
+    def __init__(self, recording: Mapping[str, np.ndarray], setup: EnvSetup) -> None:
+        self._recording, self._setup, self._names = recording, setup, list(recording)
+        refuse_unknown(self._names)
+        self._first = self._name("actions", next(leaves(setup.actions.space, "action"))[0])
+        if not self._names or not (first := self._read(self._first)).size:
             raise UsageError(f"There is no episode: {self._first} has no row.")
-        self._steps = len(np.atleast_1d(recording.get(self._first, ())))
+        self._steps = len(first)
+        check_steps_fit(self._steps, setup.observations, setup.actions.action_size)
 
     def demonstrations(self, is_labelled: bool) -> Demonstrations:
-        has, setup, action = self._recording.__contains__, self._setup, self._actions("actions")
-        if not any(map(has, _ENDS)):
-            raise UsageError(
-                "Neither terminations nor truncations is there to say where episodes end."
-            )
-        never = np.zeros(self._steps, bool)
-        terminated, cut = (self._flags(name, ()) if has(name) else never for name in _ENDS)
-        ended = terminated | cut
-        ended[-1] = True
-        seen = self._observations("observations", self._steps)
-        has_last = any(name.startswith("last_observations") for name in self._recording)
-        last = self._observations("last_observations", int(ended.sum())) if has_last else None
-        mask = self._masks(action) if setup.source.action_mask else ()
-        # A step that was cut has no known outcome without its next observation and its next mask.
-        leads_on = ~ended | terminated | (has_last and not setup.source.action_mask)
-        observation, last_parts = self._encoded(seen, last or [x[ended] for x in seen], ended)
+        has_masks, action = bool(self._setup.source.action_mask), self._actions("actions")
+        seen = self._observations("observations")
+        ended, terminated, is_clear = self._ends()
+        if self._has("last_observations"):
+            last = self._observations("last_observations", int(ended.sum()))
+        elif self._has("next_observations"):
+            after = self._observations("next_observations")
+            goes_on = _goes_on(seen, after, ended)
+            # A vector environment gives the next episode's first observation at an end.
+            is_clear &= ~goes_on
+            ended |= ~goes_on
+            last = [x[ended] for x in after]
+        else:
+            last, is_clear = [x[ended] for x in seen], np.zeros(self._steps, bool)
+        observation, last_parts = self._encoded(seen, last, ended)
+        reward = np.full(self._steps, np.nan)
+        if self._has("rewards"):
+            reward[:] = self._array(self._name("rewards"), ())
         return Demonstrations(
             observation,
             action,
             self._actions(LABELS) if is_labelled else action,
-            self._array("rewards", ()).astype(float)
-            if has("rewards")
-            else np.full(self._steps, np.nan),
+            reward,
             terminated,
             ended,
-            mask,
-            leads_on,
+            self._masks(action) if has_masks else (),
+            # A step that was cut has no known outcome without its next observation and next mask.
+            ~ended | terminated | (is_clear & (not has_masks)),
             last_parts,
         )
 
+    def _ends(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Whether each step ends an episode, whether for good, and whether that is known."""
+        marks = ("terminations", "truncations", "dones", "episode_starts")
+        if not any(map(self._has, marks)):
+            raise UsageError(
+                "Neither terminations nor truncations is there to say where episodes end."
+            )
+        terminated, cut = map(self._marked, marks[:2])
+        other = np.zeros(self._steps, bool)  # ends of which the file does not say the kind
+        if not all(map(self._has, marks[:2])):
+            other = self._marked("dones") | np.append(self._marked("episode_starts")[1:], False)
+        ended = terminated | cut | other
+        ended[-1] = True
+        if self._has("terminations"):
+            return ended, terminated, np.ones(self._steps, bool)
+        if self._has("truncations"):
+            return ended, other & ~cut, np.ones(self._steps, bool)
+        # No time limit ended an episode that is shorter than another. The longest may be either.
+        lengths = np.diff(np.flatnonzero(ended), prepend=-1)
+        terminated[ended] = other[ended] & (lengths < lengths.max())
+        return ended, terminated, terminated | ~ended
+
+    def _marked(self, ours: str) -> np.ndarray:
+        """The steps that an array of that meaning marks, under any of its names."""
+        flags = [self._flags(name, ()) for name in stems_of(ours, self._names)]
+        return np.any([np.zeros(self._steps, bool), *flags], axis=0)
+
+    def _has(self, ours: str) -> bool:
+        return bool(stems_of(ours, self._names))
+
+    def _name(self, ours: str, path: tuple[Any, ...] = ()) -> str:
+        return array_name([*stems_of(ours, self._names), ours][0], path)
+
+    def _read(self, name: str) -> np.ndarray:
+        if name not in self._names:
+            hint = suggestion(name, self._names).replace("Did you mean", "Is it")
+            raise UsageError(f"The array {name} is missing from {sorted(self._names)}.{hint}")
+        return np.atleast_1d(self._recording[name])
+
     def _array(self, name: str, shape: tuple[int, ...], episodes: int | None = None) -> np.ndarray:
         """Finite numbers, with a row for each step, or for each of `episodes`."""
-        if name not in self._recording:
-            hint = suggestion(name, self._recording.keys() - self.used).replace(
-                "Did you mean", "Is it"
-            )
-            raise UsageError(f"The array {name} is missing from {sorted(self._recording)}.{hint}")
-        array, rows = np.atleast_1d(self._recording[name]), episodes or self._steps
-        self.used.add(name)
+        array, rows = self._read(name), episodes or self._steps
         if array.dtype.kind not in "fiub":
             raise UsageError(f"{name} holds {array.dtype}, from row 0 on. It must hold numbers.")
         if len(array) != rows:
@@ -102,13 +141,11 @@ class _Reader:
         _refuse(name, array, (array != 0) & (array != 1), "must hold only 0 and 1")
         return array > 0
 
-    def _observations(self, stem: str, rows: int) -> list[np.ndarray]:
+    def _observations(self, stem: str, episodes: int | None = None) -> list[np.ndarray]:
         arrays = []
         for leaf in self._setup.observations.frame.leaves:
-            name = array_name(stem, leaf.path)
-            arrays.append(
-                self._array(name, leaf.space.shape, None if stem == "observations" else rows)
-            )
+            name = self._name(stem, leaf.path)
+            arrays.append(self._array(name, leaf.space.shape, episodes))
             # As in training, a reading may pass its Box's bounds.
             if leaf.is_compact or not isinstance(leaf.space, spaces.Box):
                 _refuse_outside(name, arrays[-1], leaf.space)
@@ -117,20 +154,19 @@ class _Reader:
     def _actions(self, stem: str) -> np.ndarray:
         layout, columns = self._setup.actions, []
         for path, leaf in leaves(layout.space, "action"):
-            array = self._array(name := array_name(stem, path), leaf.shape)
-            _refuse_outside(name, array, leaf)
+            array = self._array(name := self._name(stem, path), leaf.shape)
+            # Only its author knows whether such a file is unclipped, or in other units.
+            fix = ". Use its units, and clip what the environment clipped"
+            _refuse_outside(name, array, leaf, fix if isinstance(leaf, spaces.Box) else "")
             columns.append(array.reshape(self._steps, -1))
         scale = np.where(layout.scale > 0, layout.scale, 1)
         return layout.clip((np.concatenate(columns, axis=1) - layout.shift) / scale)
 
     def _masks(self, action: np.ndarray) -> np.ndarray:
         layout, key = self._setup.actions, key_of(self._setup.source.action_mask)
-        name = f"observations/{key}"
-        name = (
-            name
-            if name in self._recording and "action_masks" not in self._recording
-            else "action_masks"
-        )
+        name = self._name("observations", (key,))
+        if name not in self._names or self._has("action_masks"):
+            name = self._name("action_masks")
         mask = self._flags(name, (MaskForm(layout.space).size,))
         wide = np.zeros((self._steps, layout.width), bool)
         wide[:, layout.choice_columns] = mask
@@ -161,12 +197,27 @@ class _Reader:
         return steps, ends
 
 
+def _goes_on(seen: list[np.ndarray], after: list[np.ndarray], ended: np.ndarray) -> np.ndarray:
+    """Whether each step led to the next row. D4RL's `qlearning_dataset` shows cuts only so."""
+    goes_on = np.arange(len(ended)) < len(ended) - 1
+    for one, other in zip(seen, after, strict=True):
+        precision = np.float32 if "f" in (one.dtype.kind, other.dtype.kind) else one.dtype
+        is_same = one[1:].astype(precision, copy=False) == other[:-1].astype(precision, copy=False)
+        goes_on[:-1] &= is_same.all(axis=tuple(range(1, one.ndim)))
+    if (breaks := np.flatnonzero(~goes_on & ~ended)).size > len(ended) / 2:
+        raise UsageError(
+            f"Row {breaks[0]} of next_observations, like most, is not the next row of "
+            "observations. Put each episode's steps in order, and the episodes end to end."
+        )
+    return goes_on
+
+
 def _put(stores: Parts, row: int, parts: Parts) -> None:
     for store, part in zip(stores, parts, strict=True):
         store[row] = part
 
 
-def _refuse_outside(name: str, array: np.ndarray, space: Any) -> None:
+def _refuse_outside(name: str, array: np.ndarray, space: Any, fix: str = "") -> None:
     low, high = getattr(space, "low", 0), getattr(space, "high", 1)
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         low, counts = (x.reshape(space.shape) for x in choices(space))
@@ -177,7 +228,7 @@ def _refuse_outside(name: str, array: np.ndarray, space: Any) -> None:
     else:
         is_outside = (array < low) | (array > high)
         is_outside |= array % 1 != 0 if array.dtype.kind == "f" else False
-    _refuse(name, array, is_outside, f"is not in {space}")
+    _refuse(name, array, is_outside, f"is not in {space}{fix}")
 
 
 def _refuse(name: str, array: np.ndarray, is_wrong: np.ndarray, fault: str) -> None:

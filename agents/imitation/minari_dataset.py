@@ -4,15 +4,26 @@ from collections import defaultdict
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
 from agents.envs.masks import KEY
-from agents.errors import UsageError, missing_extra, summary
-from agents.imitation.npz import Recording, arrays_of, check_room
+from agents.errors import UsageError, missing_extra
+from agents.imitation.checking import check_steps_fit
+from agents.imitation.npz import Recording, array_name, arrays_of
+from agents.spaces.actions import FlatActions
+from agents.spaces.nested import describe, leaves, mismatch
+from agents.spaces.observations import ObservationLayout
+from agents.system.memory import check_fits
+from agents.system.storage import refusing_damage
 
 PREFIX = "minari:"
+# Noise takes few actions further from their bounds than those are apart. Other units take many.
+_MOST_FAR_OUT = 0.1
 
 
-def read_minari(dataset_id: str, mask_key: str | None) -> Recording:
+def read_minari(
+    dataset_id: str, observations: ObservationLayout, actions: FlatActions, mask_key: str | None
+) -> Recording:
     """Masks come from the episodes' infos."""
     try:
         import minari
@@ -26,21 +37,32 @@ def read_minari(dataset_id: str, mask_key: str | None) -> Recording:
             f"There is no Minari dataset in {folder.parent}. See those that you have with "
             f"`minari list local`, or fetch it with `minari download {dataset_id}`."
         )
-    try:
+    what = f"The Minari dataset {dataset_id}"
+    with refusing_damage(what, "Make or download it again.", "cannot be read"):
         # Minari would find the spaces by running the code that the dataset names.
         about = MinariStorage.read_raw_metadata(folder)
         if not (about.get("observation_space") and about.get("action_space")):
             raise ValueError("its metadata lacks the observation or the action space")
         dataset = minari.load_dataset(dataset_id)
-        check_room(int(dataset.storage.get_size() * 1e6), PREFIX + dataset_id)
-        return _joined(dataset, mask_key or KEY)
-    except UsageError:
-        raise
-    except Exception as error:
-        raise UsageError(
-            f"The Minari dataset {dataset_id} cannot be read ({summary(error)}). Make or download "
-            "it again."
-        ) from None
+        if fault := mismatch("action", describe(dataset.action_space), actions.space):
+            raise UsageError(f"{what} was recorded with {fault}.")
+        check_fits(3e6 * dataset.storage.get_size(), what, "Use fewer episodes.")
+        check_steps_fit(dataset.total_steps, observations, actions.action_size)
+        recording = _joined(dataset, mask_key or KEY)
+        return recording and recording | _clipped(recording, dataset.action_space)
+
+
+def _clipped(recording: Recording, space: Any) -> Recording:
+    """Minari keeps what a policy gave, and the environment applied that within its bounds."""
+    clipped = {}
+    for path, leaf in leaves(space, "action"):
+        if isinstance(leaf, spaces.Box):
+            given = recording[name := array_name("actions", path)].reshape(-1, *leaf.shape)
+            applied = np.clip(given, leaf.low, leaf.high)
+            is_far = np.abs(given - applied.astype(float)) > leaf.high.astype(float) - leaf.low
+            if is_far.mean() <= _MOST_FAR_OUT:
+                clipped[name] = applied
+    return clipped
 
 
 def _joined(dataset: Any, mask_key: str) -> Recording:

@@ -4,19 +4,27 @@ A *recording* is a dict of arrays with one row a step. docs/demonstrations.md ha
 """
 
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import psutil
 
-from agents.errors import UsageError
 from agents.spaces.nested import leaves, value_at
-from agents.system.storage import FORMAT_VERSION, check_version, replacing
+from agents.system.memory import check_fits
+from agents.system.storage import (
+    FORMAT_VERSION,
+    array_from,
+    check_version,
+    inflated_size,
+    refusing_damage,
+    replacing,
+)
 
 Recording = dict[str, np.ndarray]
 LABELS = "labels"  # what the controller would have done, where another chose the actions
+_FIX = "Save plain arrays of numbers with numpy.savez, or use python -m agents.record."
 
 
 def array_name(stem: str, path: Iterable[Any]) -> str:
@@ -34,35 +42,35 @@ def write_recording(path: Path, recording: Recording) -> None:
         np.savez_compressed(file, allow_pickle=False, format_version=FORMAT_VERSION, **recording)
 
 
-def read_recording(path: Path) -> Recording:
-    recording, name = {}, None
-    try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
-            members: Any = arrays.zip
-            check_room(sum(x.file_size for x in members.infolist()), str(path))
-            for name in arrays.files:
-                recording[name] = np.asarray(arrays[name])
-    except UsageError:
-        raise
-    except (OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile) as error:
-        if name and "allow_pickle" in str(error):
-            raise UsageError(
-                f"{path}: {name} holds pickled Python objects, which could run code, and is not "
-                "loaded. Save plain arrays of numbers, with all episodes end to end."
-            ) from None
-        raise UsageError(
-            f"{path} cannot be read ({error}). Write it with numpy.savez, or with "
-            "python -m agents.record."
-        ) from None
-    version = recording.pop("format_version", np.array(0))
-    check_version(version.item() if version.size == 1 and version.dtype.kind in "iu" else 0, path)
-    return recording
+@contextmanager
+def open_recording(path: Path) -> Iterator[Mapping[str, np.ndarray]]:
+    """A recording whose arrays are read only when they are asked for."""
+    with refusing_damage(path, _FIX, "cannot be read"):
+        archive = zipfile.ZipFile(path)
+    with archive:
+        arrays = _Arrays(archive)
+        version = arrays.get("format_version", np.array(0))
+        if version.size == 1 and version.dtype.kind in "iu":
+            check_version(version.item(), path)
+        yield arrays
 
 
-def check_room(size: int, name: str) -> None:
-    """Demonstrations are held as they came, as the networks read them, and in replay."""
-    if 3 * size > (free := psutil.virtual_memory().available):
-        raise UsageError(
-            f"{name} would take {3 * size / 1e9:,.1f} GB of memory, and {free / 1e9:.1f} GB is "
-            "free. Use fewer episodes."
-        )
+class _Arrays(Mapping[str, np.ndarray]):
+    def __init__(self, archive: zipfile.ZipFile) -> None:
+        self._archive = archive
+        self._members = {
+            x.filename[:-4]: x for x in archive.infolist() if x.filename[-4:] == ".npy"
+        }
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        member = self._members[name]
+        with refusing_damage(name, _FIX, "cannot be read"), self._archive.open(member) as stream:
+            # It is held as it came, as the networks read it, and in replay.
+            check_fits(3 * inflated_size(member), name, "Use fewer episodes.")
+            return array_from(stream, member.file_size)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._members)
+
+    def __len__(self) -> int:
+        return len(self._members)

@@ -15,7 +15,7 @@ from agents.errors import UsageError
 from agents.imitation.checking import checked
 from agents.imitation.demonstrations import Demonstrations
 from agents.imitation.minari_dataset import PREFIX, read_minari
-from agents.imitation.npz import read_recording
+from agents.imitation.npz import open_recording
 from agents.spaces.nested import describe, mismatch
 
 
@@ -25,10 +25,12 @@ def open_source(source: Any, setup: EnvSetup) -> Controller | Demonstrations:
         source = resolve(source)
     elif isinstance(source, str):
         if source.startswith(PREFIX):
-            recording = read_minari(source.removeprefix(PREFIX), key_of(setup.source.action_mask))
+            dataset_id, key = source.removeprefix(PREFIX), key_of(setup.source.action_mask)
+            recording = read_minari(dataset_id, setup.observations, setup.actions, key)
             return checked(recording, setup, source)
         if (path := Path(source).expanduser()).is_file():
-            return checked(read_recording(path), setup, source)
+            with open_recording(path) as arrays:
+                return checked(arrays, setup, source)
         if not path.exists():
             raise UsageError(
                 f"demonstrations names {source}, which does not exist. Give an .npz file, a run or "

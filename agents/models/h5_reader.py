@@ -1,6 +1,7 @@
 """Reading Keras' h5 files as data, without Keras."""
 
 import json
+import math
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -13,6 +14,8 @@ import numpy as np
 
 from agents.errors import UsageError
 from agents.models.h5_file import editing, reading
+from agents.system.memory import check_fits
+from agents.system.storage import refusing_damage
 
 _CODE_CLASSES = {"Lambda", "__lambda__", "TFSMLayer", "TorchModuleWrapper", "JaxLayer", "FlaxLayer"}
 # Settings that came after Keras 3.12, with their defaults. An older Keras refuses even those.
@@ -49,24 +52,28 @@ class H5Model:
 
 def read_h5(path: Path) -> H5Model:
     """Read a model file, and refuse it if it holds code."""
-    try:
-        with reading(path) as file:
-            architecture = file.attrs.get("model_config")
-            weights = [dataset[()] for dataset in weight_datasets(file)]
+    fix = "Copy the whole model folder again, or use another saved model."
+    fault = "is damaged" if path.exists() else "is missing"
+    with refusing_damage(path, fix, fault), reading(path) as file:
+        architecture = file.attrs.get("model_config")
+        weights = read_datasets(list(weight_datasets(file)), path)
         code = code_in(json.loads(architecture)) if architecture is not None else None
-        if not all(weight.dtype.kind in "fiub" and np.isfinite(weight).all() for weight in weights):
-            raise ValueError("its weights are not all finite numbers")
-    except (OSError, KeyError, ValueError, RuntimeError, AttributeError) as error:
-        fault = f"is damaged ({error})" if path.exists() else "is missing"
-        raise UsageError(
-            f"{path} {fault}. Copy the whole model folder again, or use another saved model."
-        ) from None
     if code:
         raise UsageError(
             f"{path} holds code ({code}), so it is not opened. "
             "Save the model again with built-in Keras layers only."
         )
     return H5Model(path, weights, architecture)
+
+
+def read_datasets(datasets: list[h5py.Dataset], path: Path) -> list[np.ndarray]:
+    """Finite numbers. A file of a few bytes can declare a dataset of any size."""
+    size = sum(math.prod(x.shape) * x.dtype.itemsize for x in datasets)
+    check_fits(2 * size, path, "Free some memory, or use another saved model.")  # and a copy
+    arrays = [x[()] for x in datasets if x.dtype.kind in "fiub"]
+    if len(arrays) < len(datasets) or not all(np.isfinite(x).all() for x in arrays):
+        raise ValueError("its weights are not all finite numbers")
+    return arrays
 
 
 def drop_new_settings(path: Path) -> None:

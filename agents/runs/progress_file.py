@@ -35,6 +35,13 @@ def rows_until(path: Path, step: int) -> tuple[list[str], list[list[str]]]:
     return names, [[row[i] for i in named] for row in kept]
 
 
+def column_name(key: object) -> str:
+    """A key of the logs as a name that is read back as it was written."""
+    name = str(key)[: csv.field_size_limit() // 10].encode(errors="backslashreplace").decode()
+    is_blank_or_ours = name.strip() in ("", *_ALWAYS_NUMBERS) and name not in _ALWAYS_NUMBERS
+    return repr(name) if is_blank_or_ours else name
+
+
 def _columns(path: Path, header: list[str], rows: dict[int, list[str]]) -> dict[str, np.ndarray]:
     lines, columns = list(rows), {}
     for index, name in enumerate(header):
@@ -58,20 +65,18 @@ def _columns(path: Path, header: list[str], rows: dict[int, list[str]]) -> dict[
 def _cells(path: Path, settled: int | None = None) -> tuple[list[str], dict[int, list[str]]]:
     """The header, and each whole row by its line number. That of step `settled` is whole."""
     try:
-        text = path.read_text("utf-8-sig")
-        rows = {
-            line: [cell.strip() for cell in row]
-            for line, row in enumerate(csv.reader(io.StringIO(text)), 1)
-            if any(map(str.strip, row))
-        }
+        text = path.read_bytes().decode("utf-8-sig")
+        lines = list(csv.reader(io.StringIO(text, newline="")))
     except (OSError, UnicodeDecodeError, csv.Error) as error:
         raise _bad(path, str(error)) from None
-    is_cut = not text.endswith("\n")
+    rows = {line: row for line, row in enumerate(lines, 1) if any(map(str.strip, row))}
+    is_cut = not text.endswith(("\n", "\r"))
     if len(rows) <= is_cut:
         return list(_REQUIRED), {}
-    header = rows.pop(min(rows))
+    header = _names(rows.pop(min(rows)))
+    rows = {line: [cell.strip() for cell in row] for line, row in rows.items()}
     _check_header(path, header)
-    if is_cut and any(map(str.strip, text.rpartition("\n")[2].split(","))):
+    if is_cut and len(lines) in rows:
         line, last = rows.popitem()
         place = header.index("step")
         is_repeat = any(row[place : place + 1] == [str(settled)] for row in rows.values())
@@ -84,6 +89,16 @@ def _cells(path: Path, settled: int | None = None) -> tuple[list[str], dict[int,
             raise _bad(path, f"line {line} has {len(row)} cells for {len(header)} columns")
         row += [""] * (len(header) - len(row))
     return header, rows
+
+
+def _names(header: list[str]) -> list[str]:
+    """Spaces are a part of a name, unless they also stand around our own, where we write none."""
+    bare = [name.strip() for name in header]
+    is_padded = bool(_ALWAYS_NUMBERS.intersection(bare).difference(header))
+    return [
+        short if not short or (is_padded and bare.count(short) == 1) else name
+        for name, short in zip(header, bare, strict=True)
+    ]
 
 
 def _check_header(path: Path, header: list[str]) -> None:

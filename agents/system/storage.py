@@ -1,6 +1,7 @@
 """Files that are either whole or absent, and nested arrays stored without pickle."""
 
 import json
+import math
 import os
 import shutil
 import time
@@ -13,6 +14,7 @@ from typing import IO, Any, Protocol, runtime_checkable
 import numpy as np
 
 from agents.errors import RunError, UsageError
+from agents.system.memory import check_fits
 
 FORMAT_VERSION = 3
 
@@ -37,17 +39,56 @@ def write_state(file: IO[bytes], state: State) -> None:
 def read_state(path: Path, fix: str) -> State:
     """Read what `write_state` wrote. `fix` ends the message if the file is unusable."""
     state: State = {}
-    try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
-            for name in arrays.files:
-                *parents, leaf = name.split("/")
-                branch = state
-                for parent in parents:
-                    branch = branch.setdefault(parent, {})
-                branch[leaf] = arrays[name]
-    except (OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile) as error:
-        raise UsageError(f"{path} is missing, damaged or holds code ({error}). {fix}") from None
+    with refusing_damage(path, fix), zipfile.ZipFile(path) as archive:
+        check_fits(sum(map(inflated_size, archive.infolist())), path, "Free some memory.")
+        for member in archive.infolist():
+            *parents, leaf = member.filename.removesuffix(".npy").split("/")
+            branch = state
+            for parent in parents:
+                branch = branch.setdefault(parent, {})
+            with archive.open(member) as stream:
+                branch[leaf] = array_from(stream, member.file_size)
     return state
+
+
+def read_array(path: Path, fix: str) -> np.ndarray:
+    """Read an .npy file."""
+    with refusing_damage(path, fix), path.open("rb") as stream:
+        check_fits(size := path.stat().st_size, path, fix)
+        return array_from(stream, size)
+
+
+def array_from(stream: IO[bytes], size: int) -> np.ndarray:
+    """The array in `size` bytes of .npy. NumPy alone allocates whatever the header claims."""
+    npy = np.lib.format
+    is_short = npy.read_magic(stream) == (1, 0)
+    shape, _, dtype = (npy.read_array_header_1_0 if is_short else npy.read_array_header_2_0)(stream)
+    if dtype.hasobject:
+        raise ValueError("it holds pickled Python objects, which could run code")
+    if math.prod(shape) * max(dtype.itemsize, 1) > size:
+        raise ValueError(f"an array of shape {shape} has only {size:,} bytes")
+    stream.seek(0)
+    return npy.read_array(stream, allow_pickle=False)
+
+
+def inflated_size(member: zipfile.ZipInfo) -> int:
+    # With the other methods, zipfile inflates past the size that a member declares.
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError(f"{member.filename} has another compression than deflate")
+    return member.file_size
+
+
+@contextmanager
+def refusing_damage(
+    what: object, fix: str, fault: str = "is missing, damaged or holds code"
+) -> Iterator[None]:
+    """Around the reading of a file. Its parsers raise errors of many kinds on bad bytes."""
+    try:
+        yield
+    except UsageError:
+        raise
+    except Exception as error:
+        raise UsageError(f"{what} {fault} ({error}). {fix}") from None
 
 
 def numbered(items: Any) -> State:
@@ -62,11 +103,9 @@ def in_order(branch: State) -> list[Any]:
 
 def read_versioned_json(path: Path, fix: str) -> dict[str, Any]:
     """Read one of our JSON files, refusing those of a later release."""
-    try:
+    with refusing_damage(path, fix, "is missing or damaged"):
         document = json.loads(path.read_bytes())
         version = int(document["format_version"])
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise UsageError(f"{path} is missing or damaged ({error}). {fix}") from None
     check_version(version, path)
     return document
 
