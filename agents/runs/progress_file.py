@@ -92,11 +92,14 @@ def _cells(path: Path, settled: int | None = None) -> tuple[list[str], dict[int,
 
 
 def _names(header: list[str]) -> list[str]:
-    """Spaces are a part of a name, unless they also stand around our own, where we write none."""
-    bare = [name.strip() for name in header]
-    is_padded = bool(_ALWAYS_NUMBERS.intersection(bare).difference(header))
+    """Spaces are a part of a name, except on a side where our own names have gained some."""
+    ours = [name for name in header if name.strip() in _ALWAYS_NUMBERS]
+    bare = header
+    for strip in (str.lstrip, str.rstrip):
+        if any(strip(name) != name for name in ours):
+            bare = list(map(strip, bare))
     return [
-        short if not short or (is_padded and bare.count(short) == 1) else name
+        short.strip() and (short if bare.count(short) == 1 else name)
         for name, short in zip(header, bare, strict=True)
     ]
 

@@ -43,3 +43,8 @@ def test_spaces_that_a_person_put_around_the_commas_are_not_part_of_a_name(tmp_p
     lines = ["step , episodes , episode_return , info/sold", "1 , 1 , 0 , 7", ""]
     (tmp_path / "progress.csv").write_bytes(newline.join(lines).encode())
     assert resume(tmp_path, 1, {"info/sold": 8})["info/sold"] == [7, 8]
+
+
+def test_a_space_after_each_comma_leaves_a_names_own_space(tmp_path):
+    (tmp_path / "progress.csv").write_text("step, episodes, episode_return, info/a \n1, 1, 0, 7\n")
+    assert resume(tmp_path, 1, {"info/a ": 8})["info/a "] == [7, 8]
