@@ -74,7 +74,7 @@ def _section(title: str, lead: str, config: Any, base: Any) -> str:
             explained = "" if field.name in inherited else rule.help
             rows.append(f"| `{field.name}` | {default} | {takes} | {explained} |")
     if unused := ", ".join(f"`{name}`" for name in config.unused):
-        lead = f"These have no effect, and get a warning: {unused}. {lead}".strip()
+        lead = f"It never reads these, and refuses them: {unused}. {lead}".strip()
     return "\n\n".join(filter(None, [f"## {title}", lead, "\n".join(rows)])) + "\n"
 
 

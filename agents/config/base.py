@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any, ClassVar, Self
 
 from agents.config import environment as env
+from agents.config.fingerprints import pin
 from agents.config.keys import (
     MOST,
     Kind,
@@ -31,7 +32,6 @@ from agents.errors import RunError, UsageError, suggestion
 log = logging.getLogger("agents")
 
 _ALIASES = {"gae_gamma": "gamma"}
-_DICT_KEYS = ("env_kwargs", "eval_env_kwargs", "env_schedules", "info_aggregates", "cost_limit")
 
 # Stable-Baselines3's names, and ours for the same thing.
 _FOREIGN_NAMES = {
@@ -112,7 +112,7 @@ _builder = function("f(input_shape, output_dim) -> keras.Model")
 class AgentConfig:
     """The keys of every agent."""
 
-    unused: ClassVar[tuple[str, ...]] = ()  # inherited keys that the algorithm has no use for
+    unused: ClassVar[tuple[str, ...]] = ()  # inherited keys that it never reads, and refuses
     has_replay: ClassVar[bool] = False
     policy_rate: ClassVar[str] = "adam_actor_alpha"  # while this key is 0, the policy cannot change
     clone_defaults: ClassVar[dict[str, Any]] = {}  # other defaults for a run with demonstrations
@@ -136,7 +136,7 @@ class AgentConfig:
     )
     seed: int = key(0, whole(), "Fixes the weights, the environments and the exploration.")
     device: str = key(
-        "auto", _device, "Where to train. 'auto' is a GPU if there is one.", scope=Scope.RUN
+        "auto", _device, "Where to train. 'auto' is a GPU if there is one.", scope=Scope.LOCAL
     )
     total_steps: int = key(
         1_000_000, whole(0), "Steps over all environments together. 0 only clones."
@@ -165,7 +165,9 @@ class AgentConfig:
         function("f({key: shape}) -> keras.Model"),
         "An encoder with one input for each key of a Dict observation.",
     )
-    hidden_sizes: tuple[int, ...] = key((64, 64), widths, "The default networks' layers.")
+    hidden_sizes: tuple[int, ...] = key(
+        (64, 64), widths, "The default networks' layers.", scope=Scope.MODEL
+    )
     activation: str = key(
         "tanh",
         choice("tanh", "relu", "elu", "silu"),
@@ -244,7 +246,7 @@ class AgentConfig:
         False,
         flag,
         "Load a model whose actions had other bounds, and stretch them to these.",
-        scope=Scope.RUN,
+        scope=Scope.LOCAL,
     )
     model_load_path_prefix: str | None = key(
         None, path, "A saved model folder to start from.", scope=Scope.START
@@ -263,20 +265,20 @@ class AgentConfig:
         scope=Scope.RUN,
     )
     log_dir: str | None = key(
-        "logs", path, "Where run folders go. None writes nothing.", optional=True, scope=Scope.RUN
+        "logs", path, "Where run folders go. None writes nothing.", optional=True, scope=Scope.LOCAL
     )
     trackers: tuple[str, ...] | None = key(
-        None, _trackers, "Where else to report.", scope=Scope.RUN
+        None, _trackers, "Where else to report.", scope=Scope.LOCAL
     )
     save_models: bool = key(True, flag, "Write model folders.", scope=Scope.RUN)
     tb_log_graph: bool = key(
         True, flag, "Show the networks' graphs in TensorBoard.", scope=Scope.RUN
     )
     video_interval: int | None = key(
-        None, whole(1), "Steps between videos in TensorBoard.", scope=Scope.RUN
+        None, whole(1), "Steps between videos in TensorBoard.", scope=Scope.LOCAL
     )
     render: bool = key(
-        False, flag, "Show the first environment in a window while training.", scope=Scope.RUN
+        False, flag, "Show the first environment in a window while training.", scope=Scope.LOCAL
     )
 
     @classmethod
@@ -291,25 +293,31 @@ class AgentConfig:
             raise UsageError(
                 "The config has no 'environment'. Add one, such as 'CartPole-v1', or pass --env."
             )
+        pin(values)
         checked = {name: rules[name].check(name, value) for name, value in values.items()}
-        for name in cls.unused:
-            if checked.get(name, default := getattr(cls, name)) != default:
-                log.warning(f"{name} has no effect on {cls.__name__.removesuffix('Config')}.")
         env.attributes_at(checked.get("env_schedules", {}), 0, 1)
         checked.setdefault("num_envs", max(checked.get("workers", 0), 1))
-        if checked.get("demonstrations") is not None and not checked.get("model_load_path_prefix"):
+        if checked.get("demonstrations") is not None:
             checked = cls.clone_defaults | checked
         return cls(**checked)
 
     @classmethod
     @cache
     def rules(cls) -> dict[str, Rule]:
-        return {field.name: field.metadata["rule"] for field in dataclasses.fields(cls)}
+        fields = (field for field in dataclasses.fields(cls) if field.name not in cls.unused)
+        return {field.name: field.metadata["rule"] for field in fields}
+
+    @classmethod
+    def first_weights(cls) -> list[str]:
+        """The keys that name a source of the first weights."""
+        starts = {name: x for name, x in cls.rules().items() if x.scope is Scope.START}
+        return [name for name, rule in starts.items() if rule.kind.accepts("folder")]
 
     def __post_init__(self) -> None:
-        if self.demonstrations is not None and self.model_load_path_prefix:
-            log.warning("demonstrations has no effect beside model_load_path_prefix.")
-            object.__setattr__(self, "demonstrations", None)
+        if len(given := [x for x in self.first_weights() if getattr(self, x) is not None]) > 1:
+            raise UsageError(
+                f"{' and '.join(given)} both give the first policy. Keep one, or set one to None."
+            )
         if not self.total_steps and self.demonstrations is None:
             raise UsageError("total_steps must be a whole number >= 1, or 0 with demonstrations.")
         if self.encoder_model and self.dict_encoder_model:
@@ -373,14 +381,16 @@ class AgentConfig:
 
     @classmethod
     def _unknown(cls, name: str) -> str:
+        algorithm, used = cls.__name__.removesuffix("Config"), cls.rules()
+        if name in cls.unused:
+            return f"{algorithm} never reads {name}. Leave it out."
         if name in _ONLY_IN:
-            return f"{cls.__name__.removesuffix('Config')} has no {name}. {_ONLY_IN[name]} have it."
-        used = cls.rules().keys() - cls.unused
+            return f"{algorithm} has no {name}. {_ONLY_IN[name]} have it."
         ours = [repr(other) for other in _FOREIGN_NAMES.get(name, []) if other in used]
         if ours:
             return f"Unknown config key {name!r}. Here it is called {' and '.join(ours)}."
         hint = suggestion(name, used) or " docs/config.md lists the keys."
-        return f"Unknown config key {name!r} for {cls.__name__.removesuffix('Config')}.{hint}"
+        return f"Unknown config key {name!r} for {algorithm}.{hint}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -427,12 +437,11 @@ def canonical(cfg: Mapping[str, Any]) -> dict[str, Any]:
 
 def folded(cfg: Mapping[str, Any]) -> dict[str, Any]:
     """The dict with each entry such as 'env_kwargs.size' laid over the key before its dot."""
-    entries = [name for name in cfg if "." in str(name) and name.partition(".")[0] in _DICT_KEYS]
+    entries = [name for name in cfg if "." in str(name)]
     whole = {name: value for name, value in cfg.items() if name not in entries}
     for entry in entries:
         name, _, inner = entry.partition(".")
-        if isinstance(before := whole.get(name) or {}, Mapping):
-            whole[name] = {**before, inner: cfg[entry]}
-        elif name == "cost_limit":
-            raise UsageError(f"{entry} names a cost, but cost_limit is {before!r} and not a dict.")
+        if not isinstance(before := whole.get(name) or {}, Mapping):
+            raise UsageError(f"{entry} names a cost or an argument, but {name} is not a dict.")
+        whole[name] = {**before, inner: cfg[entry]}
     return whole

@@ -72,6 +72,7 @@ def attributes_at(schedules: Mapping[str, Any], step: int, total: int) -> dict[s
 environment = Kind(
     "a Gymnasium id, 'module:callable', a callable, or an environment: single, vector or compiled",
     lambda x: isinstance(x, str) or callable(x) or is_object(x) or hasattr(x, "observe"),
+    is_text=True,
 )
 arguments = Kind("a dict such as {'size': 8}", _is_named, dict)
 schedules = Kind("a dict {attribute: schedule}", _is_named, dict)
@@ -94,4 +95,5 @@ demonstrations = Kind(
     ".npz file, or 'minari:<dataset id>'",
     lambda x: (isinstance(x, str | os.PathLike) and bool(x)) or function("").accepts(x),
     lambda x: x if callable(x) else os.fspath(x),
+    is_text=True,
 )

@@ -13,6 +13,7 @@ import numpy as np
 
 from agents.config.limits import MOST_COSTS
 from agents.config.schedules import value_at
+from agents.config.secrets import without_secrets
 from agents.errors import UsageError, summary
 
 # The most of anything that is counted out, such as epochs, episodes or environments.
@@ -27,6 +28,7 @@ class Scope(Enum):
     START = "start"  # it gives the first weights: a resume cannot change it, and no model keeps it
     LEARNING = "learning"
     RUN = "run"  # what a run writes, shows or spends its time on, and not what it learns
+    LOCAL = "local"  # as RUN, but it suits one machine or occasion, so no model keeps it
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Kind:
     text: str
     accepts: Callable[[Any], bool]
     convert: Callable[[Any], Any] = lambda value: value
+    is_text: bool = False  # on a command line, 2026 is then a name and not a number
 
 
 def _is_number(value: Any) -> bool:
@@ -87,7 +90,7 @@ def function(signature: str) -> Kind:
 
 flag = Kind("True or False", lambda value: isinstance(value, bool | np.bool_), bool)
 positive = number(0, above=True)
-path = Kind("a path", lambda value: isinstance(value, str | os.PathLike), os.fspath)
+path = Kind("a path", lambda value: isinstance(value, str | os.PathLike), os.fspath, True)
 widths = Kind(
     "layer widths such as (64, 64)",
     lambda value: isinstance(value, tuple | list) and all(map(whole(1).accepts, value)),
@@ -124,7 +127,7 @@ class Rule:
             self.at(name, value, 0, 1)
             return value
         if not self.kind.accepts(value):
-            raise UsageError(f"{name} must be {self.text}, not {value!r}.")
+            raise UsageError(f"{name} must be {self.text}, not {without_secrets(value)!r}.")
         return self.kind.convert(value)
 
     def at(self, name: str, value: Any, step: int, total: int) -> Any:

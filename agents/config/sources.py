@@ -7,14 +7,12 @@ import traceback
 from pathlib import Path
 from typing import Any
 
-from agents.config.base import canonical
+from agents.config.base import AgentConfig, canonical
 from agents.errors import UsageError, suggestion, summary
 
 # Found by path, because users have a `configs` of their own.
 _PRESETS = Path(__file__).resolve().parents[2] / "configs"
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
-_PATH_KEYS = {"log_dir", "model_load_path_prefix", "safe_start", "demonstrations"}
-_PATH_KEYS |= {"environment", "eval_environment"}
 
 
 def presets(algorithm: str) -> dict[str, dict[str, Any]]:
@@ -77,8 +75,8 @@ def parse_overrides(assignments: list[str]) -> dict[str, Any]:
             raise UsageError(f"--set takes key=value, such as gamma=0.9, not {assignment!r}.")
         value = parse_value(text)
         # A folder named 2026 or 1e3 is not a number.
-        is_text = name in _PATH_KEYS and not isinstance(value, str | None)
-        overrides[name] = text if is_text else value
+        is_text = (rule := AgentConfig.rules().get(name)) and rule.kind.is_text
+        overrides[name] = text if is_text and not isinstance(value, str | None) else value
     return canonical(overrides)
 
 

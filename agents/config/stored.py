@@ -1,11 +1,6 @@
-"""A config as JSON, for config.json: plain values whole, and code by name and fingerprint."""
+"""A config as JSON: plain values whole, code by name and fingerprint, and secrets not at all."""
 
-import contextlib
 import dataclasses
-import functools
-import hashlib
-import types
-import weakref
 from collections.abc import Mapping
 from pathlib import Path, PurePath
 from typing import Any
@@ -13,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from agents.config.base import AgentConfig
-from agents.config.environment import is_object
+from agents.config.fingerprints import fingerprint, is_same_code, pin
+from agents.config.fingerprints import name_of as name_of
 from agents.config.schedules import LinearSchedule, RolloutInverseTimeDecay, StepLambda, value_at
+from agents.config.secrets import without_secrets
 
 _SCHEDULES = {kind.__name__: kind for kind in (LinearSchedule, RolloutInverseTimeDecay)}
 # Arguments must come back as they were, so inside a dict these types have a tag of their own.
@@ -25,19 +22,34 @@ _TAGS: dict[str, Any] = {
     "$array": lambda content: np.array(content[0], content[1]),
 }
 _LARGEST_ARRAY = 10_000
-_PINNED: dict[int, dict[str, str]] = {}
+pin_fingerprint = pin
+
+
+class _Code(dict[str, str]):
+    """The record of code, which `restore_value` cannot turn into code again."""
 
 
 def record(config: AgentConfig) -> dict[str, Any]:
     """Every key's value, as JSON."""
-    return {name: record_value(getattr(config, name)) for name in config.rules()}
+    return record_keys({name: getattr(config, name) for name in config.rules()})
+
+
+def record_keys(keys: Mapping[str, Any]) -> dict[str, Any]:
+    """A user's keys, as JSON. A name such as 'env_kwargs.password' marks a secret too."""
+    return {name: record_value(value) for name, value in without_secrets(dict(keys)).items()}
+
+
+def source_record(name: str, cfg: Mapping[str, Any]) -> dict[str, Any]:
+    """Where a config came from and what it said there, so that later edits can be told."""
+    return {"name": name, "keys": record_keys(cfg)}
 
 
 def record_value(value: Any) -> Any:
-    if isinstance(value, str | int | float | None):
+    value = without_secrets(value)
+    if isinstance(value, str | int | float | None | _Code):
         return value
     if isinstance(value, tuple | list):
-        return [record_value(item) for item in value]
+        return list(map(record_value, value))
     if isinstance(value, Mapping):
         return record_exactly(dict(value))
     if type(value) in _SCHEDULES.values():
@@ -56,7 +68,8 @@ def record_exactly(value: Any) -> Any:
     """As `record_value`, for a value whose type matters, such as an environment's argument."""
     if isinstance(value, np.generic):
         value = value.item()
-    if type(value) in (str, int, float, bool, type(None)):
+    value = without_secrets(value)
+    if type(value) in (str, int, float, bool, type(None), _Code):
         return value
     if type(value) in (list, tuple):
         items = list(map(record_exactly, value))
@@ -80,17 +93,25 @@ def is_code(recorded: Any) -> bool:
 def holds_code(recorded: Any) -> bool:
     """Whether any part of it is code."""
     inside = recorded.values() if isinstance(recorded, dict) else recorded
-    return is_code(recorded) or (isinstance(recorded, dict | list) and any(map(holds_code, inside)))
+    return is_code(recorded) or (
+        isinstance(recorded, dict | list | tuple) and any(map(holds_code, inside))
+    )
+
+
+def restore_keys(recorded: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: restore_value(value) for name, value in recorded.items()}
 
 
 def restore_value(recorded: Any) -> Any:
-    """The inverse of `record_value`, for anything but code."""
+    """The inverse of `record_value`, for anything but code and secrets."""
     if isinstance(recorded, list):
         return list(map(restore_value, recorded))
     if not isinstance(recorded, dict):
         return recorded
-    fields = {name: restore_value(item) for name, item in recorded.items()}
-    if is_code(recorded) or not _is_tagged(recorded):
+    if is_code(recorded):
+        return _Code(recorded)
+    fields = restore_keys(recorded)
+    if not _is_tagged(recorded):
         return fields
     if "schedule" in fields:
         return _SCHEDULES[fields.pop("schedule")](**fields)
@@ -109,20 +130,26 @@ def limit_at(recorded: Any, step: int, total: int) -> Any:
     return float(limit) if isinstance(limit, int | float) else None
 
 
-def essence(recorded: Any) -> Any:
-    """A recorded value without the names of its code, which change when that is only moved."""
+def without(field: str, recorded: Any) -> Any:
+    """A recorded value in whose code that field is empty: 'code', the name, or 'fingerprint'."""
     if isinstance(recorded, list):
-        return list(map(essence, recorded))
+        return [without(field, item) for item in recorded]
     if is_code(recorded):
-        return {"fingerprint": recorded["fingerprint"]}
+        return recorded | {field: ""}
     if isinstance(recorded, dict):
-        return {name: essence(item) for name, item in recorded.items()}
+        return {name: without(field, item) for name, item in recorded.items()}
     return recorded
 
 
 def differs(before: Any, after: Any) -> bool:
     """Whether two recorded values differ. Code that only moved or was renamed does not."""
-    return repr(before) != repr(after) and essence(before) != essence(after)  # NaN equals no NaN
+    if is_code(before) and is_code(after):
+        return not is_same_code(before, after)
+    if isinstance(before, dict) and isinstance(after, dict):
+        return before.keys() != after.keys() or any(differs(before[k], after[k]) for k in before)
+    if isinstance(before, list) and isinstance(after, list):
+        return len(before) != len(after) or any(map(differs, before, after))
+    return bool(before != after) and repr(before) != repr(after)  # NaN equals no NaN
 
 
 def as_text(recorded: Any) -> str:
@@ -136,61 +163,10 @@ def as_text(recorded: Any) -> str:
     return str(restore_value(recorded))
 
 
-def name_of(code: Any) -> str:
-    """'module:name' of a function or class, or of an object's class."""
-    if isinstance(code, functools.partial):
-        return f"{name_of(code.func)}(...)"
-    if is_object(code):
-        spec_id = getattr(code.unwrapped.spec, "id", None)
-        return f"{spec_id or name_of(type(code.unwrapped))} object"
-    named = code if hasattr(code, "__qualname__") else type(code)
-    return f"{named.__module__}:{named.__qualname__}"
-
-
 def _is_tagged(fields: dict[str, Any]) -> bool:
     is_schedule = str(fields.get("schedule")) in _SCHEDULES
     return is_schedule or is_code(fields) or (len(fields) == 1 and fields.keys() <= _TAGS.keys())
 
 
-def pin_fingerprint(code: Any) -> None:
-    """Record it from here on as it is now. A controller's attributes change as it is asked."""
-    if callable(code) and id(code) not in _PINNED:
-        with contextlib.suppress(TypeError):  # it has no attributes, if it takes no weak reference
-            weakref.finalize(code, _PINNED.pop, id(code), None)
-            _PINNED[id(code)] = _as_code(code)
-
-
 def _as_code(value: Any) -> dict[str, str]:
-    if id(value) in _PINNED:
-        return _PINNED[id(value)]
-    if is_object(value):  # its attributes change as it is played
-        contents: Any = [name_of(value), name_of(type(value))]
-    else:
-        contents = value.tobytes() if isinstance(value, np.ndarray) else _contents(value)
-    digest = hashlib.sha256(repr(contents).encode()).hexdigest()
-    return {"code": name_of(value), "fingerprint": digest[:12]}
-
-
-def _contents(value: Any, depth: int = 6) -> Any:
-    """What defines a callable, free of addresses and line numbers."""
-    if isinstance(value, str | int | float | bytes | None):
-        return value
-    if isinstance(value, frozenset):
-        return sorted(map(repr, value))
-    if depth == 0 or isinstance(value, type):
-        return getattr(value, "__qualname__", None)
-    parts: Any = []
-    if isinstance(value, tuple):
-        parts = value
-    elif isinstance(value, types.CodeType):
-        parts = [value.co_code, value.co_names, *value.co_consts]
-    elif isinstance(value, types.FunctionType):
-        closure = [cell.cell_contents for cell in value.__closure__ or ()]
-        used = [value.__globals__.get(name) for name in value.__code__.co_names]
-        constants = [item for item in used if isinstance(item, str | int | float)]
-        parts = [value.__code__, value.__defaults__, *closure, *constants]
-    elif isinstance(value, functools.partial):
-        parts = [value.func, value.args, *sorted(value.keywords.items())]
-    elif hasattr(value, "__dict__") and not isinstance(value, types.ModuleType):
-        parts = [type(value), *sorted(vars(value).items())]
-    return [_contents(part, depth - 1) for part in parts]
+    return {"code": name_of(value), "fingerprint": fingerprint(value)}

@@ -5,31 +5,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
-from agents.config.stored import essence, is_code
+from agents.config import AgentConfig, Scope
+from agents.config.stored import is_code, without
+from agents.migrations.configs import BEFORE_THEY_CAME
 from agents.results.runs import Run
 
-# These change what a run writes, shows or spends its time on, and not what it learns.
-_NOT_LEARNING = {
-    "checkpoint_interval",
-    "info_aggregates",
-    "keep_models",
-    "log_dir",
-    "model_save_interval",
-    "planned_steps",
-    "render",
-    "reseed_interval",
-    "save_models",
-    "tb_log_graph",
-    "trackers",
-    "video_interval",
-}
 _FOR_CLONING = ("demonstration_steps", "demonstration_share", "imitation_factor")
 _UNSET = "unset"  # a key that came with a later release
-# What runs did before these keys came.
-_AS_BEFORE = {"env_kwargs": {}, "env_wrappers": [], "env_schedules": {}, "frame_stack": 1}
-_AS_BEFORE |= {"critic_layer_norm": False, "allow_new_action_bounds": False}
-_AS_BEFORE |= {"action_mask": False, "memory_size": 64, "sequence_length": 32}
-_AS_BEFORE |= {"n_step": 1, "hindsight": False, "center_entropy": False}
 
 
 def named_groups(
@@ -40,7 +22,8 @@ def named_groups(
     A label has the algorithm, and the keys that differ between its configs in that environment.
     Two algorithms differ in most keys, and listing those would say nothing.
     """
-    runs, skipped = list(runs), {"seed", "environment", *_NOT_LEARNING, *ignore}
+    runs, skipped = list(runs), {"seed", "environment", *ignore}
+    skipped |= {k for k, x in AgentConfig.rules().items() if x.scope in (Scope.RUN, Scope.LOCAL)}
     environments = _texts([run.config.get("environment") for run in runs])
     families: dict[tuple[str, str], dict[Any, list[Run]]] = defaultdict(lambda: defaultdict(list))
     for run, environment in zip(runs, environments, strict=True):
@@ -64,14 +47,13 @@ def named_groups(
 
 def _keys(run: Run) -> dict[str, Any]:
     unused = () if run.config.get("demonstrations") else _FOR_CLONING
-    return {name: x for name, x in (_AS_BEFORE | run.config).items() if name not in unused}
+    return {name: x for name, x in (BEFORE_THEY_CAME | run.config).items() if name not in unused}
 
 
 def _identity(value: Any) -> Any:
     """Equal for 1 and 1.0, and for code that has only moved."""
-    if is_code(value):
-        return ("code", value["fingerprint"])
-    return json.dumps(essence(value), sort_keys=True) if isinstance(value, dict | list) else value
+    is_nested = isinstance(value, dict | list)
+    return json.dumps(without("code", value), sort_keys=True) if is_nested else value
 
 
 def _texts(values: list[Any]) -> list[str]:
@@ -86,7 +68,7 @@ def _texts(values: list[Any]) -> list[str]:
 
 def value_text(value: Any, exact: bool = False) -> str:
     if is_code(value):
-        return value["code"] + f"#{value['fingerprint'][:6]}" * exact
+        return value["code"] + f"#{value['fingerprint'].rpartition('.')[2][:6]}" * exact
     if isinstance(value, list):
         return f"({','.join(value_text(item, exact) for item in value)})"
     if isinstance(value, dict) and "schedule" not in value:

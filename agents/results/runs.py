@@ -11,14 +11,9 @@ import numpy as np
 
 from agents.config.stored import limit_at
 from agents.errors import UsageError
+from agents.migrations.configs import spanning
 from agents.runs.progress_file import read_progress
-from agents.runs.run_folder import (
-    ABOUT_THE_RUN,
-    CONFIG_FILE,
-    PROGRESS_FILE,
-    STOPPED,
-    read_config,
-)
+from agents.runs.run_folder import CONFIG_FILE, PROGRESS_FILE, STOPPED, config_keys, read_config
 
 log = logging.getLogger("agents")
 
@@ -53,7 +48,9 @@ class Run:
         kept = self.columns["step"] <= step
         columns = {name: values[kept] for name, values in self.columns.items()}
         total = int(columns["step"].max(initial=0)) if self.step >= step else step
-        return replace(self, config=self.config | {"total_steps": total}, columns=columns)
+        planned = max(self.config.get(name) or 0 for name in ("total_steps", "planned_steps"))
+        config = self.config | {"total_steps": total, "planned_steps": planned}  # for schedules
+        return replace(self, config=config, columns=columns)
 
     def final(self, column: str = "episode_return") -> float | None:
         """The mean over the last tenth of the steps, or else the last value, if there is any."""
@@ -74,7 +71,8 @@ class Run:
 
     def cost_limit(self, step: float) -> Any:
         """The limit at a step, or each one by name. None for none, or the user's own function."""
-        return limit_at(self.config.get("cost_limit"), int(step), self.config["total_steps"])
+        length = max(self.config["total_steps"], self.config.get("planned_steps") or 0)
+        return limit_at(self.config.get("cost_limit"), int(step), length)
 
 
 def read_runs(*folders: str | os.PathLike[str]) -> list[Run]:
@@ -96,7 +94,7 @@ def read_runs(*folders: str | os.PathLike[str]) -> list[Run]:
 
 def read_run(folder: Path) -> Run:
     document = read_config(folder)
-    config = {name: value for name, value in document.items() if name not in ABOUT_THE_RUN}
+    config = spanning(config_keys(document))  # one config, whichever format a run of it has
     columns = read_progress(folder / PROGRESS_FILE)
     return Run(folder, str(document.get("algorithm")), config, columns, document.get(STOPPED))
 

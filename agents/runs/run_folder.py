@@ -5,14 +5,16 @@ import platform
 import re
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import filelock
 
+from agents.config.fingerprints import note_training
 from agents.errors import UsageError
+from agents.migrations.configs import migrated_run
 from agents.system.storage import FORMAT_VERSION, read_versioned_json, replacing
 from agents.version import __version__
 
@@ -49,16 +51,18 @@ class RunFolder:
     def note_stop(self, step: int) -> None:
         """A callback has ended the run on purpose, so it counts as finished."""
         if self._path:
-            keys = {k: x for k, x in read_config(self._path).items() if k not in ABOUT_THE_RUN}
+            keys = config_keys(read_config(self._path))
             write_config(self._path, self._algorithm, self.source, {STOPPED: step, **keys})
 
     @contextmanager
     def writing(self, keys: dict[str, Any]) -> Iterator[Path | None]:
         """The folder, locked and with its config.json, or None if the run writes nothing."""
-        if (folder := self.path) is None:
-            yield None
-            return
-        with locked(folder):
+        with ExitStack() as stack:
+            stack.callback(note_training)
+            if (folder := self.path) is None:
+                yield None
+                return
+            stack.enter_context(locked(folder))
             if self._left_at is None:
                 check_unused(folder)
             elif saved_checkpoints(folder) != self._left_at:
@@ -124,9 +128,16 @@ def write_config(folder: Path, algorithm: str, source: Any, keys: dict[str, Any]
 
 def read_config(folder: Path) -> dict[str, Any]:
     """config.json: every config key, and those in `ABOUT_THE_RUN`."""
-    return read_versioned_json(
-        folder / CONFIG_FILE, f"Give the folder of a run, with {CONFIG_FILE} in it."
-    )
+    file, fix = folder / CONFIG_FILE, f"Give the folder of a run, with {CONFIG_FILE} in it."
+    document = read_versioned_json(file, fix)
+    try:
+        return migrated_run(document, saved_checkpoints(folder))
+    except (TypeError, ValueError, AttributeError, LookupError) as error:
+        raise UsageError(f"{file} is damaged ({error!r}). Restore it from a copy.") from None
+
+
+def config_keys(document: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in document.items() if name not in ABOUT_THE_RUN}
 
 
 def saved_checkpoints(folder: Path) -> list[Path]:

@@ -1,6 +1,7 @@
 """Which code a run may name: only what this user has trained with, in the place where it was.
 
-The list lies outside every run folder, so a run from elsewhere cannot add to it.
+The list lies outside every run folder, so a run from elsewhere cannot add to it. It holds
+only digests, and none of a secret.
 """
 
 import hashlib
@@ -9,38 +10,28 @@ import json
 import os
 import re
 import shlex
-import socket
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from agents.config import environment as kinds
 from agents.config.base import folded
-from agents.config.environment import names_code
 from agents.config.sources import all_presets, file_of
-from agents.config.stored import essence, record_value, restore_value
+from agents.config.stored import holds_code, restore_value
 from agents.envs.lookup import search_working_directory
 from agents.errors import UsageError
-from agents.runs.environment_keys import ARGUMENT_KEYS, NAME_KEYS, record_environment
-from agents.runs.run_folder import CONFIG_FILE, read_config
+from agents.runs.environment_keys import NAMING_CODE, keys_of, record_environment
 
-_SAME_MOMENT = 60  # seconds
-
-
-def trust_environment(name: str) -> None:
-    if place := _module_place(name):
-        _trust(f"{name} in {place}")
+_FLAGS = {"environment": "--env ", "action_mask": "--action-mask ", "env_wrappers": "--wrapper "}
 
 
 def trust_keys(keys: Mapping[str, Any]) -> None:
     """Note all in a config that chooses its environment's code."""
-    recorded = record_environment(keys)
-    for name in NAME_KEYS:
-        trust_environment(str(recorded.get(name, "")))
-    if names_code(controller := keys.get("demonstrations")):
-        trust_environment(str(controller))
-    for mark, _ in _choices(recorded):
-        _trust(mark)
+    for mark, key, _ in _choices(keys):
+        # A name that leads to no module may lead to another's later.
+        if "." in key or key == "env_wrappers" or not mark.endswith(" in None"):
+            _trust(mark)
 
 
 def check_trusted(keys: Mapping[str, Any], folder: Path) -> None:
@@ -49,43 +40,27 @@ def check_trusted(keys: Mapping[str, Any], folder: Path) -> None:
     Arguments count too: they can name a file to load, or a class to import.
     """
     try:
-        recorded = record_environment(keys)
-        new = {mark: flag for mark, flag in _choices(recorded) if not _mark(mark).exists()}
+        choices = list(_choices(folded(keys)))
     except (TypeError, ValueError, AttributeError) as error:
         raise UsageError(f"The environment's keys in {folder} are damaged ({error}).") from None
-    for name in NAME_KEYS:
-        trusted_environment(str(recorded.get(name, "")), folder, name)
-    if names_code(keys.get("demonstrations")):
-        trusted_environment(keys["demonstrations"], folder, "demonstrations")
+    new = {mark: name for mark, name, _ in choices if not _mark(mark).exists()}
     for cfg in all_presets() if new else ():
-        for mark, _ in _choices(record_environment(cfg)):
+        for mark, _, _ in _choices(cfg):
             new.pop(mark, None)
     if new:
-        is_wrapper = any(flag.startswith("--wrapper") for flag in new.values())
-        # The flag replaces the whole list of wrappers.
-        flags = [
-            flag
-            for mark, flag in _choices(recorded)
-            if mark in new or (is_wrapper and flag.startswith("--wrapper"))
-        ]
+        # --wrapper replaces the whole list, so one new wrapper brings them all.
+        flags = [flag for _, name, flag in choices if name in new.values()]
+        named = ", ".join(f"{key}={keys.get(key, '...')}" for key in dict.fromkeys(new.values()))
         raise UsageError(
-            f"{folder} gives its environment arguments or wrappers that you have not trained with, "
-            "and those can choose code. If you trust them, name them yourself, with --cfg FILE.py "
-            f"or with: {' '.join(flags)}"
+            f"{folder} names code ({named}) that you have not trained with. Arguments count too. "
+            "If you trust it, name it yourself, "
+            f"with --cfg FILE.py or with: {' '.join(flags)}"
         )
 
 
-def unnamed(
-    recorded: Mapping[str, Any], named: Mapping[str, Any], same_in: Mapping[str, Any] | None = None
-) -> dict[str, Any]:
-    """The recorded keys that the user has not replaced, and that a trusted config does not have."""
-    own, left = same_in or {}, {}
-    for key, value in folded(recorded).items():
-        if isinstance(value, Mapping):
-            value = {name: x for name, x in value.items() if f"{key}.{name}" not in named}
-        if key not in named and not (key in own and record_value(own[key]) == record_value(value)):
-            left[key] = value
-    return left
+def unnamed(recorded: Mapping[str, Any], named: Mapping[str, Any]) -> dict[str, Any]:
+    """Until its callers use `recall`."""
+    return {name: value for name, value in recorded.items() if name not in named}
 
 
 def trust_config_file(source: str) -> None:
@@ -96,8 +71,7 @@ def trust_config_file(source: str) -> None:
 def trusted_config_file(source: str, folder: Path) -> str:
     """The source that a run recorded, if it is a preset or this user's own file."""
     file = file_of(source)
-    if file is None or _mark(str(file)).exists() or _made_here_before_the_list(folder, file):
-        trust_config_file(source)  # a resume will write a format that is on the list
+    if file is None or _mark(str(file)).exists():
         return source
     raise UsageError(
         f"{folder} names the config file {file}, which is code that you have not trained with. "
@@ -105,34 +79,33 @@ def trusted_config_file(source: str, folder: Path) -> str:
     )
 
 
-def trusted_environment(name: str, folder: Path, key: str = "environment") -> str:
-    """The environment that a run or model recorded, if it is an id or this user's own code."""
-    place = _module_place(name)
-    if ":" not in name or (
-        place
-        and (_mark(f"{name} in {place}").exists() or _made_here_before_the_list(folder, place))
-    ):
-        return name
-    fault = f"code in {place}" if place else "code"
-    flag = {"environment": "--env ", "action_mask": "--action-mask "}.get(key, f"--set {key}=")
-    raise UsageError(
-        f"{folder} names the {key} {name}, which is {fault} that you have not trained with. "
-        f"If you trust it, name it yourself, with {flag}module:callable or with --cfg FILE.py."
-    )
+def flag_of(name: str) -> str:
+    """How the command line sets a key or an entry, up to its value."""
+    key, _, entry = name.partition(".")
+    return f"--env-arg {entry}=" if key == "env_kwargs" else _FLAGS.get(name, f"--set {name}=")
 
 
-def _choices(recorded: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    """For each argument and wrapper, its line in the list, and the flag that names it."""
-    for key in ARGUMENT_KEYS:
-        flag = "--env-arg " if key == "env_kwargs" else f"--set {key}."
+def _choices(keys: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
+    """For all that chooses code: its line in the list, its key, and the flag that names it."""
+    recorded = record_environment(keys)
+    names = {key: str(recorded.get(key, "")) for key in NAMING_CODE}
+    if kinds.names_code(keys.get("demonstrations")):
+        names["demonstrations"] = keys["demonstrations"]
+    for key, name in names.items():
+        if (":" in name and isinstance(keys[key], str)) or _module_place(name):
+            yield f"{name} in {_module_place(name)}", key, flag_of(key) + shlex.quote(name)
+    for key in keys_of(kinds.arguments, kinds.schedules):
         for name, value in recorded.get(key, {}).items():
-            if not callable(plain := restore_value(value)):  # our schedules give only numbers
-                text = shlex.quote(f"{name}={plain!r}")
-                yield f"argument {name} {json.dumps(essence(value))}", flag + text
+            # Our schedules give only numbers, and no folder can give code.
+            if not (callable(plain := restore_value(value)) or holds_code(value)):
+                flag = flag_of(f"{key}.{name}").split(" ", 1)
+                text = f"{flag[0]} {shlex.quote(flag[1] + repr(plain))}"
+                yield f"argument {name} {json.dumps(value)}", f"{key}.{name}", text
     for name, kwargs in recorded.get("env_wrappers", ()):
         given = ", ".join(f"{key}={value!r}" for key, value in restore_value(kwargs).items())
-        mark = f"wrapper {name} in {_module_place(name)} {json.dumps(essence(kwargs))}"
-        yield mark, "--wrapper " + shlex.quote(f"{name}({given})" if given else name)
+        flag = ["--wrapper", shlex.quote(f"{name}({given})" if given else name)]
+        mark = f"wrapper {name} in {_module_place(name)} {json.dumps(kwargs)}"
+        yield mark, "env_wrappers", " ".join(flag)
 
 
 def _module_place(name: str) -> Path | None:
@@ -156,18 +129,4 @@ def _mark(code: str) -> Path:
 def _trust(code: str) -> None:
     with suppress(OSError):  # without a home to write to, the code must be named each time
         _mark(code).parent.mkdir(parents=True, exist_ok=True)
-        _mark(code).write_bytes(os.fsencode(code))
-
-
-def _made_here_before_the_list(folder: Path, code: Path) -> bool:
-    """For runs of format 1. Training names its event file by the host and by the moment at which
-    it writes config.json, and no archive or copy can set that file's change time."""
-    folder = folder.resolve()
-    folder = folder.parents[1] if folder.parent.name == "models" else folder
-    run = min(folder.glob("seed-*"), default=folder)
-    events = max((path.name for path in run.glob("events.out.tfevents.*")), default="")
-    found = re.match(rf"events\.out\.tfevents\.(\d+)\.{re.escape(socket.gethostname())}\.", events)
-    if not (found and (run / CONFIG_FILE).exists()) or code.is_relative_to(folder):
-        return False
-    age = abs((run / CONFIG_FILE).stat().st_ctime - int(found[1]))
-    return age < _SAME_MOMENT and read_config(run)["format_version"] == 1
+        _mark(code).write_bytes(b"")

@@ -41,10 +41,10 @@ def test_each_key_is_read_or_is_said_to_have_no_effect(algorithm, caplog):
     if algorithm == "dqn":  # its family only writes to the first, and clips in `step_actor`
         assert "step_actor" not in read
         read -= {"adam_actor_alpha", "clip_policy_gradient_norm"}
-    assert set(kind.Config.rules()) - read == set(kind.Config.unused)
+    assert set(kind.Config.rules()) - read == set()
     for name in kind.Config.unused:
-        kind.Config.from_dict({"environment": "CartPole-v1", name: 0.123})
-        assert f"{name} has no effect" in caplog.text
+        with pytest.raises(UsageError, match=f"never reads {name}"):
+            kind.Config.from_dict({"environment": "CartPole-v1", name: 0.123})
 
 
 def other_value(config, name):

@@ -106,14 +106,7 @@ def test_ones_own_run_needs_no_arguments_wherever_it_is_moved(eager, in_tmp, mon
 
     monkeypatch.setenv("XDG_STATE_HOME", str(in_tmp / "another user"))
     assert evaluate(["moved"]) == 2
-    edit(run / "config.json", format_version=1)  # as if made here before there was a list
-    assert evaluate(["moved"]) == 0
-    with monkeypatch.context() as patch:
-        patch.setenv("XDG_STATE_HOME", str(in_tmp / "a third"))
-        for total in (64, 80):
-            assert train("ppo", ["--resume", "moved", "--set", f"total_steps={total}"]) == 0
-    edit(run / "config.json", format_version=1)
-    for number, events in enumerate(run.glob("events.out.*")):
-        host = events.name.split(".", 4)[4]
-        events.rename(run / f"events.out.tfevents.{1_700_000_000 + number}.{host}")
-    assert evaluate(["moved"]) == 2
+    edit(run / "config.json", format_version=1)  # being made on this machine counts for nothing
+    assert evaluate(["moved"]) == train("ppo", again) == 2
+    assert evaluate(["moved", "--env", "mine:make"]) == 0
+    assert train("ppo", [*again, "--cfg", "my_cfg.py"]) == 0
