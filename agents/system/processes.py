@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import IO, Any
 
+import cloudpickle
 import psutil
 
 
@@ -17,25 +18,31 @@ def start_shielded(command: list[str], **options: Any) -> subprocess.Popen[bytes
     return subprocess.Popen(command, start_new_session=True, creationflags=flags, **options)
 
 
-def when_left(
-    parent: int, act: Callable[[], None], is_told: Callable[[], bool] = bool
-) -> threading.Thread:
-    """Call `act` in a thread once the parent is gone, or once `is_told()`.
+def send(pipe: IO[bytes], message: Any) -> None:
+    content = cloudpickle.dumps(message)
+    pipe.write(len(content).to_bytes(8, "big"))
+    pipe.write(content)
+    pipe.flush()
 
-    It polls, because on Windows a thread that waits on standard input can hang an import.
-    """
+
+def receive(pipe: IO[bytes]) -> bytes | None:
+    """The next message, not yet decoded, or None if the other side is gone."""
+    size = int.from_bytes(pipe.read(8), "big")
+    content = pipe.read(size)
+    return content if size and len(content) == size else None
+
+
+def when_left(parent: int, act: Callable[[], None]) -> None:
+    """Call `act` in a thread once the parent is gone."""
 
     def watch() -> None:
         with suppress(psutil.NoSuchProcess):
             process = psutil.Process(parent)
-            while (
-                process.is_running() and process.status() != psutil.STATUS_ZOMBIE and not is_told()
-            ):
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
                 time.sleep(0.1)
         act()
 
-    (watcher := threading.Thread(target=watch, daemon=True)).start()
-    return watcher
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def private_stdin() -> IO[bytes]:

@@ -1,8 +1,11 @@
 """Ctrl-C and SIGTERM, held until the program is at a place where it can stop."""
 
 import logging
+import os
 import signal
+import socket
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -11,6 +14,11 @@ from agents.errors import Terminated
 
 log = logging.getLogger("agents")
 
+_SAVING_SECONDS, _CLOSING_SECONDS = 2, 5
+
+if hasattr(os, "register_at_fork"):  # or a fork's signals would count as its parent's
+    os.register_at_fork(after_in_child=lambda: signal.set_wakeup_fd(-1))
+
 
 class StopRequest:
     """Raised at once, a signal could land in an update, in a query or while a lock is held."""
@@ -18,6 +26,7 @@ class StopRequest:
     def __init__(self, warning: str = "") -> None:
         self._warning = warning
         self._signal: int | None = None
+        self._is_overdue = False
 
     def is_made(self) -> bool:
         return self._signal is not None
@@ -31,18 +40,43 @@ class StopRequest:
     @contextmanager
     def listening(self) -> Iterator[None]:
         """Also where SIGINT was ignored, as a shell has it for its background jobs."""
-        is_main = threading.current_thread() is threading.main_thread()
-        numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
-        before = {number: signal.signal(number, self._note) for number in numbers}
+        if threading.current_thread() is not threading.main_thread():
+            yield
+            return
+        (reader, writer), has_left = socket.socketpair(), threading.Event()
+        writer.setblocking(False)
+        wakeup = signal.set_wakeup_fd(writer.fileno())
+        threading.Thread(target=self._watch, args=[reader, has_left], daemon=True).start()
+        before = {x: signal.signal(x, self._note) for x in (signal.SIGINT, signal.SIGTERM)}
         try:
             yield
         finally:
+            has_left.set()
             for number, handler in before.items():
                 signal.signal(number, handler or signal.SIG_DFL)
+            signal.set_wakeup_fd(wakeup)
+            writer.close()
 
     def _note(self, number: int, _: Any) -> None:
+        if self._is_overdue:
+            raise Terminated(128 + signal.SIGTERM)
         if self.is_made() and number == signal.SIGINT:  # a second Ctrl-C does not wait
             raise KeyboardInterrupt
-        self._signal = self._signal or number
-        if self._warning:
+        if self._warning and not self.is_made():
             log.warning(self._warning)
+        self._signal = self._signal or number
+
+    def _watch(self, signals: socket.socket, has_left: threading.Event) -> None:
+        """End the process after a second SIGTERM. No handler runs while C code hangs.
+
+        It waits a moment first, because `timeout` and `uv run` deliver one request twice.
+        """
+        with signals:
+            heard = b""
+            while heard.count(signal.SIGTERM) < 2 and (number := signals.recv(1)):
+                heard += number
+        if not has_left.wait(_SAVING_SECONDS):
+            self._is_overdue = True
+            os.kill(os.getpid(), signal.SIGTERM)
+            time.sleep(_CLOSING_SECONDS)
+            os._exit(128 + signal.SIGTERM)

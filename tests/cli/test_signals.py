@@ -7,6 +7,7 @@ import sys
 import time
 
 import psutil
+import pytest
 
 from agents.cli.train import main
 from tests.runs.test_resuming import assert_same_run
@@ -27,6 +28,38 @@ def write_half(file, state):
 checkpoints.write_state = write_half
 main("ppo", sys.argv[1:])
 """
+HUNG = """
+import ctypes, time
+from agents.system.stopping import StopRequest
+from agents.system import stopping
+stopping._SAVING_SECONDS = stopping._CLOSING_SECONDS = 0.2
+mutex = ctypes.create_string_buffer(64)
+with StopRequest().listening():
+    try:
+        print("ready", flush=True)
+        while True:
+            {}
+    finally:
+        print("closed")
+"""
+
+
+@pytest.mark.parametrize(
+    ("hang", "said"),
+    [("time.sleep(60)", "closed\n"), ("ctypes.CDLL(None).pthread_mutex_lock(mutex)", "")],
+)
+def test_a_second_sigterm_ends_a_hang(hang, said):
+    command = [sys.executable, "-c", HUNG.format(hang)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            process.stdout.readline()
+            process.terminate()
+            with pytest.raises(subprocess.TimeoutExpired):
+                process.wait(0.5)
+            process.terminate()
+            assert (process.wait(10), process.stdout.read()) == (143, said)
+        finally:
+            process.kill()
 
 
 def rows(run):
