@@ -15,7 +15,7 @@ import pytest
 
 from agents.cli.train import main as train
 from agents.errors import RunError, UsageError
-from agents.jobs.cluster import on_ray, reticent_ray
+from agents.jobs.cluster import on_ray, private_ray
 from agents.runs.checkpoints import read_latest
 from agents.runs.run_folder import read_config
 from tests.small import assert_same, rows_without_times, small, small_cfg
@@ -68,7 +68,7 @@ def own_ray():
 
 
 def test_the_private_names_that_we_patch_are_there_and_uv_is_kept_out():
-    with reticent_ray() as ray:
+    with private_ray() as ray:
         constants = ray._private.ray_constants
         assert constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV is constants.ENABLE_RAY_CLUSTER is False
         assert constants.NUM_REDIS_GET_RETRIES > 1
@@ -87,10 +87,10 @@ def test_a_run_reserves_a_gpu_if_it_will_use_one(monkeypatch, device, cards, res
     monkeypatch.setattr(
         ray_jobs, "ray", SimpleNamespace(nodes=lambda: nodes, remote=lambda _: task)
     )
-    assert ray_jobs.RayJobs(None, 1, device).slots == (cards if reserved else 8)
+    assert ray_jobs.RayJobs(None, 1, device, {}).slots == (cards if reserved else 8)
     assert asked["num_gpus"] == reserved
     with pytest.raises(UsageError, match="Use --device gpu"):
-        ray_jobs.RayJobs(None, 1, "gpu:1")
+        ray_jobs.RayJobs(None, 1, "gpu:1", {})
 
 
 @pytest.fixture
@@ -113,7 +113,7 @@ def assert_on_loopback_alone():
 class TestTwoNodes:
     @pytest.fixture(scope="class")
     def cluster(self):
-        with reticent_ray():
+        with private_ray():
             from ray.cluster_utils import Cluster
 
             cluster = Cluster(shutdown_at_exit=False)
@@ -143,6 +143,23 @@ class TestTwoNodes:
         assert_same(read_latest(run)["actor"], read_latest(home / "alone")["actor"])
         assert (run / "models" / "last" / "policy.h5").exists()
         assert read_config(run)["source"]["name"] == str(home / "mine.py")
+
+    @pytest.mark.long
+    def test_a_seed_gets_the_trackers_variables(self, cluster, home, monkeypatch):
+        monkeypatch.setenv("WANDB_MODE", "offline")
+        # It ends before any tracker starts, so that a lost variable cannot send wandb online.
+        (home / "telling.py").write_text(
+            "import os\nfrom tests.probes import Drift\n"
+            "def make():\n"
+            "    if not os.path.exists('.at-home'):\n"
+            "        print('mode', os.environ.get('WANDB_MODE'))\n"
+            "        raise KeyError\n"
+            "    return Drift()\n"
+        )
+        (home / ".at-home").touch()
+        arguments = ["--env", "telling:make", "--set", "trackers=wandb", "--seeds", "0"]
+        assert train("ppo", [*arguments, "--run-dir", "group", "--ray", cluster.address]) != 0
+        assert "mode offline" in (home / "group/seed-0/output.log").read_text()
 
     def test_rollouts_equal_those_of_local_workers_and_outlast_a_worker_and_a_node(
         self, cluster, home, caplog

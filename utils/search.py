@@ -8,34 +8,34 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import optuna
-from optuna.trial import FrozenTrial, TrialState
+from optuna.trial import FixedTrial, FrozenTrial, TrialState
 
 from agents.config import AgentConfig
 from agents.config.base import folded
 from agents.config.limits import by_name, column, in_words, over_limit
-from agents.config.sources import load_config
-from agents.config.stored import holds_code, record_value, restore_value
+from agents.config.stored import record_keys, restore_value
 from agents.errors import RunError, UsageError
-from agents.jobs.experiment import changed_keys, checked, saying_once
-from agents.jobs.job import Job
-from agents.jobs.pool import Pool, head_start, open_pool
+from agents.jobs.experiment import checked, without_repeated_warnings
+from agents.jobs.failures import CommonError
+from agents.jobs.job import Job, changed_keys
+from agents.jobs.pool import Pool, open_pool, start_early
 from agents.jobs.progress_bar import progress_bar
 from agents.jobs.seeds import check_no_group, seed_folder, summary, train_seeds
-from agents.results import compare, read_runs
+from agents.results import Run, compare, read_runs
 from agents.results.naming import value_text
 from agents.results.report import figure, table
 from agents.runs import run_folder
-from agents.runs.trust import check_trusted, trust_keys, unnamed
+from agents.runs.trust import check_trusted, flag_of, trust_keys
 from agents.system.storage import replacing
 
-from .space import Space
+from .space import Space, has_literal
 from .study import KEYS, Study, excess, open_study
-from .trial import Judging, Trial, Verdict
+from .trial import Scoring, Trial, Verdict
 
 log = logging.getLogger("agents")
 
 BEST_FILE = "best_cfg.py"
-_SHOWN = 5
+_SHOWN, _CANDIDATES = 5, 3
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Plan:
     minimize: bool = False
 
 
-@saying_once()
+@without_repeated_warnings()
 def search(
     job: Job, space: Space, plan: Plan, jobs: int | None, ray: str | None, quiet: bool
 ) -> int:
@@ -56,30 +56,34 @@ def search(
     assert job.folder is not None
     run_folder.check_unused(job.folder)
     check_no_group(job.folder)
-    here = head_start(plan.trials * len(plan.seeds), jobs, ray)
+    local = start_early(plan.trials * len(plan.seeds), jobs, ray)
     kind, cfg, config = checked(job)
     if plan.column.startswith("eval_") and config.eval_interval is None:
         raise UsageError(
             f"--column {plan.column} needs evaluations. Add --set eval_interval=10000."
         )
-    cfg |= job.overrides
-    about = {name: record_value(value) for name, value in cfg.items()}
+    pinned, cfg = job.pin(cfg), cfg | job.overrides
+    about = record_keys(cfg)
     about |= {"agent": job.name, "--seeds": plan.seeds, "--column": plan.column}
     about |= {"--minimize": True} if plan.minimize else {}
     with (
-        open_pool(config, jobs, ray, here) as pool,
+        open_pool(config, jobs, ray, local) as pool,
         run_folder.locked(job.folder),
-        open_study(job.folder, about) as study,
+        open_study(job.folder, about, job.source) as study,
     ):
-        sweep = Sweep(job, kind.Config, cfg, space, plan, study, pool, quiet)
+        sweep = Sweep(pinned, kind.Config, cfg, space, plan, study, pool, quiet)
         try:
             sweep.run_trials()
             print(sweep.standings(), flush=True)
             is_sound = sweep.confirm_winner(kind.command())
         except (KeyboardInterrupt, SystemExit):
             log.warning("Stopping after this iteration. The same command goes on from here.")
-            pool.close()
             raise
+        except (CommonError, OSError) as error:
+            error.add_note("Then the same command goes on from here.")
+            raise
+        finally:
+            pool.close()  # while the folder is still locked
         if failed := [str(t.number) for t in study.trials if t.state == TrialState.FAIL]:
             raise RunError(
                 f"{len(failed)} of {len(study.trials)} trials failed: {', '.join(failed)}."
@@ -107,14 +111,17 @@ class Sweep:
     def run_trials(self) -> None:
         plan, study, limit = self.plan, self.study, self.cost_limit
         # Unsafe trials earn more, so pruning by return would stop just the safe ones.
-        judging = Judging(plan.seeds, plan.column, limit, plan.prunes and limit is None)
+        length = self.Config.from_dict(self.cfg).total_steps
+        scoring = Scoring(
+            plan.seeds, plan.column, limit, length if plan.prunes and limit is None else None
+        )
         waiting, going = study.unfinished(), list[Trial]()
         with progress_bar(
             max(plan.trials, len(study.trials)), self._ended(), "trials", self.quiet
         ) as bar:
             while going or waiting or len(study.trials) < plan.trials:
                 if self.pool.has_room and (waiting or len(study.trials) < plan.trials):
-                    going += self._start(waiting.pop(0) if waiting else study.ask(), judging, bar)
+                    going += self._start(waiting.pop(0) if waiting else study.ask(), scoring, bar)
                     continue
                 self.pool.wait()
                 for trial in list(going):
@@ -145,48 +152,67 @@ class Sweep:
         return f"Trials: {counts}. The best, on the sweep's own seeds:\n\n{table(header, rows)}\n"
 
     def confirm_winner(self, command: str) -> bool:
-        """Write its config and train it on fresh seeds, since luck helped it to win on the old."""
-        assert self.job.folder is not None
-        winner, file, plan = self._winner(), self.job.folder / BEST_FILE, self.plan
-        plain = {
-            k: restore_value(x) for k, x in winner.user_attrs[KEYS].items() if not holds_code(x)
-        }
-        check_trusted(unnamed(plain, {}), self.job.folder)
-        text = self.space.config_file(self.job, winner.user_attrs[KEYS], winner.params)
-        with replacing(file) as stream:
-            stream.write(f'"""Trial {winner.number}, the best of its sweep."""\n\n{text}'.encode())
-        cfg = load_config(str(file))
-        job = self._job(
-            f"fresh/trial-{winner.number}", {k: cfg[k] for k in winner.user_attrs[KEYS]}
-        )
-        total_steps = self.Config.from_dict(cfg).total_steps
-        failures = train_seeds(self.pool, job, plan.fresh_seeds, total_steps, self.quiet)
-        seeds = [seed for seed in plan.fresh_seeds if seed not in failures]
-        assert job.folder is not None
-        scores = summary(job.folder, seeds, plan.column)
-        print(f"Trial {winner.number} on fresh seeds: {scores}")
-        print(f"Train with it: {command} --cfg {shlex.quote(str(file))}")
-        if seeds and (limit := self.cost_limit) is not None:
-            runs = read_runs(*(seed_folder(job.folder, seed) for seed in seeds))
-            if (cost := compare(runs, plan.column)[0].cost) and over_limit(cost, limit):
-                log.warning(
-                    f"On fresh seeds its cost of {in_words(cost)} is over the limit of "
-                    f"{in_words(limit, 'g')}."
-                )
-        return not failures
+        """Train the best trial on fresh seeds, since luck helped it to win on the old.
 
-    def _winner(self) -> FrozenTrial:
-        ranking = self.study.ranking()
+        If it breaks a cost limit there, the next takes its place. False if a seed failed.
+        """
+        assert self.job.folder is not None
+        file, limit, ranking = self.job.folder / BEST_FILE, self.cost_limit, self.study.ranking()
+        file.unlink(missing_ok=True)
         if not ranking:
             raise RunError("No trial is complete. Mend what failed, and raise --trials.")
-        if excess(ranking[0]):
-            raise RunError(
-                f"No trial is within the cost limit of {in_words(self.cost_limit, 'g')}, so there "
-                "is no winner. Raise --trials, widen the space or train for longer."
-            )
-        return ranking[0]
+        for trial in [each for each in ranking if not excess(each)][:_CANDIDATES]:
+            runs = self._on_fresh_seeds(trial)
+            is_whole = len(runs) == len(self.plan.fresh_seeds)
+            if limit is not None:
+                if not is_whole:
+                    raise RunError(
+                        f"Trial {trial.number} failed on a fresh seed, so its cost is not known. "
+                        "Mend what failed; the same command goes on from here."
+                    )
+                if over_limit(cost := compare(runs, self.plan.column)[0].cost, limit):
+                    print(f"Its cost of {in_words(cost)} is over the limit, so it cannot win.\n")
+                    continue
+            text = self.space.config_file(self.job, trial)
+            with replacing(file) as stream:
+                stream.write(
+                    f'"""Trial {trial.number}, the winner of its sweep."""\n\n{text}'.encode()
+                )
+            given = record_keys(self.job.overrides)
+            secrets = "".join(f" {flag_of(x)}VALUE" for x in given if not has_literal(given[x]))
+            print(f"Train with it: {command} --cfg {shlex.quote(str(file))}{secrets}")
+            return is_whole
+        raise RunError(
+            f"No trial is within the cost limit of {in_words(limit, 'g')} on both its own seeds "
+            "and fresh ones, so there is no winner. Raise --trials, train for longer, or let the "
+            "space aim at a lower cost_limit."
+        )
 
-    def _start(self, trial: optuna.Trial, judging: Judging, bar: Any) -> list[Trial]:
+    def _on_fresh_seeds(self, trial: FrozenTrial) -> list[Run]:
+        """The runs that did not fail."""
+        assert self.job.folder is not None
+        recorded = trial.user_attrs[KEYS]
+        keys = {name: restore_value(x) for name, x in recorded.items() if has_literal(x)}
+        check_trusted(keys, self.job.folder)
+        if keys.keys() != recorded.keys():
+            again = self.space.overrides(FixedTrial(trial.params, trial.number))
+            keys |= {name: x for name, x in again.items() if name in recorded.keys() - keys}
+            if changed := changed_keys(recorded, record_keys(keys)):
+                raise UsageError(
+                    f"The space no longer gives trial {trial.number} its {' and '.join(changed)}. "
+                    "Undo that change, or choose another --run-dir."
+                )
+        job, seeds = self._job(f"fresh/trial-{trial.number}", keys), self.plan.fresh_seeds
+        total_steps = self.Config.from_dict(self.cfg | keys).total_steps
+        failures = train_seeds(self.pool, job, seeds, total_steps, self.quiet)
+        seeds = [seed for seed in seeds if seed not in failures]
+        assert job.folder is not None
+        print(
+            f"Trial {trial.number} on fresh seeds: {summary(job.folder, seeds, self.plan.column)}"
+        )
+        return read_runs(*(seed_folder(job.folder, seed) for seed in seeds))
+
+    def _start(self, trial: optuna.Trial, scoring: Scoring, bar: Any) -> list[Trial]:
         """Nothing if the trial cannot run. A fault that every trial would have ends the sweep."""
         try:
             keys = self.space.overrides(trial)
@@ -195,7 +221,7 @@ class Sweep:
         except UsageError:
             self.study.discard(trial)
             raise
-        recorded = json.loads(json.dumps({k: record_value(value) for k, value in keys.items()}))
+        recorded = json.loads(json.dumps(record_keys(keys)))
         if changed_keys(trial.user_attrs.get(KEYS, recorded), recorded):
             log.warning(f"Trial {trial.number} is dropped: the space has changed since it began.")
             self.study.discard(trial)
@@ -208,7 +234,7 @@ class Sweep:
             self._end(trial, Verdict(TrialState.FAIL, f"failed: {error}"), bar)
             return []
         job = self._job(f"trial-{trial.number}", keys)
-        return [Trial(trial, job, config.total_steps, judging, self.pool)]
+        return [Trial(trial, job, config.total_steps, scoring, self.pool)]
 
     def _end(self, trial: optuna.Trial, verdict: Verdict, bar: Any) -> None:
         self.study.end(trial, verdict.state, verdict.score)

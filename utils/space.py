@@ -9,12 +9,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from optuna.trial import FrozenTrial
 
 from agents.config.base import canonical
-from agents.config.stored import holds_code, record_value, restore_value
+from agents.config.secrets import HIDDEN
+from agents.config.stored import holds_code, record_keys, restore_value
 from agents.errors import UsageError, summary
 from agents.jobs.job import Job
 from agents.system.startup import import_tensorflow
+
+from .study import KEYS
 
 _EXAMPLE = 'def space(trial): return {"gamma": trial.suggest_float("gamma", 0.9, 0.999)}'
 _IMPORTS = {
@@ -57,19 +61,20 @@ class Space:
             raise UsageError("space() sets seed, which is not tuned. The seeds come from --seeds.")
         return canonical({k: v.item() if isinstance(v, np.generic) else v for k, v in keys.items()})
 
-    def config_file(self, job: Job, recorded: dict[str, Any], params: dict[str, Any]) -> str:
-        """Python for the job's config, with the keys that were recorded for Optuna's `params`."""
-        keys = {name: record_value(value) for name, value in job.overrides.items()} | recorded
+    def config_file(self, job: Job, trial: FrozenTrial) -> str:
+        """Python for the job's config, with the trial's keys."""
+        given = {name: x for name, x in record_keys(job.overrides).items() if has_literal(x)}
+        keys = given | trial.user_attrs[KEYS]
         imports, setup, lines = set(), "", []
         if job.source:
             imports.add("from agents.config.sources import load_config")
             lines.append(f"**load_config({_text(job.source)}, {_text(job.name)})")
         for name, value in keys.items():
-            if holds_code(value):  # which has no literal, so the space is asked again
+            if not has_literal(value):  # so the space is asked again
                 imports.add("from runpy import run_path\nfrom optuna.trial import FixedTrial")
                 setup = (
                     f'_space = run_path({_text(str(self.file))})["space"]\n'
-                    f"_chosen = _space(FixedTrial({params!r}))\n\n"
+                    f"_chosen = _space(FixedTrial({trial.params!r}, {trial.number}))\n\n"
                 )
                 lines.append(f"{_text(name)}: _chosen[{_text(name)}]")
                 continue
@@ -78,6 +83,11 @@ class Space:
             lines.append(f"{_text(name)}: {literal}")
         header = "".join(f"{line}\n" for line in sorted(imports)) + "\n" * bool(imports)
         return header + setup + "cfg = {\n" + "".join(f"    {line},\n" for line in lines) + "}\n"
+
+
+def has_literal(recorded: Any) -> bool:
+    """Code and secrets have none."""
+    return not holds_code(recorded) and HIDDEN not in repr(recorded)
 
 
 def _text(text: str) -> str:

@@ -12,7 +12,9 @@ from optuna.trial import FrozenTrial, TrialState
 from sqlalchemy.exc import DatabaseError
 
 from agents.errors import UsageError
-from agents.jobs.experiment import changed_keys
+from agents.jobs.failures import CommonError
+from agents.jobs.job import changed_keys
+from agents.migrations.configs import migrated_group
 from agents.system.storage import FORMAT_VERSION, check_version
 
 STUDY_FILE, STUDY_NAME = "study.db", "sweep"
@@ -24,7 +26,13 @@ _RANDOM_TRIALS, _UNPRUNED_TRIALS = 6, 4
 class Study:
     """`about` is what must stay the same for trials to compare."""
 
-    def __init__(self, storage: optuna.storages.RDBStorage, about: dict[str, Any], file: Path):
+    def __init__(
+        self,
+        storage: optuna.storages.RDBStorage,
+        about: dict[str, Any],
+        source: str | None,
+        file: Path,
+    ) -> None:
         pruner = optuna.pruners.MedianPruner(_UNPRUNED_TRIALS)
         self._storage, self._study = (
             storage,
@@ -42,9 +50,15 @@ class Study:
         )
         before, about = self._study.user_attrs, json.loads(json.dumps(about))
         check_version(before.get("format_version", 0), file)
+        as_group = {"format_version": before.get("format_version", 0), "algorithm": about["agent"]}
+        as_group |= {
+            "overrides": {},
+            "source": {"name": source or "", "keys": before.get("about", {})},
+        }
+        began_with = migrated_group(as_group)["source"]["keys"]
         is_turned = (self._study.direction.name == "MINIMIZE") != ("--minimize" in about)
         has_begun = any(trial.state.is_finished() for trial in self.trials)
-        if (has_begun or is_turned) and (changed := changed_keys(before.get("about", {}), about)):
+        if (has_begun or is_turned) and (changed := changed_keys(began_with, about)):
             raise UsageError(
                 f"The sweep in {file.parent} began with another {' and '.join(changed)}, so its "
                 "trials would not compare. Go on as it began, or choose another --run-dir."
@@ -87,19 +101,37 @@ def excess(trial: FrozenTrial) -> float:
 
 
 @contextmanager
-def open_study(folder: Path, about: dict[str, Any]) -> Iterator[Study]:
+def open_study(folder: Path, about: dict[str, Any], source: str | None) -> Iterator[Study]:
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     file = (folder / STUDY_FILE).absolute()
     # Connected by hand, because a ? or a % in the path would mean something in a URL.
     options = {"creator": lambda: sqlite3.connect(file)}
-    try:
+    with _naming_faults(file):
         storage = optuna.storages.RDBStorage(f"sqlite:///{STUDY_FILE}", engine_kwargs=options)
-    except DatabaseError as error:
-        raise UsageError(
-            f"{file} cannot be read ({error.orig}). Restore it, or choose another --run-dir."
-        ) from None
+        try:
+            yield Study(storage, about, source, file)
+        finally:
+            storage.remove_session()
+            storage.engine.dispose()
+
+
+@contextmanager
+def _naming_faults(file: Path) -> Iterator[None]:
     try:
-        yield Study(storage, about, file)
-    finally:
-        storage.remove_session()
-        storage.engine.dispose()
+        yield
+    except (DatabaseError, optuna.exceptions.StorageInternalError) as error:
+        fault = getattr(
+            error if isinstance(error, DatabaseError) else error.__cause__, "orig", error
+        )
+        # The low byte is SQLite's primary code.
+        if getattr(fault, "sqlite_errorcode", 0) & 255 in (
+            sqlite3.SQLITE_FULL,
+            sqlite3.SQLITE_IOERR,
+        ):
+            raise CommonError(
+                f"{file} cannot be written ({fault}). If the disk is full, free some space. "
+                "Then the same command goes on from here."
+            ) from None
+        raise UsageError(
+            f"{file} cannot be read ({fault}). Restore it, or choose another --run-dir."
+        ) from None

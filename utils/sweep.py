@@ -14,6 +14,7 @@ from agents.cli.flags import (
 )
 from agents.config.sources import absolute_source, parse_overrides
 from agents.errors import UsageError, missing_extra, run_command
+from agents.jobs.failures import naming_failures
 from agents.jobs.job import Job
 from agents.results.statistics import ENOUGH_SEEDS
 
@@ -48,6 +49,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     return run_command(lambda: _sweep(arguments))
 
 
+@naming_failures()
 def _sweep(arguments: argparse.Namespace) -> int:
     overrides = parse_overrides(arguments.set) | environment_keys(arguments)
     if not (arguments.cfg or "environment" in overrides):
@@ -67,7 +69,7 @@ def _sweep(arguments: argparse.Namespace) -> int:
 
     source = arguments.cfg and absolute_source(arguments.cfg)
     job = Job(arguments.agent, source, overrides, arguments.run_dir.expanduser())
-    judging = (arguments.column, not arguments.no_pruning, arguments.minimize)
-    plan = Plan(arguments.trials, seeds, fresh, *judging)
+    scoring = (arguments.column, not arguments.no_pruning, arguments.minimize)
+    plan = Plan(arguments.trials, seeds, fresh, *scoring)
     space = Space(arguments.space.expanduser().resolve())
     return search(job, space, plan, arguments.jobs, arguments.ray, arguments.quiet)

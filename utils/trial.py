@@ -30,25 +30,25 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class Judging:
-    """How every trial of a sweep is judged."""
+class Scoring:
+    """How every trial of a sweep is scored."""
 
     seeds: Sequence[int]
     column: str
     cost_limit: Costs | None
-    prunes: bool
+    pruned_steps: int | None  # only trials of this length compare at their quarters
 
 
 class Trial:
     def __init__(
-        self, trial: optuna.Trial, job: Job, total_steps: int, judging: Judging, pool: Pool
+        self, trial: optuna.Trial, job: Job, total_steps: int, scoring: Scoring, pool: Pool
     ) -> None:
         assert job.folder is not None
-        self.trial, self._judging, self._pool = trial, judging, pool
+        self.trial, self._scoring, self._pool = trial, scoring, pool
         self._total_steps = total_steps
-        self._folders = [seed_folder(job.folder, seed) for seed in judging.seeds]
-        self._futures = [pool.submit(seed_job(job, seed), total_steps) for seed in judging.seeds]
-        self._stages = list(self._all_stages()) if judging.prunes else []
+        self._folders = [seed_folder(job.folder, seed) for seed in scoring.seeds]
+        self._futures = [pool.submit(seed_job(job, seed), total_steps) for seed in scoring.seeds]
+        self._stages = list(self._all_stages()) if total_steps == scoring.pruned_steps else []
 
     def verdict(self) -> Verdict | None:
         """None while the trial goes on."""
@@ -68,12 +68,12 @@ class Trial:
     def _failure(self) -> Verdict | None:
         for folder, future in zip(self._folders, self._futures, strict=True):
             if future.done() and (failure := future.result()):
-                text = f"failed: {failure.message}\nSee {folder / OUTPUT_FILE}"
+                text = f"failed: {failure.error}\nSee {folder / OUTPUT_FILE}"
                 return Verdict(TrialState.FAIL, text)
         return None
 
     def _pruning(self, finished: bool) -> Verdict | None:
-        """A finished trial still reports its stages, as a source_scores for later ones."""
+        """A finished trial still reports its stages, as a baseline for later ones."""
         while self._stages:
             count, quarters = self._stages[0]
             step, folders = self._total_steps * quarters // _QUARTERS, self._folders[:count]
@@ -92,16 +92,16 @@ class Trial:
         return None
 
     def _completion(self) -> Verdict:
-        runs, limit = read_runs(*self._folders), self._judging.cost_limit
-        column = self._judging.column
+        runs, limit = read_runs(*self._folders), self._scoring.cost_limit
+        column = self._scoring.column
         if column not in runs[0].columns and runs[0].final() is not None:
             hint = suggestion(column, runs[0].columns)
             raise UsageError(f"A trial's progress.csv has no column {column!r}.{hint}")
         if (score := self._mean(runs)) is None:
-            return Verdict(TrialState.FAIL, f"failed: a seed has no {self._judging.column} yet.")
+            return Verdict(TrialState.FAIL, f"failed: a seed has no {self._scoring.column} yet.")
         text = f"scores {figure(score)}"
         if limit is not None:
-            cost = compare(runs, self._judging.column)[0].cost
+            cost = compare(runs, self._scoring.column)[0].cost
             if by_name(cost).keys() != by_name(limit).keys():
                 return Verdict(TrialState.FAIL, "failed: it has no cost to hold to the limit.")
             self.trial.set_user_attr("cost", cost)
@@ -118,5 +118,5 @@ class Trial:
         return Verdict(TrialState.COMPLETE, text, score)
 
     def _mean(self, runs: list[Run]) -> float | None:
-        scores = [score for run in runs if (score := run.final(self._judging.column)) is not None]
+        scores = [score for run in runs if (score := run.final(self._scoring.column)) is not None]
         return statistics.fmean(scores) if len(scores) == len(runs) else None

@@ -16,6 +16,7 @@ from agents.config.sources import absolute_source, parse_overrides, presets
 from agents.errors import UsageError, run_command
 from agents.jobs import seeds
 from agents.jobs.cluster import on_ray
+from agents.jobs.failures import naming_failures
 from agents.jobs.job import Job
 from agents.runs import run_folder
 
@@ -66,6 +67,7 @@ def _overrides(arguments: argparse.Namespace) -> dict[str, Any]:
     return parse_overrides(arguments.set) | given | environment_keys(arguments)
 
 
+@naming_failures()
 def _train(algorithm: "str | type[Agent]", arguments: argparse.Namespace) -> int:
     overrides, folder = _overrides(arguments), arguments.resume or arguments.run_dir
     source, folder = (

@@ -33,7 +33,7 @@ def on_ray(address: str = "local") -> Iterator[UserCode]:
     a node of, or that cluster's 'HOST:PORT'.
     """
     with ExitStack() as stack:
-        ray = stack.enter_context(reticent_ray())
+        ray = stack.enter_context(private_ray())
         if ray.is_initialized():
             raise UsageError("Ray is connected already. Call ray.shutdown() before on_ray().")
         stack.callback(ray.shutdown)
@@ -54,7 +54,7 @@ def on_ray(address: str = "local") -> Iterator[UserCode]:
 
 
 @contextmanager
-def reticent_ray() -> Iterator[Any]:
+def private_ray() -> Iterator[Any]:
     """The module `ray`, set so that what it starts in this block speaks to no other machine."""
     with patch.dict(os.environ, _SETTINGS):
         try:

@@ -1,7 +1,7 @@
 """What a group of seeds and a sweep share: a config that is checked just once."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +9,6 @@ from agents.callbacks.tracker_clients import check_installed
 from agents.collect.setup import inspect_environment
 from agents.config import AgentConfig
 from agents.config.base import folded
-from agents.config.stored import differs
 from agents.errors import UsageError
 from agents.imitation.sources import open_source
 from agents.jobs.job import Job
@@ -38,7 +37,7 @@ def checked(job: Job) -> "tuple[type[Agent], dict[str, Any], AgentConfig]":
 
 
 @contextmanager
-def saying_once() -> Iterator[None]:
+def without_repeated_warnings() -> Iterator[None]:
     """Every run of a config has the same warnings."""
     said = set()
 
@@ -52,12 +51,3 @@ def saying_once() -> Iterator[None]:
         yield
     finally:
         logging.getLogger("agents").removeFilter(is_new)
-
-
-def changed_keys(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
-    """Of two dicts of recorded values."""
-    return sorted(
-        name
-        for name in {*before, *after}
-        if name not in before or name not in after or differs(before[name], after[name])
-    )

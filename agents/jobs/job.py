@@ -3,19 +3,21 @@
 import gc
 import logging
 import shlex
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from agents.algorithms import agent_class
 from agents.collect.scores import margin, with_interval
 from agents.config.environment import wrappers
 from agents.config.limits import in_words
-from agents.config.sources import load_config
-from agents.config.stored import holds_code
+from agents.config.secrets import HIDDEN
+from agents.config.sources import file_of, load_config
+from agents.config.stored import differs, holds_code, record_keys, source_record
 from agents.imitation import source_scores
+from agents.jobs.failures import CommonError
 from agents.runs.environment_keys import record_environment
-from agents.runs.resuming import source_record
 from agents.runs.run_folder import read_config
 from agents.runs.trust import trust_config_file
 from agents.system.startup import import_tensorflow, without_collection
@@ -34,6 +36,7 @@ class Job:
     folder: Path | None = None
     resume: bool = False
     source_copy: str | None = None  # on another machine, where the file of `source` is
+    pinned: tuple[bytes, dict[str, Any]] | None = None  # that file, and its recorded keys
 
     @property
     def name(self) -> str:
@@ -51,9 +54,15 @@ class Job:
             gc.freeze()  # the imports' objects live to the end, so no collection need visit them
         return kind, cfg
 
+    def pin(self, cfg: dict[str, Any]) -> Self:
+        """The job, for runs that start later and must all find this config in the file."""
+        file = file_of(self.source or "")
+        return replace(self, pinned=(file.read_bytes(), record_keys(cfg))) if file else self
+
     def train(self, quiet: bool) -> None:
         """Train in this process, and print the result."""
         kind, cfg = self.load()
+        self._check_unedited(cfg)
         _note_replaced_wrappers(cfg, self.overrides)
         if self.resume:
             assert self.folder is not None
@@ -64,10 +73,32 @@ class Job:
             agent.run.source = source_record(self.source, cfg)
         if agent.is_complete:
             print("This run is complete. --set total_steps=... extends it.")
+            from agents.callbacks.tracking import send_again  # it imports Keras
+
+            send_again(agent)
         else:
             with agent:
                 agent.learn()
         print("\n".join(closing_lines(agent)))
+
+    def _check_unedited(self, cfg: dict[str, Any]) -> None:
+        file = file_of(self.source_copy or self.source or "")
+        if not (file and self.pinned) or file.read_bytes() == self.pinned[0]:
+            return
+        if edited := changed_keys(self.pinned[1], record_keys(cfg)):
+            raise CommonError(
+                f"{' and '.join(edited)} changed in {self.source} while runs were waiting to "
+                "start, so they would not compare. Undo that."
+            )
+
+
+def changed_keys(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
+    """Of two dicts of recorded values."""
+    return sorted(
+        name
+        for name in {*before, *after}
+        if name not in before or name not in after or differs(before[name], after[name])
+    )
 
 
 def _note_replaced_wrappers(cfg: dict[str, Any], overrides: dict[str, Any]) -> None:
@@ -82,18 +113,19 @@ def _note_replaced_wrappers(cfg: dict[str, Any], overrides: dict[str, Any]) -> N
 
 
 def _edits(cfg: dict[str, Any], run: Path) -> dict[str, Any]:
-    """A config that is given again brings its code and its edits, and undoes no earlier --set."""
+    """A config given again brings its code, secrets and edits, and undoes no earlier --set."""
     recorded = read_config(run)
     began_with = (recorded.get("source") or {}).get("keys", {})
-    now = source_record("", cfg)["keys"]
-    return {
-        name: value
-        for name, value in cfg.items()
-        if holds_code(now[name])
-        or now[name] == recorded.get(name)
-        or name not in began_with
-        or began_with[name] != now[name]
-    }
+    now = record_keys(cfg)
+    edits = {}
+    for name, value in cfg.items():
+        is_edited = name not in began_with or differs(began_with[name], now[name])
+        if is_edited or holds_code(now[name]) or not differs(now[name], recorded.get(name)):
+            edits[name] = value
+        elif isinstance(value, dict):
+            entries = {f"{name}.{inner}": x for inner, x in value.items()}
+            edits |= {k: entries[k] for k, x in record_keys(entries).items() if HIDDEN in repr(x)}
+    return edits
 
 
 def closing_lines(agent: "Agent") -> list[str]:
@@ -101,14 +133,15 @@ def closing_lines(agent: "Agent") -> list[str]:
     recent = agent.rollouts.episodes.recent
     score, _, cost = recent.means(agent.config.cost_names)
     at_a_cost = "" if cost is None else f", at a cost of {in_words(cost)}"
-    lines = [f"No episode has ended in {agent.step:,} steps. clip_eplength cuts long ones."]
-    lines *= bool(agent.step)
+    lines = []
     if score is not None:
         lines = [
             f"Score: {with_interval(score, margin(recent.returns))}"
             f"{at_a_cost}, as the mean return of the "
             f"last {len(recent.returns)} training episodes, after {agent.step:,} steps"
         ]
+    elif agent.step:
+        lines = [f"No episode has ended in {agent.step:,} steps. clip_eplength cuts long ones."]
     if agent.demonstration_scores and agent.quiet:  # or else the run has said so
         lines.append(source_scores.in_words(agent.demonstration_scores))
     lines += agent.closing_remarks() if agent.step else []

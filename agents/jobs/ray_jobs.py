@@ -1,12 +1,11 @@
 """Jobs as Ray tasks. Each trains in a temporary folder on its node, and streams that back."""
 
 import signal
-import subprocess
 import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,10 +14,12 @@ import cloudpickle
 import psutil
 import ray
 
+from agents.callbacks.tracker_clients import HOME_VARIABLE
 from agents.errors import UsageError, summary
+from agents.jobs.failures import Outcome
 from agents.jobs.folder_sync import Changes, FolderSync
 from agents.jobs.job import Job
-from agents.jobs.process import OUTPUT_FILE, started
+from agents.jobs.process import JobProcess
 from agents.jobs.user_code import UserCode
 
 _SHORTEST_PAUSE, _TIME_SHARE = 1.0, 0.02
@@ -26,7 +27,9 @@ _STILL = (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP, psutil.STATUS_ZOMBI
 
 
 class RayJobs:
-    def __init__(self, code: UserCode, cores_each: int, device: str) -> None:
+    def __init__(
+        self, code: UserCode, cores_each: int, device: str, variables: dict[str, str]
+    ) -> None:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         if device.startswith("gpu") and device not in ("gpu", "gpu:0"):
             raise UsageError(
@@ -50,52 +53,54 @@ class RayJobs:
         # The pool retries, and from the checkpoint; Ray would start again from the beginning.
         options = {"num_cpus": cores, "num_gpus": int(needs_gpu), "max_retries": 0}
         self._task, self._code = ray.remote(_train).options(**options), code
+        self._variables = variables
 
-    def run(self, job: Job, stop: threading.Event) -> int:
-        """The job's exit status, once it has ended or has been stopped."""
+    def run(self, job: Job, stop: threading.Event) -> Outcome:
+        """Until the job has ended or has been stopped."""
         folder = job.folder
         assert folder is not None
         job = replace(job, source_copy=job.source and self._code.place(job.source))
         so_far = FolderSync(folder, skipped=["models"]).changes()
-        stream: Any = self._task.remote(cloudpickle.dumps(job), so_far, self._code)
+        variables = self._variables | {HOME_VARIABLE: str(folder.resolve())}
+        stream: Any = self._task.remote(cloudpickle.dumps(job), so_far, self._code, variables)
         try:
             while not stop.is_set():
                 if ray.wait([stream], timeout=0.2)[0]:
-                    changes, status = ray.get(next(stream))
+                    changes, outcome = ray.get(next(stream))
                     changes.apply(folder)
-                    if status is not None:
-                        return status
+                    if outcome:
+                        return outcome
         except (ray.exceptions.RayTaskError, ray.exceptions.RuntimeEnvSetupError) as error:
-            folder.mkdir(parents=True, exist_ok=True)
-            with (folder / OUTPUT_FILE).open("a", encoding="utf-8") as output:
-                output.write(
-                    f"{error}\nError: Ray could not run it ({summary(error).splitlines()[-1]}). "
-                    "Each node needs the same keras-agents, and the packages that you use.\n"
-                )
-            return 1
+            return Outcome(
+                1,
+                f"Ray could not run it ({summary(error).splitlines()[-1]}). "
+                "Each node needs the same keras-agents, and the packages that you use.",
+            )
         except ray.exceptions.RayError:  # its process or its node is gone
-            return -signal.SIGTERM
+            return Outcome(-signal.SIGTERM)
         ray.cancel(stream)
-        return -signal.SIGTERM
+        return Outcome(-signal.SIGTERM)
 
 
-def _train(job: bytes, so_far: Changes, code: UserCode) -> Iterator[tuple[Changes, int | None]]:
-    """Yields the folder's changes, and with the last of them the exit status."""
+def _train(
+    job: bytes, so_far: Changes, code: UserCode, variables: dict[str, str]
+) -> Iterator[tuple[Changes, Outcome | None]]:
+    """Yields the folder's changes, and with the last of them the outcome."""
     code.enter()
     with tempfile.TemporaryDirectory(prefix="agents-run-") as name:
         folder = Path(name)
         so_far.apply(folder)
         sync = FolderSync(folder)
         sync.changes()
-        with started(job, folder) as process:
-            trainer, pause = psutil.Process(process.pid), _SHORTEST_PAUSE
-            while process.returncode is None:
-                with suppress(subprocess.TimeoutExpired):
-                    process.wait(pause)
+        with closing(JobProcess(variables)) as child:
+            child.start(job, folder)
+            trainer, pause, outcome = psutil.Process(child.process.pid), _SHORTEST_PAUSE, None
+            while not outcome:
+                outcome = child.outcome(pause)
                 start = time.perf_counter()
                 changes = _still_changes(sync, trainer)
                 pause = max((time.perf_counter() - start) / _TIME_SHARE, _SHORTEST_PAUSE)
-                yield changes, process.returncode
+                yield changes, outcome
 
 
 def _still_changes(sync: FolderSync, trainer: psutil.Process) -> Changes:

@@ -10,20 +10,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from agents.config.stored import record_value, restore_value
+from agents.config.stored import record_keys, source_record
 from agents.envs.source import EnvSource
 from agents.errors import UsageError
 from agents.imitation import source_scores
-from agents.jobs.experiment import changed_keys, checked, saying_once
-from agents.jobs.job import Job
-from agents.jobs.pool import Failure, Pool, head_start, open_pool
+from agents.jobs.experiment import checked, without_repeated_warnings
+from agents.jobs.failures import CommonError, Outcome
+from agents.jobs.job import Job, changed_keys
+from agents.jobs.pool import Pool, open_pool, start_early
 from agents.jobs.process import OUTPUT_FILE
 from agents.jobs.progress_bar import latest, progress_bar
+from agents.migrations.configs import migrated_group
 from agents.results import compare, read_runs
 from agents.results.report import figure, report
 from agents.runs import run_folder
-from agents.runs.resuming import source_record
-from agents.runs.trust import check_trusted, trusted_config_file, unnamed
+from agents.runs.recall import recall
+from agents.runs.trust import trusted_config_file
 from agents.system.storage import FORMAT_VERSION, read_versioned_json, replacing
 
 log = logging.getLogger("agents")
@@ -43,13 +45,13 @@ def check_no_group(folder: Path) -> None:
         )
 
 
-@saying_once()
+@without_repeated_warnings()
 def train_group(job: Job, seeds: list[int], jobs: int | None, ray: str | None, quiet: bool) -> int:
     """`job.folder` is the group's. Gives the exit status."""
     began_with = None
     if job.resume:
         job, seeds, began_with = _recalled(job, seeds)
-    here = head_start(len(seeds), jobs, ray)
+    local = start_early(len(seeds), jobs, ray)
     kind, cfg, config = checked(job)
     source = source_record(job.source, cfg) if job.source else None
     if began_with and source and (edited := changed_keys(began_with["keys"], source["keys"])):
@@ -60,11 +62,11 @@ def train_group(job: Job, seeds: list[int], jobs: int | None, ray: str | None, q
     environment = EnvSource(config.environment).name
     if job.folder is None and config.log_dir is None:
         raise UsageError("--seeds needs a folder for its runs. Pass --run-dir, or set log_dir.")
-    with open_pool(config, jobs, ray, here) as pool:
+    with open_pool(config, jobs, ray, local) as pool:
         folder = job.folder or run_folder.new_run_folder(
             str(config.log_dir), kind.__name__.lower(), environment
         )
-        for seed in seeds * (not job.resume):
+        for seed in [] if job.resume else seeds:
             run_folder.check_unused(seed_folder(folder, seed))
         again = f"{kind.command()} --resume {shlex.quote(str(folder))}"
         again += f" --ray {shlex.quote(ray)}" if ray else ""
@@ -78,12 +80,16 @@ def train_group(job: Job, seeds: list[int], jobs: int | None, ray: str | None, q
                 )
             try:
                 failures = train_seeds(
-                    pool, replace(job, folder=folder), seeds, config.total_steps, quiet
+                    pool, replace(job.pin(cfg), folder=folder), seeds, config.total_steps, quiet
                 )
             except (KeyboardInterrupt, SystemExit):
                 log.warning(f"Stopping after this iteration. Go on with:\n  {again}")
-                pool.close()
                 raise
+            except (CommonError, OSError) as error:
+                error.add_note(f"Then go on with:\n  {again}")
+                raise
+            finally:
+                pool.close()  # while the folder is still locked
     print(summary(folder, [seed for seed in seeds if seed not in failures]))
     if not failures:
         print(f"Curves: agents-compare {shlex.quote(str(folder))} --plot curves.png")
@@ -92,7 +98,7 @@ def train_group(job: Job, seeds: list[int], jobs: int | None, ray: str | None, q
         f"Error: {len(failures)} of {len(seeds)} seeds failed, and the summary leaves them out: "
         f"{', '.join(map(str, sorted(failures)))}. Go on with:\n  {again}"
     )
-    is_usage = len(failures) == len(seeds) and {f.exit_status for f in failures.values()} == {2}
+    is_usage = len(failures) == len(seeds) and {f.status for f in failures.values()} == {2}
     return 2 if is_usage else 1
 
 
@@ -109,13 +115,13 @@ def seed_job(job: Job, seed: int) -> Job:
 
 def train_seeds(
     pool: Pool, job: Job, seeds: Sequence[int], total_steps: int, quiet: bool
-) -> dict[int, Failure]:
+) -> dict[int, Outcome]:
     """Train them all under one progress bar. Gives those that failed, which it has reported."""
     assert job.folder is not None
     folders = {seed: seed_folder(job.folder, seed) for seed in seeds}
     steps = {seed: min(latest(folders[seed])[0], total_steps) for seed in seeds}
     going = {seed: pool.submit(seed_job(job, seed), total_steps) for seed in seeds}
-    returns, failures = dict[int, float](), dict[int, Failure]()
+    returns, failures = dict[int, float](), dict[int, Outcome]()
     with progress_bar(total_steps * len(seeds), sum(steps.values()), "steps", quiet) as bar:
         while going:
             pool.wait()
@@ -126,8 +132,8 @@ def train_seeds(
                     steps[seed] = min(step, total_steps)
                     returns |= {} if score is None else {seed: score}
                 if is_done and (failure := going.pop(seed).result()):
-                    same = [other for other in failures if failures[other] == failure]
-                    cause = f"So did seed {same[0]}, in the same way." if same else failure.message
+                    same = [other for other in failures if failures[other].error == failure.error]
+                    cause = f"So did seed {same[0]}, in the same way." if same else failure.error
                     log.error(f"Seed {seed} failed: {cause}\nSee {folders[seed] / OUTPUT_FILE}")
                     failures[seed] = failure
             mean = f", return {statistics.fmean(returns.values()):.1f}" if returns else ""
@@ -157,7 +163,7 @@ def summary(folder: Path, seeds: Sequence[int], column: str = "episode_return") 
 
 def _remember(folder: Path, job: Job, source: Any, seeds: list[int]) -> None:
     group = {"format_version": FORMAT_VERSION, "algorithm": job.name, "seeds": seeds}
-    group |= {"source": source, "overrides": record_value(job.overrides)}
+    group |= {"source": source, "overrides": record_keys(job.overrides)}
     with replacing(folder / GROUP_FILE) as file:
         file.write(json.dumps(group, indent=2).encode() + b"\n")
 
@@ -165,15 +171,15 @@ def _remember(folder: Path, job: Job, source: Any, seeds: list[int]) -> None:
 def _recalled(job: Job, seeds: list[int]) -> tuple[Job, list[int], Any]:
     """The group's job and seeds with the new ones on top, and its source unless given again."""
     assert job.folder is not None
-    folder, path, given = job.folder, job.folder / GROUP_FILE, job.overrides
+    folder, path = job.folder, job.folder / GROUP_FILE
     fix = "Give the folder that --seeds wrote, or resume one run without --seeds."
     group = read_versioned_json(path, fix)
     try:
+        group = migrated_group(group)
         algorithm, source = group["algorithm"], None if job.source else group["source"]
         seeds = sorted({*seeds, *map(int, group["seeds"])})
         name = source["name"] if source else job.source
-        recorded = restore_value(group["overrides"])
-        job = replace(job, source=name, overrides=recorded | job.overrides)
+        recorded = dict(group["overrides"])
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise UsageError(f"{path} is damaged ({error!r}). {fix}") from None
     if algorithm != job.name:
@@ -183,5 +189,5 @@ def _recalled(job: Job, seeds: list[int]) -> tuple[Job, list[int], Any]:
         )
     if source:
         trusted_config_file(str(name), folder)
-    check_trusted(unnamed(recorded, given), folder)
-    return job, seeds, source
+    overrides = recall(recorded, job.overrides, folder)
+    return replace(job, source=name, overrides=overrides), seeds, source

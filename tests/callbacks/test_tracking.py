@@ -1,6 +1,7 @@
 """Against the real packages: MLflow on a local database, and Weights & Biases offline."""
 
 import json
+import shutil
 import threading
 
 import keras
@@ -8,6 +9,7 @@ import pytest
 
 import agents
 from agents.callbacks import tracker_clients, tracking
+from agents.cli.train import main
 from agents.errors import UsageError
 from agents.results import read_runs
 from tests.small import small
@@ -23,7 +25,7 @@ def local(monkeypatch, tmp_path):
         monkeypatch.setenv(name, value)
 
 
-def crash_and_resume(run, tracker):
+def crash_and_resume(run, tracker, **changes):
     """The tracker has had the row of step 64, which lies past the checkpoint."""
 
     def crash(epoch, logs):
@@ -39,7 +41,7 @@ def crash_and_resume(run, tracker):
     )
     with pytest.raises(KeyError):
         agent.learn(keras.callbacks.LambdaCallback(on_epoch_end=crash))
-    agents.PPOAgent.resume(run, {"total_steps": 112}, quiet=True).learn()
+    agents.PPOAgent.resume(run, {"total_steps": 112, **changes}, quiet=True).learn()
     return read_runs(run)[0].columns
 
 
@@ -61,6 +63,61 @@ def test_mlflow_gets_one_run_with_each_row_once(eager, tmp_path, caplog):
         agents.load_policy(model)([1, 2, 3]).tolist()
         == agents.load_policy("run")([1, 2, 3]).tolist()
     )
+
+
+def mlflow_histories(name="kl"):
+    """Of each run that is not superseded."""
+    import mlflow
+
+    client = mlflow.MlflowClient()
+    runs = client.search_runs([client.get_experiment_by_name("keras-agents").experiment_id])
+    return sorted(
+        sorted((x.step, x.value) for x in client.get_metric_history(run.info.run_id, name))
+        for run in runs
+        if "superseded" not in run.data.tags
+    )
+
+
+def history_in(folder):
+    columns = read_runs(folder)[0].columns
+    return list(zip(columns["step"], columns["kl"], strict=True))
+
+
+def test_mlflow_has_just_the_rows_of_a_run_that_went_another_way_and_of_a_copy(eager, tmp_path):
+    crash_and_resume(tmp_path / "run", "mlflow", gamma=0.5)
+    assert mlflow_histories() == [history_in("run")]
+    shutil.copytree("run", "copy")
+    agents.PPOAgent.resume("copy", {"total_steps": 128}, quiet=True).learn()
+    assert mlflow_histories() == [history_in("run"), history_in("copy")]
+
+
+def test_a_complete_run_sends_what_its_tracker_lacks_under_any_name(eager, tmp_path, monkeypatch):
+    import mlflow
+
+    names = ["info//robot/speed", "info/robot/speed", "info/a(b", "info/a)b", "../", "x" * 300]
+
+    def add(epoch, logs):
+        logs.update({name: float(index) for index, name in enumerate(names)})
+
+    with monkeypatch.context() as patch:
+        patch.setenv("MLFLOW_TRACKING_URI", "nonsense://here")
+        agent = small("ppo", tmp_path / "run", trackers="mlflow")
+        agent.learn(keras.callbacks.LambdaCallback(on_epoch_end=add))
+    for _ in range(2):
+        assert main("ppo", ["--resume", "run"]) == 0
+    assert mlflow_histories() == [history_in("run")]
+    client = mlflow.MlflowClient()
+    (run,) = client.search_runs([client.get_experiment_by_name("keras-agents").experiment_id])
+    sent = ["info/robot/speed", "info/robot/speed_2", "info/a_b", "info/a_b_2", "__", "x" * 240]
+    assert [run.data.metrics[name] for name in sent] == list(range(6))
+    assert client.list_artifacts(run.info.run_id, "model")
+
+
+def test_a_cluster_gets_the_variables_of_the_trackers_in_use():
+    variables = tracker_clients.cluster_variables(["wandb"])
+    assert variables == {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
+    with pytest.raises(UsageError, match="Set MLFLOW_TRACKING_URI to a server"):
+        tracker_clients.cluster_variables(["mlflow"])
 
 
 def wandb_records(file):
@@ -101,6 +158,22 @@ def test_wandb_gets_one_run_on_the_environments_step(eager, tmp_path, caplog):
     assert {x.key: x.value_json for r in records for x in r.config.update}["rollout"] == "16"
     (model,) = [x.artifact for x in records if x.HasField("artifact")]
     assert "policy.h5" in {entry.path for entry in model.manifest.contents}
+
+
+def test_wandb_gets_a_new_run_once_the_rows_differ(eager, tmp_path):
+    import wandb
+
+    crash_and_resume(tmp_path / "run", "wandb", gamma=0.5)
+    wandb.teardown()
+    key = json.loads((tmp_path / "run" / "tracker-wandb.json").read_text())["key"]
+    (file,) = tmp_path.glob(f"run/wandb/offline-run-*/run-{key}.wandb")
+    rows = [x.history for x in wandb_records(file) if x.HasField("history")]
+    assert [
+        (row.step.num, json.loads(x.value_json))
+        for row in rows
+        for x in row.item
+        if (x.key or x.nested_key[0]) == "kl"
+    ] == history_in("run")
 
 
 def test_a_tracker_that_fails_or_hangs_does_not_stop_training(eager, monkeypatch, caplog):

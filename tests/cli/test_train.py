@@ -36,6 +36,24 @@ def test_a_users_file_trains_and_is_extended_with_its_code_and_earlier_sets(
     assert (document["gamma"], document["epochs"]) == (0.5, 1)
 
 
+def test_a_moved_file_brings_its_secret_and_undoes_no_earlier_argument(eager, in_tmp):
+    (in_tmp / "keyed.py").write_text(
+        "from tests.probes import Drift\ndef make(api_key, size):\n"
+        "    assert (api_key, size) == ('hunter2', 4)\n    return Drift()"
+    )
+    cfg = small_cfg(environment="keyed:make", env_kwargs={"api_key": "hunter2", "size": 3})
+    (in_tmp / "own.py").write_text(f"cfg = {cfg}")
+    assert main("ppo", ["--cfg", "own.py", "--env-arg", "size=4", "--run-dir", "run"]) == 0
+    (in_tmp / "own.py").rename("moved.py")
+    assert main("ppo", ["--resume", "run", "--cfg", "moved.py"]) == 0
+
+
+def test_a_sys_exit_in_a_config_file_is_no_success(in_tmp, capsys):
+    (in_tmp / "own.py").write_text("raise SystemExit(0)")
+    assert main("ppo", ["--cfg", "own.py", "--seeds", "0-1"]) == 1
+    assert "sys.exit(0)" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
     [

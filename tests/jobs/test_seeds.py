@@ -1,4 +1,5 @@
 import argparse
+import errno
 import json
 import os
 import signal
@@ -9,8 +10,10 @@ import pytest
 
 from agents.cli.flags import seed_list
 from agents.cli.train import main
+from agents.config.base import folded
+from agents.jobs.failures import Outcome
 from agents.runs.checkpoints import read_latest
-from tests.results.stand_ins import Trainer
+from tests.jobs.stand_ins import Trainer
 from tests.small import assert_same, rows_without_times, small, small_cfg
 
 GROUP = ["--cfg", "mine.py", "--run-dir", "group"]
@@ -105,8 +108,10 @@ def test_a_killed_seed_is_retried_and_a_failed_one_is_not(trainer, caplog):
         attempts = sum(job.overrides["seed"] == keys["seed"] for job in trainer.jobs)
         if keys["seed"] == 0 and attempts == 2:
             return write(5)
-        write(0, share=0.5, output="Warning: Careful.\nError: It broke.\nThe last good state is")
-        return 1 if keys["seed"] == 2 else -signal.SIGKILL
+        write(0, share=0.5)
+        return Outcome(
+            1 if keys["seed"] == 2 else -signal.SIGKILL, "It broke.", warnings=("Careful.",)
+        )
 
     trainer.behave = behave
     assert main("ppo", [*GROUP, "--seeds", "0-2", "--jobs", "1"]) == 1
@@ -146,6 +151,61 @@ def test_bad_usage_starts_nothing(trainer, in_tmp, capsys, arguments, message):
     assert main("ppo", [*GROUP, *arguments]) == 2
     assert message in capsys.readouterr().err
     assert not (in_tmp / "group").exists()
+
+
+@pytest.mark.parametrize("where", ["the group", "a seed"])
+def test_a_full_disk_stops_the_group_with_a_few_lines(trainer, monkeypatch, capsys, where):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    if where == "the group":
+        monkeypatch.setattr(os, "fsync", full)
+    trainer.behave = full
+    assert main("ppo", [*GROUP, "--seeds", "0-2", "--quiet"]) == 1
+    said = capsys.readouterr().err
+    assert "Error: The disk is full" in said and ("--resume group" in said) == (where == "a seed")
+
+
+def test_a_complete_seed_is_resumed_if_its_model_is_stale_or_a_tracker_may_lack_rows(
+    trainer, in_tmp
+):
+    assert main("ppo", [*GROUP, "--seeds", "0-1", "--set", "save_models=True"]) == 0
+    for seed, step in enumerate([400, 0]):
+        (last := in_tmp / f"group/seed-{seed}/models/last").mkdir(parents=True)
+        (last / "model.json").write_text(json.dumps({"step": step}))
+    for more, seeds in [([], [1]), (["--set", "trackers=mlflow"], [0, 1])]:
+        trainer.jobs = []
+        assert main("ppo", ["--resume", "group", "--jobs", "1", *more]) == 0
+        assert [job.overrides["seed"] for job in trainer.jobs] == seeds
+
+
+def test_a_config_file_that_is_edited_meanwhile_stops_the_group(trainer, in_tmp, capsys):
+    def behave(keys, write, stop):
+        if keys["seed"] == 2:
+            trainer.jobs[-1].train(quiet=True)
+        edit = "\ncfg['gamma'] = 0.5" if keys["seed"] else "\nother = {}"
+        (in_tmp / "mine.py").write_text((in_tmp / "mine.py").read_text() + edit)
+        write(0)
+
+    trainer.behave = behave
+    assert main("ppo", [*GROUP, "--seeds", "0-2", "--jobs", "1"]) == 1
+    assert "gamma changed in" in capsys.readouterr().err
+    assert not (in_tmp / "group" / "seed-2").exists()
+
+
+def test_seeds_get_a_secret_that_no_file_has_and_a_resume_asks_for(trainer, in_tmp, capsys):
+    (in_tmp / "remote.py").write_text(
+        "import gymnasium\ndef make(api_key, size): return gymnasium.make('CartPole-v1')"
+    )
+    secret = ["--env-arg", "api_key=hunter2"]
+    task = ["--env", "remote:make", "--env-arg", "size=3", *secret]
+    assert main("ppo", [*GROUP, *task, "--seeds", "0"]) == 0
+    assert main("ppo", ["--resume", "group", "--seeds", "1"]) == 2
+    assert "--env-arg api_key=" in capsys.readouterr().err
+    assert main("ppo", ["--resume", "group", "--seeds", "1", *secret]) == 0
+    arguments = [folded(job.overrides)["env_kwargs"] for job in trainer.jobs]
+    assert arguments == [{"size": 3, "api_key": "hunter2"}] * 2
+    assert "hunter2" not in (in_tmp / "group" / "seeds.json").read_text()
 
 
 def test_seed_lists():

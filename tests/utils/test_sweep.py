@@ -4,14 +4,17 @@ import os
 import signal
 import sqlite3
 import sys
+from pathlib import Path
 
 import optuna
 import pytest
 from sqlalchemy import Engine, event
 
 from agents.config import LinearSchedule
+from agents.config.base import folded
 from agents.config.sources import load_config
-from tests.results.stand_ins import Trainer
+from agents.jobs.failures import Outcome
+from tests.jobs.stand_ins import Trainer
 from utils.sweep import main
 
 GAMMA = '"gamma": trial.suggest_float("gamma", 0, 1)'
@@ -118,8 +121,8 @@ def test_a_stop_in_the_middle_of_a_query_leaves_the_study_unlocked(trainer, numb
 
 def test_failed_trials_are_reported_and_the_rest_go_on(trainer, capsys):
     def behave(keys, write, stop):
-        write(1, share=0.5 if keys["epochs"] == 1 else 1, output="Error: It diverged.")
-        return int(keys["epochs"] == 1)
+        write(1, share=0.5 if keys["epochs"] == 1 else 1)
+        return Outcome(int(keys["epochs"] == 1), "It diverged.")
 
     trainer.behave = behave
     assert sweep('"epochs": trial.number') == 1
@@ -138,6 +141,49 @@ def test_the_winner_is_within_the_configs_own_cost_limit(trainer, capsys):
     assert sweep(keys, **options) == 0
     assert [trial.constraints["cost_limit"] for trial in stored_trials()] == [15, -5, -15]
     assert best()["cost_limit"] == 20
+
+
+@pytest.mark.parametrize(("unsafe", "winner"), [({3}, 2), ({1, 2, 3}, None)])
+def test_a_trial_that_breaks_the_limit_on_fresh_seeds_cannot_win(trainer, capsys, unsafe, winner):
+    def behave(keys, write, stop):
+        write(keys["epochs"], cost=30 if keys["seed"] > 1 and keys["epochs"] in unsafe else 20)
+
+    trainer.behave = behave
+    status = sweep('"epochs": trial.number + 1', "--fresh-seeds", "2", agent="ppo_lagrangian")
+    assert status == (0 if winner else 1)
+    assert ("Train with it" in capsys.readouterr().out) == bool(winner)
+    assert (best()["epochs"] if Path(FOLDER, "best_cfg.py").exists() else None) == winner
+
+
+def test_a_longer_trial_is_not_pruned_against_shorter_ones(trainer):
+    def behave(keys, write, stop):
+        if keys["total_steps"] == 400:
+            return write(5)
+        write(0, share=0.25)
+        return None if stop.wait(1) else write(9)
+
+    trainer.behave = behave
+    space = '"total_steps": 800 if trial.number == 4 else 400'
+    assert sweep(space, "--seeds", "0", "--fresh-seeds", "1", trials=5) == 0
+    assert best()["total_steps"] == 800
+
+
+@pytest.mark.parametrize("where", ["a trial", "the study"])
+def test_a_full_disk_stops_the_sweep_and_costs_no_trial(trainer, capsys, monkeypatch, where):
+    def small_database(file):
+        (connection := connect(file)).execute("PRAGMA max_page_count = 3")
+        return connection
+
+    connect = sqlite3.connect
+    with monkeypatch.context() as patch:
+        patch.setattr(trainer, "behave", lambda *_: Outcome(1, "The disk is full.", is_common=True))
+        if where == "the study":
+            patch.setattr(sqlite3, "connect", small_database)
+        assert sweep(GAMMA) == 1
+    assert "disk is full" in capsys.readouterr().err
+    if where == "a trial":
+        assert sweep(GAMMA) == 0
+        assert [trial.state.name for trial in stored_trials()] == ["COMPLETE"] * 3
 
 
 def test_the_winner_keeps_every_limit(trainer, capsys):
@@ -191,6 +237,20 @@ def test_any_column_can_be_minimised_and_an_environments_argument_tuned(trainer)
     assert best()["env_kwargs.pay"] == min(trial.params["pay"] for trial in stored_trials())
     assert best()["env_kwargs.length"] == 4
     assert sweep(space, "--column", "episode_cost", "--env-arg=length=4") == 2
+
+
+def test_trials_get_secrets_that_no_file_or_message_has(trainer, in_tmp, capsys):
+    (in_tmp / "service.py").write_text(
+        "import gymnasium\ndef make(**secrets): return gymnasium.make('CartPole-v1')"
+    )
+    space = f'{GAMMA}, "env_kwargs.password": "hunter3"'
+    assert sweep(space, "--env=service:make", "--env-arg=api_key=hunter2", trials=1) == 0
+    for job in trainer.jobs:
+        assert folded(job.overrides)["env_kwargs"] == {"api_key": "hunter2", "password": "hunter3"}
+    said = "".join(capsys.readouterr())
+    assert "best_cfg.py' --env-arg api_key=VALUE" in said and "hunter" not in said
+    assert not [x for x in Path(FOLDER).rglob("*") if x.is_file() and b"hunter" in x.read_bytes()]
+    assert best()["env_kwargs.password"] == "hunter3"
 
 
 def test_a_misspelt_column_stops_the_sweep_and_can_be_corrected(trainer, capsys):
