@@ -51,10 +51,10 @@ class StopRequest:
         try:
             yield
         finally:
-            has_left.set()
             for number, handler in before.items():
                 signal.signal(number, handler or signal.SIG_DFL)
             signal.set_wakeup_fd(wakeup)
+            has_left.set()
             writer.close()
 
     def _note(self, number: int, _: Any) -> None:
@@ -75,8 +75,8 @@ class StopRequest:
             heard = b""
             while heard.count(signal.SIGTERM) < 2 and (number := signals.recv(1)):
                 heard += number
-        if not has_left.wait(_SAVING_SECONDS):
-            self._is_overdue = True
-            os.kill(os.getpid(), signal.SIGTERM)
-            time.sleep(_CLOSING_SECONDS)
-            os._exit(128 + signal.SIGTERM)
+            if not has_left.wait(_SAVING_SECONDS):
+                self._is_overdue = True
+                os.kill(os.getpid(), signal.SIGTERM)
+                time.sleep(_CLOSING_SECONDS)
+                os._exit(128 + signal.SIGTERM)

@@ -50,7 +50,8 @@ with StopRequest().listening():
 )
 def test_a_second_sigterm_ends_a_hang(hang, said):
     command = [sys.executable, "-c", HUNG.format(hang)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen(command, text=True, **pipes) as process:
         try:
             process.stdout.readline()
             process.terminate()
