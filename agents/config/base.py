@@ -27,6 +27,7 @@ from agents.config.keys import (
 )
 from agents.config.limits import Names, names_of
 from agents.config.schedules import Scheduled
+from agents.config.secrets import HIDDEN
 from agents.errors import RunError, UsageError, suggestion
 
 log = logging.getLogger("agents")
@@ -289,6 +290,8 @@ class AgentConfig:
         for name in values:
             if name not in rules:
                 raise UsageError(cls._unknown(name))
+            if isinstance(values[name], str | dict | list | tuple) and HIDDEN in repr(values[name]):
+                raise UsageError(f"{name} holds {HIDDEN} in the place of a secret. Give it again.")
         if "environment" not in values:
             raise UsageError(
                 "The config has no 'environment'. Add one, such as 'CartPole-v1', or pass --env."

@@ -23,8 +23,9 @@ _OF_TEXT = re.compile(rf"{_CERTAIN}_(?!(.*_)?(file|path|dir|name|env|var|type|mo
 _RANDOM = re.compile(r"(?=.*\d)(?=.*[a-zA-Z])[\w+/=.-]{20,}")
 
 _IN_URL = re.compile(r"(://[^\s/:@]*:)(?!\d+[/?#])\S+(?=@)")
-_IN_TEXT = re.compile(
-    r"""(?<![\w-])([\w-]+)(["']?(?:=|: +)["']?)(?=((?:Bearer |Basic )?[^\s&;,"']+))"""
+_IN_TEXT = re.compile(  # a name, and a value that is quoted or ends at a separator
+    r"""(?<![\w-])([\w-]+)(?:["']?=|["']:|: ) *(["']?)"""
+    r"""(?=((?<=")[^"]+|(?<=')[^']+|(?:Bearer |Basic )?[^\s&;,"']+))"""
 )
 
 

@@ -1,9 +1,7 @@
 """No key is accepted and then ignored."""
 
-import ast
 import dataclasses
-import inspect
-from pathlib import Path
+import sys
 
 import numpy as np
 import pytest
@@ -11,40 +9,85 @@ import tensorflow as tf
 
 import agents
 from agents.algorithms import ALGORITHMS
-from agents.config import AgentConfig
+from agents.config import AgentConfig, key, number
 from agents.errors import UsageError
-from tests.small import long, small
-
-PACKAGE = Path(agents.__file__).parent
+from tests.small import long, small, small_cfg
 
 
-def names_read(files):
-    """Attributes and strings, outside the declarations of keys."""
-    found, nodes = set(), [ast.parse(file.read_text("utf-8")) for file in files]
-    while nodes:
-        node = nodes.pop()
-        found.add(node.attr if isinstance(node, ast.Attribute) else getattr(node, "value", None))
-        is_config = isinstance(node, ast.ClassDef) and node.name.endswith("Config")
-        nodes += [x for x in ast.iter_child_nodes(node) if not is_config or hasattr(x, "body")]
-    return found
+def is_using(frame):
+    """Whether the code that asks for a key uses it, and does not only check, copy or record it."""
+    while frame.f_code.co_name.endswith(("comp>", "expr>")):
+        frame = frame.f_back
+    recording = ("dataclasses", "agents.config.stored", "agents.runs")
+    checking = ("__post_init__", "memory_needs", "settings_at")
+    module, function = frame.f_globals["__name__"], frame.f_code.co_name
+    return not module.startswith(recording) and function not in checking
+
+
+@pytest.fixture
+def read(monkeypatch):
+    """The keys that are used: as attributes of a config, or as entries of a dict made from it."""
+    names, settings_at = set(), AgentConfig.settings_at
+
+    def noting(get):
+        def noted(holder, name, *default):
+            names.update([name] if is_using(sys._getframe(1)) else [])
+            value = get(holder, name, *default)
+            return Watched(value) if name == "__dict__" else value
+
+        return noted
+
+    class Watched(dict):
+        __getitem__, get = noting(dict.__getitem__), noting(dict.get)
+
+        def __or__(self, other):
+            return Watched(dict(self) | other)
+
+    monkeypatch.setattr(AgentConfig, "__getattribute__", noting(object.__getattribute__))
+    monkeypatch.setattr(AgentConfig, "settings_at", lambda *x: Watched(settings_at(*x)))
+    return names
+
+
+def unread(kind, read, folder):
+    """After a run with all that some keys need, and a start from its model."""
+    keys = {"eval_interval": 32, "eval_episodes": 1, "log_dir": folder}
+    keys |= {"memory": "gru", "memory_size": 2} if "memory" in kind.Config.rules() else {}
+    with kind(small_cfg(kind.algorithm, **keys), quiet=True) as agent:
+        agent.learn()
+    kind.load(agent.run_dir).close()
+    return set(kind.Config.rules()) - read
+
+
+FOR_CLONING = {"demonstration_steps", "demonstration_share", "imitation_factor"}
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
-def test_each_key_is_read_or_is_said_to_have_no_effect(algorithm, caplog):
+def test_each_key_is_read_or_refused(eager, tmp_path, algorithm, read):
     kind = agents.agent_class(algorithm)
-    files = [Path(inspect.getfile(x)) for x in kind.__mro__ if issubclass(x, agents.Agent)]
-    files += [
-        x for room in ("experience", "models", "training") for x in (PACKAGE / room).glob("*.py")
-    ]
-    files += [PACKAGE / "imitation/cloning.py"]
-    read = names_read([x for x in files if x.name != "keras_callbacks.py"]) | {"join_frames"}
-    if algorithm == "dqn":  # its family only writes to the first, and clips in `step_actor`
-        assert "step_actor" not in read
-        read -= {"adam_actor_alpha", "clip_policy_gradient_norm"}
-    assert set(kind.Config.rules()) - read == set()
+    assert unread(kind, read, tmp_path) <= FOR_CLONING
+    assert not read & set(kind.Config.unused)
     for name in kind.Config.unused:
         with pytest.raises(UsageError, match=f"never reads {name}"):
-            kind.Config.from_dict({"environment": "CartPole-v1", name: 0.123})
+            small(algorithm, **{name: getattr(kind.Config, name)})
+
+
+@pytest.mark.parametrize("algorithm", [x if x == "dqn" else long(x) for x in ALGORITHMS])
+def test_so_is_each_key_of_cloning(tmp_path, algorithm, read):
+    teacher = small(algorithm).save_model(tmp_path)
+    read.clear()
+    agent = small(algorithm, demonstrations=teacher, demonstration_steps=32, eval_episodes=1)
+    agent.learn()
+    assert FOR_CLONING & set(agent.config.rules()) <= read
+
+
+def test_a_key_that_nothing_reads_is_found(eager, tmp_path, read):
+    class Idle(agents.PPOAgent):
+        @dataclasses.dataclass(frozen=True, kw_only=True)
+        class Config(agents.PPOAgent.Config):
+            plain: float = key(1.0, number(), "")
+            scheduled: float = key(1.0, number(), "", scheduled=True)
+
+    assert unread(Idle, read, tmp_path) - FOR_CLONING == {"plain", "scheduled"}
 
 
 def other_value(config, name):
