@@ -22,8 +22,10 @@ def named_groups(
     A label has the algorithm, and the keys that differ between its configs in that environment.
     Two algorithms differ in most keys, and listing those would say nothing.
     """
-    runs, skipped = list(runs), {"seed", "environment", *ignore}
-    skipped |= {k for k, x in AgentConfig.rules().items() if x.scope in (Scope.RUN, Scope.LOCAL)}
+    # `device` stays, since people compare one's curves by time with another's.
+    idle = {k for k, x in AgentConfig.rules().items() if x.scope in (Scope.RUN, Scope.LOCAL)}
+    runs, skipped = list(runs), {"seed", *ignore, *idle - {"device"}}
+    skipped |= {"environment", "earlier_device", *(f"earlier_{name}" for name in skipped)}
     environments = _texts([run.config.get("environment") for run in runs])
     families: dict[tuple[str, str], dict[Any, list[Run]]] = defaultdict(lambda: defaultdict(list))
     for run, environment in zip(runs, environments, strict=True):
@@ -47,7 +49,10 @@ def named_groups(
 
 def _keys(run: Run) -> dict[str, Any]:
     unused = () if run.config.get("demonstrations") else _FOR_CLONING
-    return {name: x for name, x in (BEFORE_THEY_CAME | run.config).items() if name not in unused}
+    earlier = {f"earlier_{name}": "None" if x is None else x for name, x in run.earlier.items()}
+    return earlier | {
+        name: x for name, x in (BEFORE_THEY_CAME | run.config).items() if name not in unused
+    }
 
 
 def _identity(value: Any) -> Any:

@@ -13,7 +13,14 @@ from agents.config.stored import limit_at
 from agents.errors import UsageError
 from agents.migrations.configs import spanning
 from agents.runs.progress_file import read_progress
-from agents.runs.run_folder import CONFIG_FILE, PROGRESS_FILE, STOPPED, config_keys, read_config
+from agents.runs.run_folder import (
+    CONFIG_FILE,
+    EARLIER,
+    PROGRESS_FILE,
+    STOPPED,
+    config_keys,
+    read_config,
+)
 
 log = logging.getLogger("agents")
 
@@ -29,6 +36,7 @@ class Run:
     config: dict[str, Any] = field(repr=False)  # the keys, as config.json has them
     columns: dict[str, np.ndarray] = field(repr=False)  # of progress.csv; NaN for an empty cell
     stopped_at: int | None = None  # the step at which a callback ended it
+    earlier: dict[str, Any] = field(default_factory=dict, repr=False)  # what resumes changed
 
     @property
     def seed(self) -> int:
@@ -96,7 +104,8 @@ def read_run(folder: Path) -> Run:
     document = read_config(folder)
     config = spanning(config_keys(document))  # one config, whichever format a run of it has
     columns = read_progress(folder / PROGRESS_FILE)
-    return Run(folder, str(document.get("algorithm")), config, columns, document.get(STOPPED))
+    about = (document.get(STOPPED), document.get(EARLIER, {}))
+    return Run(folder, str(document.get("algorithm")), config, columns, *about)
 
 
 def _run_folders(top: Path) -> Iterator[Path]:

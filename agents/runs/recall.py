@@ -43,17 +43,18 @@ def recall(
     folder: Path,
     read_file: Callable[[], Keys] = dict,
     by_name: Keys | None = None,
+    takes_edits: bool = False,
 ) -> dict[str, Any]:
     """Recorded keys with the `given` ones on top. Entries such as 'env_kwargs.size' stay apart.
 
-    No folder holds code or secrets. They come from the config file, or code from its name in
-    `by_name`. Whatever else chooses code, and is not given, must be trusted.
+    No folder holds code or secrets. They come from the config file if it still says the same, or
+    code from its name in `by_name`. Whatever else chooses code must be given or trusted.
     """
     try:
         saved = _entries(restore_keys(recorded))
         names = _entries(restore_keys(by_name or {}))
         saved = {k: x for k, x in saved.items() if not {k, k.partition(".")[0]} & given.keys()}
-        lacking = record_keys({k: x for k, x in saved.items() if _is_lacking(k, x)})
+        lacking = {name: value for name, value in saved.items() if _is_lacking(name, value)}
     except (TypeError, ValueError, AttributeError, LookupError) as error:
         raise UsageError(f"The config in {folder} is damaged ({error!r}).") from None
     own, in_file, fault = {}, {}, ""
@@ -61,9 +62,10 @@ def recall(
         in_file = _entries(folded(read_file())) if lacking else {}
     except UsageError as error:
         fault = f" {error}"
-    filed = record_keys(in_file)
     for name, value in lacking.items():
-        if name in in_file and (holds_code(value) or not differs(value, filed[name])):
+        if name in in_file and (
+            (takes_edits and holds_code(value)) or _is_same(name, value, in_file[name])
+        ):
             own[name] = in_file[name]
         else:
             saved[name] = _from_main(name, names.get(name, saved[name]))
@@ -98,7 +100,10 @@ def resumed_config(
                 f"{name} has changed in {run['source']['name']} since the run began. The run keeps "
                 f"{as_text(recorded[name])}; pass --cfg or --set to change it."
             )
-    return folded(recall(recorded, changes, folder, lambda: in_file or _config_file(folder)))
+    cfg = recall(
+        recorded, changes, folder, lambda: in_file or _config_file(folder), takes_edits=True
+    )
+    return folded(cfg)
 
 
 def loaded_config(folder: Path, kind: type[AgentConfig], changes: Keys) -> dict[str, Any]:
@@ -213,6 +218,13 @@ def _is_lacking(name: str, value: Any) -> bool:
         codes = [kinds.wrapping(entry)[0] for entry in kinds.wrappers.convert(value)]
     is_lost = any(isinstance(x, str) and _CANNOT_BE_IMPORTED.search(x) for x in codes)
     return is_lost or holds_code(value) or HIDDEN in repr(value)
+
+
+def _is_same(name: str, saved: Any, in_file: Any) -> bool:
+    by_names = name == "env_wrappers" and HIDDEN in repr(saved) and not holds_code(saved)
+    record = record_environment if by_names else record_keys
+    now = kinds.wrappers.convert(in_file) if by_names else in_file
+    return not differs(record({name: saved}), record({name: now}))
 
 
 def _from_main(name: str, value: Any) -> Any:

@@ -12,14 +12,12 @@ from typing import Any
 from agents.config.base import AgentConfig
 from agents.config.keys import Scope
 from agents.config.limits import names_of
-from agents.config.stored import as_text, differs, holds_code, is_code, record, restore_value
-from agents.config.stored import source_record as source_record
+from agents.config.stored import as_text, holds_code, is_code, record, restore_value
 from agents.deploy.description import read_description
 from agents.deploy.folder import find_model
 from agents.errors import UsageError
-from agents.migrations.configs import spanning
 from agents.runs.checkpoints import read_latest
-from agents.runs.run_folder import has_no_results, read_config
+from agents.runs.run_folder import changed_keys, has_no_results, read_config
 from agents.spaces.nested import describe, mismatch
 from agents.system.storage import State
 
@@ -40,10 +38,7 @@ def resumed_state(folder: Path, config: AgentConfig, spaces: Mapping[str, Any]) 
     Its notes get `changed`, the keys that differ, and `task_changed` if old scores do not compare.
     """
     before, after = read_config(folder), record(config)
-    same = spanning(after, max(before.get("total_steps", 0), before.get("planned_steps") or 0))
-    changed = [
-        k for k in after if k in before and all(differs(before[k], x[k]) for x in (after, same))
-    ]
+    changed = changed_keys(before, after)
     state = None if has_no_results(folder) else read_latest(folder)
     names = names_of(restore_value(before.get("cost_limit")))
     if state and not is_code(before.get("cost_limit")) and names != config.cost_names:

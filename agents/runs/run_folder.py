@@ -13,15 +13,17 @@ from typing import Any
 import filelock
 
 from agents.config.fingerprints import note_training
+from agents.config.stored import differs, without
 from agents.errors import UsageError
-from agents.migrations.configs import migrated_run
+from agents.migrations.configs import migrated_run, spanning
 from agents.system.storage import FORMAT_VERSION, read_versioned_json, replacing
 from agents.version import __version__
 
 CONFIG_FILE, PROGRESS_FILE, CHECKPOINTS = "config.json", "progress.csv", "checkpoint"
 # The entries of config.json that are not config keys.
 STOPPED = "stopped_by_callback"  # at which step
-ABOUT_THE_RUN = ("format_version", "algorithm", "source", "versions", STOPPED)
+EARLIER = "earlier"  # the first values of keys that changed after the run had results
+ABOUT_THE_RUN = ("format_version", "algorithm", "source", "versions", STOPPED, EARLIER)
 _PACKAGES = {"tensorflow", "keras", "tensorflow_probability", "gymnasium", "numpy", "mujoco"}
 
 
@@ -51,8 +53,7 @@ class RunFolder:
     def note_stop(self, step: int) -> None:
         """A callback has ended the run on purpose, so it counts as finished."""
         if self._path:
-            keys = config_keys(read_config(self._path))
-            write_config(self._path, self._algorithm, self.source, {STOPPED: step, **keys})
+            _write(self._path, read_config(self._path) | {STOPPED: step})
 
     @contextmanager
     def writing(self, keys: dict[str, Any]) -> Iterator[Path | None]:
@@ -67,6 +68,11 @@ class RunFolder:
                 check_unused(folder)
             elif saved_checkpoints(folder) != self._left_at:
                 raise UsageError(f"Another process has gone on with {folder}. Resume it afresh.")
+            if not has_no_results(folder):
+                before = read_config(folder)
+                changed = {name: before[name] for name in changed_keys(before, keys)}
+                changed.pop("total_steps", None)
+                keys = keys | {EARLIER: without("fingerprint", changed) | before.get(EARLIER, {})}
             write_config(folder, self._algorithm, self.source, keys)
             try:
                 yield folder
@@ -122,8 +128,12 @@ def write_config(folder: Path, algorithm: str, source: Any, keys: dict[str, Any]
         with suppress(metadata.PackageNotFoundError):
             versions[package] = metadata.version(package)
     about = dict(zip(ABOUT_THE_RUN, (FORMAT_VERSION, algorithm, source, versions), strict=False))
+    _write(folder, about | keys)
+
+
+def _write(folder: Path, document: dict[str, Any]) -> None:
     with replacing(folder / CONFIG_FILE) as file:
-        file.write(json.dumps(about | keys, indent=2).encode() + b"\n")
+        file.write(json.dumps(document, indent=2).encode() + b"\n")
 
 
 def read_config(folder: Path) -> dict[str, Any]:
@@ -138,6 +148,13 @@ def read_config(folder: Path) -> dict[str, Any]:
 
 def config_keys(document: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in document.items() if name not in ABOUT_THE_RUN}
+
+
+def changed_keys(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
+    """Of two recorded configs. A schedule may state the run's length, or follow it."""
+    following = spanning(after, max(before.get("total_steps", 0), before.get("planned_steps") or 0))
+    shared = (name for name in after if name in before)
+    return [x for x in shared if differs(before[x], after[x]) and differs(before[x], following[x])]
 
 
 def saved_checkpoints(folder: Path) -> list[Path]:

@@ -58,11 +58,6 @@ def check_trusted(keys: Mapping[str, Any], folder: Path) -> None:
         )
 
 
-def unnamed(recorded: Mapping[str, Any], named: Mapping[str, Any]) -> dict[str, Any]:
-    """Until its callers use `recall`."""
-    return {name: value for name, value in recorded.items() if name not in named}
-
-
 def trust_config_file(source: str) -> None:
     if file := file_of(source):
         _trust(str(file))

@@ -18,10 +18,14 @@ def is_using(frame):
     """Whether the code that asks for a key uses it, and does not only check, copy or record it."""
     while frame.f_code.co_name.endswith(("comp>", "expr>")):
         frame = frame.f_back
-    recording = ("dataclasses", "agents.config.stored", "agents.runs")
+    recording = ("agents.config.stored", "agents.runs", "agents.compiler")
     checking = ("__post_init__", "memory_needs", "settings_at")
     module, function = frame.f_globals["__name__"], frame.f_code.co_name
-    return not module.startswith(recording) and function not in checking
+    return (
+        module.startswith("agents.")
+        and not module.startswith(recording)
+        and function not in checking
+    )
 
 
 @pytest.fixture
@@ -61,7 +65,9 @@ def unread(kind, read, folder):
 FOR_CLONING = {"demonstration_steps", "demonstration_share", "imitation_factor"}
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize(
+    "algorithm", [long(x) if x in ("td3", "cpo", "ppo") else x for x in ALGORITHMS]
+)
 def test_each_key_is_read_or_refused(eager, tmp_path, algorithm, read):
     kind = agents.agent_class(algorithm)
     assert unread(kind, read, tmp_path) <= FOR_CLONING
@@ -71,7 +77,7 @@ def test_each_key_is_read_or_refused(eager, tmp_path, algorithm, read):
             small(algorithm, **{name: getattr(kind.Config, name)})
 
 
-@pytest.mark.parametrize("algorithm", [x if x == "dqn" else long(x) for x in ALGORITHMS])
+@pytest.mark.parametrize("algorithm", list(map(long, ALGORITHMS)))
 def test_so_is_each_key_of_cloning(tmp_path, algorithm, read):
     teacher = small(algorithm).save_model(tmp_path)
     read.clear()

@@ -128,11 +128,20 @@ def test_no_file_holds_a_secret_and_each_command_asks_for_it(eager, in_tmp, caps
 
 
 def test_the_config_file_gives_it_again_and_leaves_other_arguments_alone(eager, in_tmp):
-    Path("mine.py").write_text(f"cfg = {small_cfg(**KEYS)}")
+    wrappers = [*KEYS["env_wrappers"], "tests.corridor:Widened"]
+    Path("mine.py").write_text(f"cfg = {small_cfg(**KEYS | {'env_wrappers': wrappers})}")
     assert train("ppo", ["--cfg", "mine.py", "--env-arg", "max_tokens=9", "--run-dir", "run"]) == 0
     for agent in (PPOAgent.resume("run"), PPOAgent.load("run")):
         assert agent.config.env_kwargs == {"api_key": SECRET, "max_tokens": 9}
     assert evaluate.main(["run"]) == 0
+
+
+def test_a_group_of_seeds_keeps_no_secret_and_asks_for_it(eager, in_tmp, capsys):
+    sets = [f"--set={k}={v}" for k, v in small_cfg(environment=KEYS["environment"]).items()]
+    key = ["--env-arg", f"api_key={SECRET}"]
+    assert train("ppo", [*sets, *key, "--seeds", "0", "--run-dir", "group"]) == 0
+    assert train("ppo", ["--resume", "group"]) == 2 and "api_key" in capsys.readouterr().err
+    assert_nowhere(in_tmp)
 
 
 def test_an_old_runs_secret_is_not_written_again(eager, in_tmp):

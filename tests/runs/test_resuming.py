@@ -10,8 +10,10 @@ from gymnasium import spaces
 from gymnasium.wrappers import TransformReward
 
 from agents import DDPGAgent, PPOAgent
+from agents.cli.train import main as train
 from agents.config import LinearSchedule
 from agents.errors import UsageError
+from agents.results import compare, read_runs
 from agents.runs.checkpoints import read_latest, save_checkpoint
 from agents.runs.run_folder import locked
 from tests.callbacks.events import scalars
@@ -118,6 +120,32 @@ def test_a_changed_config_is_reported_by_key(run, caplog):
 def test_a_config_that_cannot_go_on_is_refused(run, kind, cfg, message):
     with pytest.raises(UsageError, match=message):
         kind.resume(run, cfg)
+
+
+def test_a_run_that_changed_on_the_way_is_no_seed_of_its_last_config(eager, tmp_path):
+    small(run_dir=tmp_path / "whole", gamma=0.5, total_steps=48).learn()
+    for seed, gamma in [(1, 0.5), (2, 0.9)]:
+        small(run_dir=(run := tmp_path / str(seed)), gamma=gamma, seed=seed).learn()
+        PPOAgent.resume(run, {"gamma": 0.5, "keep_models": 1}, quiet=True).learn(total_steps=48)
+    groups = {group.label: list(group.scores) for group in compare(read_runs(tmp_path))}
+    assert groups == {"ppo earlier_gamma=unset": [0, 1], "ppo earlier_gamma=0.9": [2]}
+
+
+def test_a_model_does_not_load_with_code_that_was_edited_since(eager, in_tmp):
+    text = f"cfg = {small_cfg()} | {{'reward_transform': lambda reward: 2 * reward}}"
+    (in_tmp / "mine.py").write_text(text)
+    assert train("ppo", ["--cfg", "mine.py", "--run-dir", "run"]) == 0
+    assert PPOAgent.load("run").config.reward_transform(1) == 2
+    (in_tmp / "mine.py").write_text(text.replace("2 * reward", "-reward"))
+    with pytest.raises(UsageError, match="reward_transform is Python code"):
+        PPOAgent.load("run")
+
+
+def test_there_is_one_source_of_first_weights_and_load_takes_the_config_of_training(run):
+    with pytest.raises(UsageError, match="both give the first policy"):
+        small(model_load_path_prefix=run, demonstrations="shown.npz")
+    loaded = PPOAgent.load(run, small_cfg(**SAME_CODE, demonstrations="shown.npz"))
+    assert (loaded.step, loaded.config.demonstrations) == (32, None)
 
 
 def test_a_damaged_checkpoint_gives_way_to_the_one_before(run, caplog):
