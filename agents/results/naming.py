@@ -24,7 +24,7 @@ def named_groups(
     """
     # `device` stays, since people compare one's curves by time with another's.
     idle = {k for k, x in AgentConfig.rules().items() if x.scope in (Scope.RUN, Scope.LOCAL)}
-    runs, skipped = list(runs), {"seed", *ignore, *idle - {"device"}}
+    runs, skipped = list(runs), {"seed", "first_step", *ignore, *idle - {"device"}}
     skipped |= {"environment", "earlier_device", *(f"earlier_{name}" for name in skipped)}
     environments = _texts([run.config.get("environment") for run in runs])
     families: dict[tuple[str, str], dict[Any, list[Run]]] = defaultdict(lambda: defaultdict(list))
