@@ -17,20 +17,23 @@ from gymnasium.utils.env_checker import check_env
 from agents.acting.actions import ActionLayout
 from agents.cli.flags import add_environment_flags, at_least, environment_keys
 from agents.collect.random_play import RandomPlay, play_at_random
-from agents.collect.setup import EnvSetup, mask_on_offer
-from agents.config.base import AgentConfig, folded
+from agents.collect.setup import EnvSetup
+from agents.config.base import folded
 from agents.config.limits import Names, names_of
 from agents.config.sources import load_config
 from agents.deploy.description import read_description
 from agents.deploy.folder import find_model
-from agents.envs.checked import NO_COST, first_info
+from agents.envs.checked import NO_COST, FiveValues
+from agents.envs.copies import Copy
 from agents.envs.goals import ACHIEVED, DESIRED, Goals
-from agents.envs.masks import Masking
+from agents.envs.resumable import Resets
 from agents.envs.source import EnvSource
-from agents.envs.vector import vector_of
 from agents.errors import UsageError, run_command, summary
-from agents.runs.saved_environment import checked_key, saved_environment
+from agents.runs.environment_keys import RULES
+from agents.runs.recall import saved_environment
 from agents.spaces.observations import ObservationLayout
+from agents.spaces.task import Task
+from agents.training.inspection import first_info
 
 _SECONDS = 10
 _SLOW_STEP = 2e-4  # from here on, stepping outweighs what workers cost
@@ -69,36 +72,35 @@ def _keys(arguments: argparse.Namespace) -> dict[str, Any]:
         return frames | saved_environment(folder, cfg, named)
     if "environment" not in cfg | named:
         raise UsageError("Say what to check: --env, --cfg or a run's folder.")
-    known = {*AgentConfig.rules(), "action_mask"}
-    return {k: checked_key(k, v) for k, v in folded(cfg | named).items() if k in known}
+    return {k: RULES[k].check(k, v) for k, v in folded(cfg | named).items() if k in RULES}
 
 
 def _report(keys: dict[str, Any], steps: int) -> None:
-    source = EnvSource.of(keys)
+    source, offer = EnvSource.of(keys), None
     with source.make() as env:
-        offer = (
-            "action_mask" not in keys
-            and ActionLayout(env.action_space).mask_size
-            and mask_on_offer(env)
-        )
+        batch = source.as_batch(env, source.controller_task(env))
+        if "action_mask" not in keys and batch.task.actions.mask_size:
+            with suppress(Exception):  # random play reports a real fault, with its place
+                batch.reset(range(batch.num_envs))
+                offer = batch.offered_mask()
     source = replace(source, action_mask=True) if offer else source
     with source.make() as env:
         observations = ObservationLayout(env.observation_space, True, keys.get("frame_stack", 1))
-        actions = ActionLayout(env.action_space)
-        is_compiled = source.compiled_form(env) is not None
+        actions, names = ActionLayout(env.action_space), Names()
+        batch = source.as_batch(env, task := Task(observations, actions, bool(source.action_mask)))
+        is_compiled, copies = source.compiled_form(env) is not None, batch.num_envs * (batch is env)
         _say("Observations", str(observations.space))
         _say("Actions", str(actions.space))
         if offer:
             _say("Mask", f"It offers one in {offer}. To obey it in training, set action_mask=True.")
-        copies = getattr(vector_of(env), "num_envs", 0)
         if goals := _goals(env, observations):
             _say("Goals", goals)
         if not copies:
-            _say("Gymnasium", *_gymnasium_findings(env))
-        names: Names = ()
-        with suppress(Exception):  # random play reports a real fault, with its place
-            names = names_of(first_info(env, actions).get("cost"))
-    setup = EnvSetup(source, observations, actions, 0, 1, needs_cost=bool(names), cost_names=names)
+            _say("Gymnasium", *_gymnasium_findings(_Obedient(Copy(env, task, source.action_mask))))
+        with suppress(Exception):
+            names = names_of(first_info(batch, source.name).get("cost"))
+    task = replace(task, needs_cost=bool(names), cost_names=names)
+    setup = EnvSetup(source, task, Resets(0), batch.num_envs, is_batch=bool(copies))
     found = play_at_random(setup, steps, _SECONDS)
     _say("Seeding", "A vector environment does not resume exactly." if copies else _seeding(found))
     _say("Scales", *_scales(found, observations))
@@ -117,11 +119,25 @@ def _say(topic: str, *findings: str) -> None:
         topic = ""
 
 
-class _Obedient(gymnasium.ActionWrapper[Any, Any, Any]):
+class _Obedient(FiveValues):
     """Gymnasium's checker knows no mask."""
 
-    def action(self, action: Any) -> Any:
-        return self.env.get_wrapper_attr("an_allowed_action")()
+    def __init__(self, copy: Copy) -> None:
+        super().__init__(copy.env)
+        self._copy = copy
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        result = self.env.reset(seed=seed, options=options)
+        self._copy.observation, self._copy.info = result
+        return result
+
+    def step(self, action: Any) -> Any:
+        if (mask := self._copy.mask()) is not None:
+            actions = self._copy.task.actions
+            action = actions.to_env(actions.uniform(np.zeros((1, actions.width)), mask[None]))[0]
+        result = super().step(action)
+        self._copy.observation, self._copy.info = result[0], result[4]
+        return result
 
 
 def _gymnasium_findings(env: gymnasium.Env[Any, Any]) -> list[str]:
@@ -129,11 +145,7 @@ def _gymnasium_findings(env: gymnasium.Env[Any, Any]) -> list[str]:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
-            check_env(
-                _Obedient(env) if isinstance(env, Masking) else env,
-                skip_render_check=True,
-                skip_close_check=True,
-            )
+            check_env(env, skip_render_check=True, skip_close_check=True)
             verdict = "Its checker passes."
         except Exception as error:
             verdict = f"Its checker objects: {summary(error)}"
@@ -166,18 +178,14 @@ def _scales(found: RandomPlay, layout: ObservationLayout) -> list[str]:
         lines.append(f"{len(layout.images)} image(s) go through a CNN, scaled to [0, 1].")
     if not found.readings.size:
         return lines
-    size, spread = np.abs(found.readings).max(), found.readings.std(axis=0)
+    spread = found.readings.std(axis=0)
     varies = np.ptp(found.readings, axis=0) > 0
     lines.append(
-        f"Readings run from {found.readings.min():.4g} to {found.readings.max():.4g}, with "
+        f"Features run from {found.readings.min():.4g} to {found.readings.max():.4g}, with "
         f"spreads from {spread.min():.2g} to {spread.max():.2g}."
     )
     if not varies.all():
-        lines.append(f"{(~varies).sum()} of {len(varies)} readings never changed.")
-    if size > 100 or (spread[varies] < 1e-2).any():
-        lines.append(
-            "With SAC, DQN, DDPG or TD3, set normalize_observations=True. The others do by default."
-        )
+        lines.append(f"{(~varies).sum()} of {len(varies)} features never changed.")
     return lines
 
 

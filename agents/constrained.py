@@ -9,12 +9,13 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from agents.agent import Agent, Figures, Settings
+from agents.agent import Agent
 from agents.collect.transitions import Transitions
 from agents.compiler.loops import repeat
 from agents.compiler.sharing import runtime_constant
 from agents.config.keys import COST_LIMIT
 from agents.config.limits import Costs, as_array, column, over_limit
+from agents.learner import Figures, Origin, Settings
 from agents.maths.losses import value_loss
 from agents.maths.minibatches import gather, merge_time
 from agents.maths.returns import advantages_of_each
@@ -55,8 +56,8 @@ class ConstrainedAgent(Agent):
     def extras(self) -> dict[str, float]:
         return self.ledger.columns(cost_unit=self.ledger.unit)
 
-    def take_extras(self, extras: dict[str, float]) -> None:
-        unit = self.of_each_cost(extras, "cost_unit", np.nan)
+    def weights_replaced(self, origin: Origin) -> None:
+        unit = self.of_each_cost(origin.extras, "cost_unit", np.nan)
         self.ledger.is_settled = self.ledger.is_settled | ~np.isnan(unit)
         self.ledger.unit = np.where(np.isnan(unit), self.ledger.unit, unit)
 
@@ -81,7 +82,7 @@ class StochasticConstrainedAgent(ConstrainedAgent, OnPolicyAgent):
         super().create(networks)
         self.ledger = self.new_ledger()
         # A head of zeros sees no advantage in a cost that has never come.
-        self.cost_critic = networks.own_critic(self.cost_count, head_gain=0)
+        self.cost_critic = networks.own_critic(self.recurrent, self.cost_count, head_gain=0)
         variables = self.cost_critic.trainable_variables
         self.cost_optimizer = adam(variables, self.config.adam_critic_epsilon)
 

@@ -13,11 +13,11 @@ import agents.backend  # noqa: F401
 import numpy as np
 import tensorflow as tf
 
-from agents.agent import Figures, Settings
 from agents.collect.transitions import Transitions
 from agents.config import OnPolicyConfig, Scheduled, key, number, with_default
 from agents.config.limits import as_array
 from agents.constrained import StochasticConstrainedAgent, cost_limit_key
+from agents.learner import Figures, Origin, Settings
 from agents.maths.constrained_step import best_weights, subspace
 from agents.maths.trust_region import flat_gradient, line_search
 from agents.models.networks import NetworkFactory
@@ -52,13 +52,13 @@ class CPOAgent(StochasticConstrainedAgent, TRPOAgent):
     def extras(self) -> dict[str, float]:
         return super().extras() | self.ledger.columns(margin=self.margin)
 
-    def take_extras(self, extras: dict[str, float]) -> None:
-        super().take_extras(extras)
-        self.margin = self.of_each_cost(extras, "margin", self.margin)
+    def weights_replaced(self, origin: Origin) -> None:
+        super().weights_replaced(origin)
+        self.margin = self.of_each_cost(origin.extras, "margin", self.margin)
 
     def update(self, transitions: Transitions, settings: Settings) -> Figures:
         ledger, limit = self.ledger, as_array(settings["cost_limit"])
-        cost, figures = ledger.enter(self.rollouts.episodes, transitions.cost, limit)
+        cost, figures = ledger.enter(self.episodes, transitions.cost, limit)
         # Until an episode has ended, nothing says that cost may rise.
         budget, length = np.zeros_like(limit), 1.0
         if cost:

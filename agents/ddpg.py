@@ -5,7 +5,6 @@ if __name__ == "__main__":  # before TensorFlow's import, so that --help is quic
 
     raise SystemExit(main("ddpg"))
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,21 +14,21 @@ import keras
 import tensorflow as tf
 
 from agents.acting.actions import ActionLayout
-from agents.acting.behaviour import Exploration
-from agents.agent import Figures, Settings
+from agents.acting.carries import Carry, CorrelatedNoise
+from agents.acting.description import Exploration
 from agents.collect.transitions import Transitions
 from agents.config import (
     LinearSchedule,
     Scheduled,
+    Scope,
     choice,
     flag,
     key,
     number,
 )
-from agents.deploy.folder import PathLike
-from agents.imitation.cloning import Cloning
-from agents.models.networks import NetworkFactory, first_copy, forward, regularization
-from agents.models.optimizer import adam, follow
+from agents.learner import Figures, Settings
+from agents.models.networks import NetworkFactory, first_copy, forward
+from agents.models.optimizer import adam
 from agents.off_policy import GAINS, OffPolicyAgent, OffPolicyConfig
 from agents.replay.store import Sample
 
@@ -41,7 +40,9 @@ class DDPGConfig(OffPolicyConfig):
         LinearSchedule(0.2, 0.1, 100_000), number(0), "The noise's scale.", scheduled=True
     )
     noise_theta: float = key(0.15, number(0, 1), "The share of OU noise that fades in a step.")
-    critic_layer_norm: bool = key(False, flag, "Normalise the default critic's hidden layers.")
+    critic_layer_norm: bool = key(
+        False, flag, "Normalise the default critic's hidden layers.", scope=Scope.MODEL
+    )
 
 
 class DDPGAgent(OffPolicyAgent):
@@ -68,32 +69,24 @@ class DDPGAgent(OffPolicyAgent):
             networks.action_critic(size, self.critic_copies, **options) for _ in range(2)
         )
         self._first_critic = first_copy(self.critic) if self.critic_copies > 1 else self.critic
-        self._move_targets(1.0)
-        # Only a record of the noise's scale, for logstd.npy.
-        self.log_std_stateless = self.add_weight((1,), "zeros", trainable=False, name="log_std")
-        self._record_noise(config.settings_at(0))
+        self.move_targets(1.0)
         self.actor_optimizer = adam(self.actor.trainable_variables, config.adam_actor_epsilon)
         self.critic_optimizer = adam(self.critic.trainable_variables, config.adam_critic_epsilon)
 
     def new_actor(self, networks: NetworkFactory) -> keras.Model:
         return networks.bounded_actor(self.actions.action_size, **GAINS)
 
-    def after_cloning(self, cloning: Cloning) -> None:
-        super().after_cloning(cloning)
-        self._move_targets(1.0)
-
-    def load_model(self, path: PathLike) -> None:
-        super().load_model(path)
-        self._move_targets(1.0)
+    def targets(self) -> list[tuple[keras.Model, keras.Model]]:
+        return [(self.target_actor, self.actor), (self.target_critic, self.critic)]
 
     def exploration(self, settings: Settings) -> Exploration:
-        return Exploration(settings["noise_sigma"], self.noise_memory(), self.acts_uniformly)
+        return Exploration(settings["noise_sigma"], uniform=self.acts_uniformly)
 
-    def noise_memory(self) -> float:
-        return 1 - self.config.noise_theta if self.config.noise == "ou" else 0.0
+    def carries(self) -> list[Carry]:
+        kept = 1 - self.config.noise_theta
+        return [CorrelatedNoise(kept)] if self.config.noise == "ou" and kept else []
 
     def update(self, transitions: Transitions, settings: Settings) -> Figures:
-        self._record_noise(settings)
         figures = {"noise_sigma": settings["noise_sigma"]} | super().update(transitions, settings)
         return figures | self.rates(settings, "actor", "critic")
 
@@ -116,25 +109,11 @@ class DDPGAgent(OffPolicyAgent):
 
     def improve_actor(self, observation: Any) -> Figures:
         """Ascend Q(s, π(s)), and let the targets follow."""
-        config = self.config
-        with tf.GradientTape() as tape:
-            action = forward(self.actor, observation)
-            reg_loss = regularization(self.actor, config.actor_regloss_factor)
+
+        def objective(action: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
             value = forward(self._first_critic, [*observation, action])
-            loss = reg_loss - tf.reduce_mean(value)
-            if self.clone is not None:
-                loss += self.pull_to_clone(action, forward(self.clone, observation), value)
-        self.step_actor(tape, loss)
-        self._move_targets(config.tau)
-        return {
-            "actor_losses/total_loss": loss,
-            "actor_losses/reg_loss": reg_loss,
-            "actor_steps": tf.constant(1.0),
-        }
+            return -tf.reduce_mean(value), value
 
-    def _move_targets(self, rate: float) -> None:
-        follow(self.target_actor, self.actor, rate)
-        follow(self.target_critic, self.critic, rate)
-
-    def _record_noise(self, settings: Settings) -> None:
-        self.log_std_stateless.assign([math.log(max(settings["noise_sigma"], 1e-12))])
+        figures = self.descend_actor(observation, objective)
+        self.move_targets(self.config.tau)
+        return figures

@@ -19,6 +19,10 @@ class UsageError(AgentsError, ValueError):
     exit_status = 2
 
 
+class ControllerFailed(UsageError):
+    """The user's controller is at fault, and not the environment that it plays."""
+
+
 class RunError(AgentsError, RuntimeError):
     """A failure during a run."""
 

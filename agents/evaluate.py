@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from agents.cli.flags import add_environment_flags, at_least, environment_keys
-from agents.collect.evaluation import DEFAULT_MAX_STEPS, Result
+from agents.collect.evaluation import Result
 from agents.collect.scores import margin, with_interval
 from agents.config.environment import names_code
 from agents.config.keys import MOST
@@ -23,7 +23,7 @@ from agents.envs.info import means
 from agents.envs.lookup import resolve
 from agents.envs.source import EnvSource
 from agents.errors import UsageError, run_command
-from agents.runs.saved_environment import has_own_evaluation, rebuilt_keys, saved_environment
+from agents.runs.recall import has_own_evaluation, recall, saved_environment
 from agents.safety.cost_report import cost_figures, cost_lines
 from agents.scoring import Player
 
@@ -47,7 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--max-steps",
         type=at_least(1),
         metavar="N",
-        help=f"cut episodes here (default: their time limit, or else {DEFAULT_MAX_STEPS})",
+        help="cut episodes short here (default: play them whole)",
     )
     add("--video", type=Path, metavar="FILE", help="film the episodes, as .mp4 or .gif")
     add("--json", action="store_true", help="print one JSON object")
@@ -84,10 +84,10 @@ def _play(arguments: argparse.Namespace) -> tuple[list[dict[str, Result]], Any]:
         for members in sources
     ]
     caps = [player.max_episode_steps for each in players for player in each.values()]
-    cap = arguments.max_steps or next(filter(None, caps), None)
+    cap = next(filter(None, caps), None)
     limits = [player.cost_limit(cfg) for each in players for player in each.values()]
     limit = next((x for x in limits if x is not None), None)
-    how = (arguments.episodes, arguments.seed, arguments.stochastic, cap)
+    how = (arguments.episodes, arguments.seed, arguments.stochastic, arguments.max_steps, cap)
 
     def place_of(player: Player) -> EnvSource:
         """The same environment, under the wrappers that each policy needs."""
@@ -99,10 +99,14 @@ def _play(arguments: argparse.Namespace) -> tuple[list[dict[str, Result]], Any]:
         ):
             return EnvSource.of(keys)
         own = {"env_wrappers": player.description.env_keys.get("env_wrappers", [])}
-        return EnvSource.of(keys | rebuilt_keys(Path(str(player.origin)), own, {}))
+        return EnvSource.of(keys | recall(own, {}, Path(str(player.origin))))
 
+    is_chosen = bool(arguments.wrapper)
     results = [
-        {name: player.score(place_of(player), *how, video, limit) for name, player in each.items()}
+        {
+            name: player.score(place_of(player), *how, video, limit, is_chosen)
+            for name, player in each.items()
+        }
         for each, video in zip(players, (arguments.video, None), strict=False)
     ]
     if arguments.video:
@@ -141,13 +145,14 @@ def _figures(results: dict[str, Result], limit: Any) -> dict[str, Any]:
     mean_costs = {name: float(each.mean()) for name, each in costs.items()}
     figures = {
         "episodes": returns.shape[1],
+        "cut_episodes": (cut := int(sum(each.cut.sum() for each in results.values()))),
         "mean_return": float(returns.mean()),
         "std_return": float(returns.std()),
         "mean_length": float(lengths.mean()),
         "mean_cost": mean_costs.get("", mean_costs) if is_known else None,
         "info": means(info for each in results.values() for info in each.infos),
     }
-    if is_known and limit is not None:
+    if is_known and limit is not None and not cut:
         figures["costs"] = {
             name or "cost": cost_figures(costs[name], most) for name, most in by_name(limit).items()
         }
@@ -164,14 +169,18 @@ def _lines(results: dict[str, Result], limit: Any) -> list[str]:
         f"Return {of['mean_return']:{style}} ± {of['std_return']:{style}}, "
         f"length {of['mean_length']:.1f}{cost}, over {of['episodes']} episodes"
     ]
+    if of["cut_episodes"]:
+        unknown = "" if limit is None else ", so nothing is known of the limit"
+        lines.append(f"{of['cut_episodes']} were cut short by --max-steps{unknown}.")
     if "seeds" in of:
         lines += [f"  {name}: {score:{style}}" for name, score in of["seeds"].items()]
         lines.append(f"Over the seeds: {with_interval(*_difference(results))}")
     for name, figures in zip(by_name(limit), of.get("costs", {}).values(), strict=False):
         lines += cost_lines(name, figures)
-    if limit is not None and "costs" not in of:
+    if limit is not None and of["mean_cost"] is None:
         lines.append("Some steps reported no cost, so nothing is known of the limit.")
-    return lines + [f"{name}: {value:.4g}" for name, value in of["info"].items()]
+    # The last step's cost would pass for the episode's.
+    return lines + [f"{name}: {x:.4g}" for name, x in of["info"].items() if name != "cost"]
 
 
 def _difference(*sides: dict[str, Result]) -> tuple[float, float | None]:

@@ -12,12 +12,12 @@ from agents.cli.flags import add_environment_flags, environment_keys
 from agents.config.base import folded
 from agents.config.sources import load_config
 from agents.config.stored import restore_value
-from agents.deploy.description import read_algorithm, read_description
+from agents.deploy.description import read_algorithm, read_description, read_log_std
 from agents.deploy.destination import NEEDS, checked_destination, description_path
 from agents.deploy.folder import PathLike, find_model
 from agents.errors import run_command
 from agents.runs.environment_keys import outer_wrappers, record_environment
-from agents.saved_policy import rebuilt_agent
+from agents.saved_policy import rebuilt
 from agents.system.startup import import_tensorflow
 
 
@@ -39,11 +39,16 @@ def _export(
     import_tensorflow()
     from agents.deploy.exporter import export
     from agents.deploy.loading import load_actor
-    from agents.training.devices import select_device
+    from agents.deploy.snapshot import Snapshot
+    from agents.system.devices import select_device
 
     select_device("cpu")  # finds the devices quietly
-    snapshot = load_actor(folder) or rebuilt_agent(folder, cfg and {**cfg, **named}).snapshot()
-    model = read_description(folder)  # a rebuilt agent's would be that of step 0
+    model = read_description(folder)
+    if (snapshot := load_actor(folder)) is None:
+        learner = rebuilt(folder, cfg)
+        snapshot = Snapshot(
+            model, {"actor": learner.actor}, learner.normalizer, read_log_std(folder)
+        )
     keys = folded({"env_kwargs": restore_value(model.env_keys.get("env_kwargs", {})), **named})
     kept = {name: x for name, x in model.env_keys.items() if name not in keys}
     model = replace(model, env_keys=kept | record_environment(keys))

@@ -9,15 +9,19 @@ import agents.backend  # noqa: F401
 
 import keras
 import numpy as np
+import tensorflow as tf
 
 from agents.deploy.bundle import embed
 from agents.deploy.destination import checked_destination, format_of
 from agents.deploy.exporter import export
 from agents.deploy.folder import PathLike
 from agents.deploy.snapshot import Snapshot
+from agents.deploy.writer import ModelWriter
 from agents.errors import UsageError
-from agents.spaces.normalizer import Normalizer
+from agents.learner import Learner
+from agents.migrations.models import without_epsilon
 from agents.system.storage import move
+from agents.training.first_weights import load_model
 
 log = logging.getLogger("agents")
 
@@ -39,10 +43,10 @@ class NoSuchUse(UsageError, NotImplementedError):
     """Keras' callbacks pass over a NotImplementedError."""
 
 
-class AgentAsModel(keras.Model):
-    """As a Keras model, an agent is its policy.h5, and its weights include the moments."""
+class AgentAsModel(Learner):
+    """As a Keras model, an agent is its policy.h5, and its weights include the statistics."""
 
-    normalizer: Normalizer
+    _writer: ModelWriter | None = None
 
     fit, train_on_batch = _refused("fit", _LEARN), _refused("train_on_batch", _LEARN)
     train_step, compute_loss = _refused("train_step", _LEARN), _refused("compute_loss", _LEARN)
@@ -50,8 +54,8 @@ class AgentAsModel(keras.Model):
     test_step = _refused("test_step", _EVALUATE)
     get_config, __reduce__ = _refused("get_config", _COPY), _refused("copying", _COPY)
     from_config: Any = classmethod(_refused("from_config", _COPY))
-    get_state_tree = _refused("get_state_tree", "get_weights() has the moments too.")
-    set_state_tree = _refused("set_state_tree", "set_weights() takes the moments too.")
+    get_state_tree = _refused("get_state_tree", "get_weights() has the statistics too.")
+    set_state_tree = _refused("set_state_tree", "set_weights() takes the statistics too.")
     quantize = _refused("quantize", "Quantize the model that keras loads from save(file).")
 
     def compile(self, *arguments: Any, **options: Any) -> None:
@@ -62,13 +66,12 @@ class AgentAsModel(keras.Model):
         raise NotImplementedError
 
     def load_model(self, path: PathLike) -> None:
-        raise NotImplementedError
+        """Take the weights and statistics of a model folder, or of a run folder's last model."""
+        load_model(self, path)
+        self._writer = None  # policy.h5 has the clipping bound built in
 
     def model_files(self) -> dict[str, bytes]:
-        raise NotImplementedError
-
-    def _policy_model(self) -> keras.Model:
-        raise NotImplementedError
+        return self._model_writer().files(self.snapshot())
 
     def call(self, observations: Any) -> Any:
         """What policy.h5 gives for a batch of raw observations."""
@@ -118,25 +121,42 @@ class AgentAsModel(keras.Model):
         return export(self.snapshot(), format, checked_destination(format, filepath))
 
     def get_weights(self) -> list[np.ndarray]:
-        """Keras' weights and then the moments, without which they are another policy."""
-        moments = self.normalizer.readings.state().values()
-        return [*super().get_weights(), *map(np.array, moments)]
+        """Keras' weights and then the statistics, without which they are another policy."""
+        statistics = self.normalizer.readings.state().values()
+        return [*super().get_weights(), *map(np.array, statistics)]
 
     def set_weights(self, weights: Sequence[np.ndarray]) -> None:
         names = list(self.normalizer.readings.state())
         super().set_weights(weights[: -len(names)])
-        self._set_moments(dict(zip(names, weights[-len(names) :], strict=True)))
+        self._set_statistics(dict(zip(names, weights[-len(names) :], strict=True)))
 
     def save_own_variables(self, store: Any) -> None:
-        """`save_weights` keeps the moments too."""
+        """`save_weights` keeps the statistics too."""
         super().save_own_variables(store)
         for name, value in self.normalizer.readings.state().items():
             store[name] = np.asarray(value)
 
     def load_own_variables(self, store: Any) -> None:
         names = self.normalizer.readings.state().keys()
-        super().load_own_variables({name: store[name] for name in set(store.keys()) - names})
-        self._set_moments({name: np.asarray(store[name]) for name in names})
+        own = {name: store[name] for name in set(store.keys()) - names}
+        if self.config.has_replay and not self.log_std_stateless.shape[0]:
+            own = without_epsilon(own)
+        super().load_own_variables(own)
+        self._set_statistics({name: np.asarray(store[name]) for name in names})
 
-    def _set_moments(self, moments: dict[str, Any]) -> None:
-        self.normalizer.restore({**self.normalizer.state(), "obs": moments})
+    def _set_statistics(self, statistics: dict[str, Any]) -> None:
+        self.normalizer.restore({**self.normalizer.state(), "obs": statistics})
+
+    def _model_writer(self) -> ModelWriter:
+        if self._writer is None:
+            with tf.init_scope(), tf.device(self.device):
+                self._writer = ModelWriter(self.snapshot(), self.config.has_own_layers)
+        return self._writer
+
+    def _policy_model(self) -> keras.Model:
+        policy = self._model_writer().policy
+        if policy is None:
+            raise UsageError("This actor has no plain Keras form. Use act() and save_model().")
+        with tf.init_scope():  # or a graph that calls the agent would keep setting these
+            policy.follow(self.normalizer.scaling)
+        return policy.model

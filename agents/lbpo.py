@@ -5,7 +5,6 @@ if __name__ == "__main__":  # before TensorFlow's import, so that --help is quic
 
     raise SystemExit(main("lbpo"))
 
-import contextlib
 import logging
 import math
 from dataclasses import dataclass
@@ -18,8 +17,7 @@ import numpy as np
 import tensorflow as tf
 
 from agents.acting.actions import ActionLayout
-from agents.acting.behaviour import Exploration
-from agents.agent import Figures, Settings
+from agents.acting.description import Exploration
 from agents.collect.transitions import Transitions
 from agents.compiler.loops import repeat
 from agents.config import (
@@ -36,9 +34,7 @@ from agents.config import (
 from agents.config.keys import MOST, positive
 from agents.config.limits import as_array, from_columns, in_words
 from agents.constrained import ConstrainedAgent, cost_limit_key
-from agents.deploy.description import read_description
-from agents.deploy.folder import find_model
-from agents.errors import UsageError
+from agents.learner import Figures, Settings
 from agents.maths.barrier import Goal, barrier_step, budget, loss_weights
 from agents.maths.losses import value_loss
 from agents.maths.minibatches import gather, merge_time, minibatch_rows
@@ -50,8 +46,7 @@ from agents.runs.state import Weights
 from agents.safety.cost_forecast import CostForecast
 from agents.safety.cost_ledger import CostEstimate
 from agents.safety.fallback import Fallback
-from agents.safety.safe_start import imitate, policy_source
-from agents.saved_policy import load_policy
+from agents.safety.safe_start import policy_source
 from agents.system.storage import State
 
 log = logging.getLogger("agents")
@@ -59,7 +54,7 @@ log = logging.getLogger("agents")
 TRIES = 10  # α = 1, ½, ... 2⁻⁹
 AIMED_KL = 0.7  # times max_kl: a step aimed at the very edge is over it half of the time
 FISHER_STATES = 800  # the Fisher matrix is taken over at least this many, evenly spaced
-MOMENTS_KL = 2  # times max_kl, for the step and the change of moments together
+STATISTICS_KL = 2  # times max_kl, for the step and the change of statistics together
 NOISE_BUDGET = 0.5  # the share of ε that a rising σ may spend
 LEAST_REACH, MOST_REACH = 0.5, 0.97  # under the limit, the share of a step that a margin may take
 REWARD, COST = 0, slice(1, None)  # the columns of everything that both critics give
@@ -112,13 +107,6 @@ class LBPOConfig(OnPolicyConfig):
         True, flag, "Correct the critics' slopes by how their errors follow the noise."
     )
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.safe_start and self.demonstrations is not None:
-            raise UsageError("safe_start and demonstrations both give the first policy. Keep one.")
-        if self.safe_start and self.model_load_path_prefix:
-            log.warning("safe_start has no effect beside model_load_path_prefix.")
-
     def memory_needs(self, row_bytes: int) -> dict[str, int]:
         rows = self.critic_steps * min(self.batchsize, self.rollout)
         return super().memory_needs(row_bytes) | {"critic_steps": 8 * rows}
@@ -138,6 +126,7 @@ class LBPOAgent(ConstrainedAgent):
     algorithm = "lbpo"
     Config = LBPOConfig
     config: LBPOConfig
+    critic_takes_action = True
 
     @classmethod
     def check_actions(cls, actions: ActionLayout) -> None:
@@ -156,27 +145,8 @@ class LBPOAgent(ConstrainedAgent):
         self.forecast, self.fallback = CostForecast(self.ledger.unit.shape), Fallback()
         self.improve, self.predict_change = self.program(self._improve), self.program(self._predict)
 
-    def warm_start(self) -> None:
-        config, start = self.config, self.config.safe_start
-        if config.model_load_path_prefix or config.demonstrations is not None:
-            return super().warm_start()
-        if isinstance(start, str):
-            description = read_description(folder := find_model(start))
-            description.check_spaces(self.observations.space, self.actions.space, folder)
-            if description.algorithm == self.algorithm:
-                with contextlib.suppress(UsageError):  # other layers are imitated
-                    return self.load_model(folder)
-            start = load_policy(folder)
-        elif start is None and config.actor_model:  # the default actor starts near zero
-            middle = self.actions.to_env(np.zeros((1, self.actions.action_size), np.float32))[0]
-            start = lambda observation: middle  # noqa: E731
-        if start is not None:
-            with tf.device(self.device):
-                sigma = config.settings_at(0)["noise_sigma"]
-                imitate(start, self.cloning(), self.actions, sigma, self.update_rng())
-
     def exploration(self, settings: Settings) -> Exploration:
-        return Exploration(std=self._sigma(settings))
+        return Exploration(self._sigma(settings))
 
     def _sigma(self, settings: Settings) -> float:
         """`noise_sigma`, or as much of it as the budget has allowed so far."""
@@ -184,7 +154,7 @@ class LBPOAgent(ConstrainedAgent):
 
     def update(self, transitions: Transitions, settings: Settings) -> Figures:
         config, rng, limit = self.config, self.update_rng(), as_array(settings["cost_limit"])
-        cost, figures = self.ledger.enter(self.rollouts.episodes, transitions.cost, limit)
+        cost, figures = self.ledger.enter(self.episodes, transitions.cost, limit)
         if self.ledger.starts_unsafe:
             spent = in_words(from_columns("cost_estimate", figures), ".3g")
             log.warning(
@@ -195,7 +165,7 @@ class LBPOAgent(ConstrainedAgent):
         safer = None
         if cost:
             self.forecast.observe(cost.mean)
-            is_measured = len(self.rollouts.episodes.finished.costs) > 0
+            is_measured = len(self.episodes.finished.costs) > 0
             if is_measured and config.fall_back and config.mode == "barrier":
                 safer = self.fallback.observe(self._policy_state(), cost, limit)
         goal, epsilon = self._goal(cost, limit)
@@ -367,7 +337,7 @@ class LBPOAgent(ConstrainedAgent):
     def _merge_observations(
         self, batch: Transitions, anchor: Anchor, goal: Goal, settings: Settings, rng: Any
     ) -> tuple[float, Any, Any]:
-        """New moments make a new policy, so merge only a share of the batch that passes the check.
+        """New statistics make a new policy, so merge only a share of the batch that is safe.
 
         Gives that share, and what `_predict` says of the policy that results.
         """
@@ -379,7 +349,7 @@ class LBPOAgent(ConstrainedAgent):
                 self.normalizer.scaling(raw), anchor, settings
             )
             is_safe = (change[COST] <= np.maximum(goal.budget, 0)).all()
-            return kl <= MOMENTS_KL * settings["max_kl"] and is_safe
+            return kl <= STATISTICS_KL * settings["max_kl"] and is_safe
 
         share = self.normalizer.update_observations_if(raw, rng, passes)
         change, kl = (
@@ -387,8 +357,8 @@ class LBPOAgent(ConstrainedAgent):
         )
         return share, change, kl
 
-    def merge_moments(self, transitions: Transitions) -> None:
-        self.rollouts.merge_returns(transitions)  # `update` has merged the observations
+    def merge_observations(self, transitions: Transitions) -> None:
+        """`update` has done so, under its check."""
 
     def _values(self, observation: Any, action: tf.Tensor) -> tf.Tensor:
         """(Q, *Qc) `[B, 1 + C]`, of the action as the environment feels it."""

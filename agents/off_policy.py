@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +12,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from agents.agent import Agent, Figures, Settings
+from agents.agent import Agent
+from agents.collect.setup import EnvSetup
 from agents.collect.transitions import Transitions
 from agents.compiler.loops import scan
 from agents.compiler.sharing import runtime_constant
@@ -27,12 +29,15 @@ from agents.config import (
 )
 from agents.config.keys import MOST
 from agents.envs.goals import Goals
-from agents.imitation.cloning import Cloning
+from agents.errors import RunError, UsageError
+from agents.imitation.losses import margin_to_clone
+from agents.learner import Figures, Origin, Settings
 from agents.maths.returns import td_target
 from agents.models.networks import NetworkFactory, forward, regularization
 from agents.models.optimizer import follow, minimize
+from agents.replay.hindsight import Hindsight
 from agents.replay.kept_replay import KeptReplay
-from agents.replay.sampler import Hindsight, Sampler
+from agents.replay.sampler import Sampler
 from agents.replay.store import Replay, Sample
 
 # Minibatches are gathered on the host; this bounds the bytes that go into one call.
@@ -111,39 +116,83 @@ class OffPolicyAgent(Agent):
     """An algorithm extends `create`, and supplies `exploration`, `prepare` and `learn_from`."""
 
     config: OffPolicyConfig
+    critic_takes_action = True
     actor_optimizer: keras.optimizers.Optimizer
     critic_optimizer: keras.optimizers.Optimizer
     clone: keras.Model | None = None  # with demonstrations: what the actor is pulled to
     kept: KeptReplay | None = None
+    hindsight: Hindsight | None = None
 
     def create(self, networks: NetworkFactory) -> None:
-        config, setup = self.config, self._setup
-        replay = functools.partial(
-            Replay,
-            layout=self.observations,
-            action_size=self.actions.action_size,
-            mask_size=self.actions.mask_size * bool(self.source.action_mask),
-            stack=setup.stacked_frames,
-        )
-        self.replay = replay(config.buffer_size, prioritized=config.prioritized_replay)
-        if config.demonstrations is not None:
-            self.kept, self.clone = KeptReplay(replay), self.new_actor(networks)
+        if self.config.demonstrations is not None:
+            self.clone = self.new_actor(networks)
             self.imitation_factor = self.add_weight((), "zeros", trainable=False)
-        self._hindsight = None
-        if config.hindsight:
-            with self.source.make() as env:
-                self._hindsight = Hindsight(Goals(env, self.observations), config.reward_transform)
+        self.is_untrained = self.config.demonstrations is None
+        # Only a record of the noise's scale.
+        shape = (int(self.actions.is_continuous),)
+        self.log_std_stateless = self.add_weight(shape, "zeros", trainable=False, name="log_std")
         self.improve = self.program(self._improve)
 
     def new_actor(self, networks: NetworkFactory) -> keras.Model | None:
         """Another network like the actor. Without one, nothing holds the policy to its clone."""
         return None
 
-    def after_cloning(self, cloning: Cloning) -> None:
-        assert self.kept is not None
-        self.kept.fill(list(cloning.shown.transitions()))
-        if self.clone is not None:
-            follow(self.clone, self.actor, 1.0)
+    def targets(self) -> list[tuple[keras.Model, keras.Model]]:
+        """Each target network, and the one that it follows."""
+        return []
+
+    def move_targets(self, rate: float, when: Any = None) -> None:
+        for target, source in self.targets():
+            follow(target, source, rate, when)
+
+    def equip(self, setup: EnvSetup) -> EnvSetup:
+        config, read = self.config, tuple[str, ...]()
+        if config.hindsight:
+            with setup.source.make() as env:
+                self.hindsight = Hindsight(Goals(env, self.observations), config.reward_transform)
+            if (read := self.hindsight.goals.info_names) and config.demonstrations is not None:
+                raise UsageError(
+                    f"compute_reward reads info[{read[0]!r}], which demonstrations do not hold. "
+                    "Leave out hindsight or demonstrations."
+                )
+        replay = functools.partial(
+            Replay,
+            layout=self.observations,
+            action_size=self.actions.action_size,
+            mask_size=self.actions.mask_size if self.task.has_mask else 0,
+            stack=setup.stacked_frames,
+            extras={"info": len(read)} if read else {},
+        )
+        self.replay = replay(config.buffer_size, prioritized=config.prioritized_replay)
+        if config.demonstrations is not None:
+            self.kept = KeptReplay(replay)
+        self._record_noise(config.settings_at(0))
+        return replace(setup, info_extras=read)
+
+    def weights_replaced(self, origin: Origin) -> None:
+        self.is_untrained = False
+        self.move_targets(1.0)
+        if self.kept and origin.demonstrations is not None:
+            self.kept.fill(origin.demonstrations)
+            if self.clone is not None:
+                follow(self.clone, self.actor, 1.0)
+
+    def descend_actor(self, observation: Any, objective: Callable[[tf.Tensor], Any]) -> Figures:
+        """One step down the loss of `objective(scores) -> (loss, Q)`."""
+        with tf.GradientTape() as tape:
+            loss, value = objective(scores := forward(self.actor, observation))
+            reg_loss = regularization(self.actor, self.config.actor_regloss_factor)
+            loss += reg_loss
+            if self.clone is not None:
+                # Without noise. A pull on that would fight SAC's α, which would grow without end.
+                choose, cloned = self.actions.choose_in_graph, forward(self.clone, observation)
+                loss += self.pull_to_clone(choose(scores), choose(cloned), value)
+        self.step_actor(tape, loss)
+        return {
+            "actor_losses/total_loss": loss,
+            "actor_losses/reg_loss": reg_loss,
+            "actor_steps": tf.constant(1.0),
+        }
 
     def pull_to_clone(self, action: tf.Tensor, cloned: tf.Tensor, value: tf.Tensor) -> tf.Tensor:
         """A critic knows little of actions that were never shown, and would lead the actor astray.
@@ -179,8 +228,8 @@ class OffPolicyAgent(Agent):
 
     @property
     def acts_uniformly(self) -> bool:
-        """A clone fills replay with its own steps."""
-        return self.is_warming_up and self.config.demonstrations is None
+        """A policy that was loaded or cloned fills replay with its own steps."""
+        return self.is_warming_up and self.is_untrained
 
     def td_target(self, sample: Sample, next_value: tf.Tensor) -> tf.Tensor:
         """r + γ (1 − terminated) V(s′), where a row of k steps has their sum as r, and γ^k."""
@@ -190,15 +239,27 @@ class OffPolicyAgent(Agent):
 
     def fit_critic(self, sample: Sample, target: tf.Tensor) -> tuple[tf.Tensor, Figures]:
         """Descend ½ mean(w (y − Q(s, a))²) for each copy in a critic of actions."""
-        config = self.config
-        with tf.GradientTape() as tape:
+
+        def fit() -> tuple[tf.Tensor, tf.Tensor]:
             values = forward(self.critic, [*sample.observation, sample.action])
             errors = target[:, None] - values
-            fit_loss = 0.5 * tf.reduce_mean(sample.weight * tf.reduce_sum(errors * errors, axis=1))
+            return 0.5 * tf.reduce_mean(sample.weight * tf.reduce_sum(errors * errors, 1)), values
+
+        return self.descend_critic(sample, target, fit)
+
+    def descend_critic(
+        self, sample: Sample, target: tf.Tensor, fit: Callable[[], Any]
+    ) -> tuple[tf.Tensor, Figures]:
+        """One step down the loss of `fit() -> (loss, Q [B, copies])`. Gives the rows' errors."""
+        config = self.config
+        with tf.GradientTape() as tape:
+            fit_loss, values = fit()
             reg_loss = regularization(self.critic, config.critic_regloss_factor)
             loss = fit_loss + reg_loss
+            if self.clone is not None and self.critic is self.actor:
+                loss += self.imitation_factor * margin_to_clone(self, sample)
         minimize(self.critic_optimizer, tape, loss, self.critic, config.clip_critic_gradient_norm)
-        return tf.reduce_mean(tf.abs(errors), axis=1), {
+        return tf.reduce_mean(tf.abs(target[:, None] - values), axis=1), {
             "critic_losses/total_loss": loss,
             "critic_losses/value_loss": fit_loss,
             "critic_losses/reg_loss": reg_loss,
@@ -222,11 +283,16 @@ class OffPolicyAgent(Agent):
         figures: Figures = {
             "replay_size": len(replay) + (len(self.kept.replay) if self.kept else 0)
         }
-        if self._hindsight:
+        self._record_noise(settings)
+        is_due = self._learns_from_latest(int(transitions.is_step.sum()))
+        if self.hindsight:
             self._tell_goals(attributes := config.attributes_at(self.step))
-            if attributes == config.attributes_at(0):  # else open episodes have older values
-                self._hindsight.check(transitions)
-        if not self._learns_from_latest(transitions.reward.size):
+            # Open episodes may have older values of the attributes.
+            is_paid_as_now = attributes == config.attributes_at(0)
+            self.hindsight.check(transitions, is_paid_as_now, is_thorough=not is_due)
+        if is_due and not len(replay):
+            raise RunError("No step has a mask for the observation that it led to. Give one.")
+        if not is_due:
             if config.demonstrations is None:
                 return figures
             # The critic finds out what the clone's noise does, before the actor relies on it.
@@ -238,7 +304,7 @@ class OffPolicyAgent(Agent):
         correction = 0.4 + 0.6 * min(self.step / config.run_length, 1)
         scale, calls = self.normalizer.scaling, []
         sampler = Sampler(
-            replay, config.n_step, config.gamma, self._hindsight, self.normalizer.scale_rewards
+            replay, config.n_step, config.gamma, self.hindsight, self.normalizer.scale_rewards
         )
         shown = (
             int(config.demonstration_share * config.batchsize)
@@ -267,10 +333,10 @@ class OffPolicyAgent(Agent):
             figures[name] = total / count if count else None
         return figures
 
-    def merge_moments(self, transitions: Transitions) -> None:
-        if self._hindsight and self.normalizer.norm_obs:
-            transitions = transitions._replace(observation=self._hindsight.as_replayed(transitions))
-        super().merge_moments(transitions)
+    def merge_observations(self, transitions: Transitions) -> None:
+        if self.hindsight and self.normalizer.norm_obs:
+            transitions = transitions._replace(observation=self.hindsight.as_replayed(transitions))
+        super().merge_observations(transitions)
 
     def call_envs(self, name: str, *arguments: Any, **keywords: Any) -> list[Any]:
         answers = super().call_envs(name, *arguments, **keywords)
@@ -280,12 +346,17 @@ class OffPolicyAgent(Agent):
 
     def _learns_from_latest(self, count: int) -> bool:
         """By the replay, since a loaded agent is past its warm-up while its replay is empty."""
-        return self.replay.added - count >= self.config.warmup_steps
+        return self.replay.steps - count >= self.config.warmup_steps
+
+    def _record_noise(self, settings: Settings) -> None:
+        if self.actions.is_continuous:
+            scale = np.mean(self.exploration(settings).scale)
+            self.log_std_stateless.assign([math.log(max(scale, 1e-12))])
 
     def _tell_goals(self, attributes: dict[str, Any]) -> None:
         """An environment object has them already."""
-        if self._hindsight and (self._hindsight.goals.is_own_copy or not self.source.is_object):
-            self._hindsight.goals.follow(attributes)
+        if self.hindsight and (self.hindsight.goals.is_own_copy or not self.source.is_object):
+            self.hindsight.goals.follow(attributes)
 
     def _improve(self, samples: Sample, seeds: tf.Tensor, settings: Settings) -> Any:
         """One update for each of `[updates, B]` samples. Gives each one's errors and figures."""

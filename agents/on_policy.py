@@ -1,6 +1,5 @@
 """What algorithms with a stochastic actor and a critic of states share."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,22 +9,19 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from agents.acting.behaviour import Exploration
+from agents.acting.description import Exploration
 from agents.acting.distribution import ActionDistribution
-from agents.agent import Agent, Figures, Settings
+from agents.agent import Agent
 from agents.collect.transitions import Transitions
 from agents.compiler.sharing import runtime_constant
 from agents.config import OnPolicyConfig, Scope, choice, flag, key, number, whole
 from agents.config.environment import mask_source
 from agents.config.keys import MOST
-from agents.imitation.cloning import CLONE_STD
-from agents.imitation.fitting import Examples
+from agents.imitation.losses import likelihood_loss
+from agents.learner import Figures, Settings
 from agents.maths.minibatches import merge_time
 from agents.maths.returns import advantages, explained_variance
 from agents.models.networks import forward
-
-# Where the source always takes one option, each other keeps about exp(−1 / this) of its chance.
-CLONE_ENTROPY = 0.3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +33,9 @@ class StochasticConfig(OnPolicyConfig):
         optional=True,
         scope=Scope.START,
     )
-    shared_log_std: bool = key(False, flag, "One log-std for all action dimensions.")
+    shared_log_std: bool = key(
+        False, flag, "One log-std for all action dimensions.", scope=Scope.MODEL
+    )
     action_mask: Any = key(
         False, mask_source, "Never choose what the environment's mask forbids.", scope=Scope.TASK
     )
@@ -46,21 +44,19 @@ class StochasticConfig(OnPolicyConfig):
     sequence_length: int = key(32, whole(1, MOST), "The steps that a gradient goes back.")
 
     @property
-    def memory_width(self) -> int:
-        return self.memory_size * {None: 0, "gru": 1, "lstm": 2}[self.memory]
-
-    @property
     def piece_length(self) -> int:
         """Minibatches are made of pieces of this many steps in a row."""
         return min(self.sequence_length, self.steps_per_env) if self.memory else 1
 
     def memory_needs(self, row_bytes: int) -> dict[str, int]:
-        needs = super().memory_needs(row_bytes + 16 * self.memory_width)
-        return needs | {"memory_size": 50 * self.memory_width * self.memory_size}
+        width = self.memory_size * {None: 0, "gru": 1, "lstm": 2}[self.memory]
+        needs = super().memory_needs(row_bytes + 16 * width)
+        return needs | {"memory_size": 50 * width * self.memory_size}
 
 
 class OnPolicyAgent(Agent):
     config: OnPolicyConfig
+    imitation_loss = likelihood_loss
 
     def add_log_std(self, initial: float | None, shared: bool) -> keras.Variable:
         """The log-std of continuous actions, which does not depend on the state."""
@@ -68,37 +64,16 @@ class OnPolicyAgent(Agent):
         shape = (min(count, 1) if shared else count,)
         return self.add_weight(shape, keras.initializers.Constant(initial or 0.0), name="log_std")
 
-    def warm_start(self) -> None:
-        super().warm_start()
-        if self.config.model_load_path_prefix and isinstance(self.config, StochasticConfig):
-            first = self.given_or_loaded("log_std_init", None)
-            if first is not None:
-                self.log_std_stateless.assign(np.full(self.log_std_stateless.shape, first))
+    def initial_values(self) -> dict[str, Any]:
+        def assign(value: float) -> None:
+            self.log_std_stateless.assign(np.full(self.log_std_stateless.shape, value))
 
-    def before_cloning(self) -> None:
-        given = (
-            self.given_or_loaded("log_std_init", None)
-            if isinstance(self.config, StochasticConfig)
-            else None
-        )
-        log_std = math.log(CLONE_STD) if given is None else given
-        self.log_std_stateless.assign(np.full(self.log_std_stateless.shape, log_std))
-
-    def imitation_loss(self, shown: Examples) -> tf.Tensor:
-        """−log π, with the log-std left as it is, and a bonus that keeps other choices possible."""
-        if self.recurrent:
-            (*parts, memory), length = shown.observation, self.config.piece_length  # type: ignore[attr-defined]
-            features = self.recurrent.unroll(parts, memory, shown.goes_on, length)[:1]
-            scores = forward(self.head_of(self.actor), features)
-        else:
-            scores = forward(self.actor, shown.observation)
-        policy = self.distribution(scores, mask=shown.mask)
-        return -policy.log_prob(shown.label) - CLONE_ENTROPY * policy.entropy()
+        return {"log_std_init": assign} if isinstance(self.config, StochasticConfig) else {}
 
     def exploration(self, settings: Settings) -> Exploration:
         # Reading a variable costs a few percent of a small iteration, even an empty one.
         is_empty = self.log_std_stateless.shape[0] == 0
-        return Exploration(std=np.exp([] if is_empty else self.log_std_stateless.numpy()))
+        return Exploration(np.exp([] if is_empty else self.log_std_stateless.numpy()))
 
     def policy_variables(self) -> list[Any]:
         return [*self.actor.trainable_variables, self.log_std_stateless]

@@ -12,12 +12,12 @@ import agents.backend  # noqa: F401
 
 import tensorflow as tf
 
-from agents.agent import Figures, Settings
 from agents.collect.transitions import Transitions
 from agents.compiler.loops import only_if, repeat
 from agents.compiler.sharing import runtime_constant
 from agents.config import Scheduled, choice, flag, key, number, whole
 from agents.config.keys import MOST
+from agents.learner import Figures, Settings
 from agents.maths.losses import clipped_policy_loss, mean, standardize, value_loss
 from agents.maths.minibatches import gather, merge_time, minibatch_rows, piece_rows
 from agents.models.networks import NetworkFactory, forward, regularization
@@ -140,7 +140,8 @@ class PPOAgent(OnPolicyAgent):
         (*parts, memory), goes_on = merge_time((batch.observation, ~batch.ended))
         after = self.recurrent.unroll(parts, memory, goes_on, batch.reward.shape[0])[1]
         after = tf.reshape(after, batch.memory.shape)
-        before = tf.concat([batch.memory[:1], tf.where(batch.ended[..., None], 0.0, after)[:-1]], 0)
+        later = tf.where(batch.ended[:-1, :, None], batch.memory[1:], after[:-1])
+        before = tf.concat([batch.memory[:1], later], 0)
         return batch._replace(
             observation=(*batch.observation[:-1], before),
             next_observation=(*batch.next_observation[:-1], after),

@@ -14,12 +14,12 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from agents.agent import Figures, Settings
 from agents.collect.transitions import Transitions
 from agents.compiler.loops import only_if
 from agents.config import Scheduled, Scope, key, number
 from agents.config.limits import as_array
 from agents.constrained import StochasticConstrainedAgent, cost_limit_key
+from agents.learner import Figures, Origin, Settings
 from agents.models.networks import NetworkFactory
 from agents.models.optimizer import adam, descend
 from agents.ppo import PPOAgent, PPOConfig
@@ -55,20 +55,20 @@ class PPOLagrangianAgent(StochasticConstrainedAgent, PPOAgent):
         self.multiplier = self.add_weight(self.ledger.unit.shape, first, name="multiplier")
         self.multiplier_optimizer, self.pid = adam([self.multiplier], 1e-8), PID()
 
-    def warm_start(self) -> None:
-        super().warm_start()
-        if self.config.model_load_path_prefix:
-            first = self.given_or_loaded("multiplier_init", None)
-            if first is not None:
-                self.multiplier.assign(np.full(self.multiplier.shape, first))
+    def initial_values(self) -> dict[str, Any]:
+        def assign(value: float) -> None:
+            self.multiplier.assign(np.full(self.multiplier.shape, value))
+
+        return super().initial_values() | {"multiplier_init": assign}
 
     def extras(self) -> dict[str, float]:
         return super().extras() | self.ledger.columns(multiplier=self.multiplier.numpy())
 
-    def take_extras(self, extras: dict[str, float]) -> None:
-        # Before format 3, its critic and its multiplier counted in the environment's own unit.
-        super().take_extras(({"cost_unit": 1.0} if "multiplier" in extras else {}) | extras)
-        self.multiplier.assign(self.of_each_cost(extras, "multiplier", self.multiplier.numpy()))
+    def weights_replaced(self, origin: Origin) -> None:
+        super().weights_replaced(origin)
+        self.multiplier.assign(
+            self.of_each_cost(origin.extras, "multiplier", self.multiplier.numpy())
+        )
         self.pid.restore({})
 
     def update(self, transitions: Transitions, settings: Settings) -> Figures:
@@ -77,7 +77,7 @@ class PPOLagrangianAgent(StochasticConstrainedAgent, PPOAgent):
             as_array(settings["cost_limit"]),
             self.config.multiplier_pid,
         )
-        cost, figures = ledger.enter(self.rollouts.episodes, transitions.cost, limit)
+        cost, figures = ledger.enter(self.episodes, transitions.cost, limit)
         if cost and gains:
             terms = (self.multiplier.numpy(), cost.mean, limit, ledger.scale(limit))
             self.multiplier.assign(self.pid.step(*terms, GAINS if gains is True else gains))

@@ -10,7 +10,7 @@ import numpy as np
 from agents.acting.controller import Controller
 from agents.acting.policy import Policy
 from agents.cli.flags import add_environment_flags, at_least, environment_keys
-from agents.collect.evaluation import DEFAULT_MAX_STEPS, time_limit
+from agents.collect.evaluation import LONGEST
 from agents.config.environment import names_code
 from agents.config.keys import MOST
 from agents.config.sources import load_config
@@ -21,7 +21,7 @@ from agents.envs.source import EnvSource
 from agents.errors import UsageError, run_command
 from agents.imitation.npz import write_recording
 from agents.imitation.recording import record_episodes
-from agents.runs.saved_environment import saved_environment
+from agents.runs.recall import saved_environment
 from agents.scoring import Player
 from agents.system.seeding import Stream, derive_seed, generator
 
@@ -57,26 +57,26 @@ def _record(arguments: argparse.Namespace) -> None:
     player = Player.of(folder or resolve(arguments.source), cfg or None)
     place = EnvSource.of(saved_environment(folder, cfg, named))
     place = replace(place, action_mask=place.action_mask or player.action_mask)
-    seeds = (derive_seed(arguments.seed, Stream.RESET, x) for x in range(arguments.episodes))
+    seeds = [derive_seed(arguments.seed, Stream.RESET, x) for x in range(arguments.episodes)]
     with place.make() as env:
-        player.check_fits(env, place)
+        player.check_fits(env, place, bool(arguments.wrapper))
         act = player.act
         if arguments.stochastic:
             if not isinstance(act, Policy):
                 raise UsageError("A controller has no noise of training. Leave out --stochastic.")
             act = _Noisy(act, generator(arguments.seed, Stream.EXPLORATION))
-        cap = arguments.max_steps or player.max_episode_steps or time_limit(env)
-        recording = record_episodes(
-            Controller(act, env.action_space), env, seeds, cap or DEFAULT_MAX_STEPS
-        )
+        cap = arguments.max_steps or player.max_episode_steps
+        controller = Controller(act, env.action_space)
+        recording = record_episodes(controller, place, env, seeds, cap or LONGEST, is_whole=not cap)
     try:
         write_recording(out, recording)
     except OSError as error:
         raise UsageError(f"{out} cannot be written ({error.strerror}). Choose another.") from None
     rewards = recording["rewards"]
+    cut = f" of up to {arguments.max_steps:,} steps" if arguments.max_steps else ""
     print(
-        f"Wrote {out}: {arguments.episodes} episodes, {len(rewards):,} steps, and a mean return "
-        f"of {rewards.sum() / arguments.episodes:.4g}"
+        f"Wrote {out}: {arguments.episodes} episodes{cut}, {len(rewards):,} steps, and a mean "
+        f"return of {rewards.sum() / arguments.episodes:.4g}"
     )
 
 

@@ -1,9 +1,10 @@
-"""`load_policy`, and the agent that it builds when a folder alone is not enough."""
+"""`load_policy`, and the networks that it builds when a folder alone is not enough."""
 
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from agents.acting.behaviour import Behaviour
 from agents.acting.policy import Policy
 from agents.algorithms import agent_class
 from agents.deploy.description import read_description
@@ -11,7 +12,7 @@ from agents.deploy.folder import PathLike, find_model, read_policy
 from agents.errors import UsageError
 
 if TYPE_CHECKING:
-    from agents.agent import Agent
+    from agents.learner import Learner
 
 
 def load_policy(path: PathLike, cfg: Mapping[str, Any] | None = None) -> Policy:
@@ -21,31 +22,25 @@ def load_policy(path: PathLike, cfg: Mapping[str, Any] | None = None) -> Policy:
     training config, and is needed only for an actor that plain h5 cannot hold.
     """
     folder = find_model(path)
-    policy = read_policy(folder) or rebuilt_agent(folder, cfg).policy()
+    if (policy := read_policy(folder)) is None:
+        learner, saved = rebuilt(folder, cfg), read_description(folder).policy
+        policy = Policy(Behaviour(saved, learner.normalizer.scaling, learner.host_actor.network()))
     policy.origin = folder
     return policy
 
 
-def rebuilt_agent(folder: Path, cfg: Mapping[str, Any] | None) -> "Agent":
-    """An agent with the folder's weights, for an actor whose layers are known only to `cfg`."""
+def rebuilt(folder: Path, cfg: Mapping[str, Any] | None) -> "Learner":
+    """The folder's weights in networks whose layers are known only to `cfg`."""
     if cfg is None:
         raise UsageError(
             f"{folder / 'actor.h5'} holds weights alone, since its model has code of your own. "
             "Pass the training config too: cfg in Python, or --cfg FILE.py on the command line."
         )
-    # The machine that runs a policy may lack the GPU that trained it, and needs no trial resets.
-    just_acting: dict[str, Any] = {
-        "log_dir": None,
-        "workers": 0,
-        "device": "cpu",
-        "reseed_interval": 1,
-    }
-    just_acting |= dict.fromkeys(["eval_environment", "eval_env_kwargs", "eval_interval"])
-    just_acting |= {"video_interval": None, "env_schedules": {}}
-    kind = agent_class(read_description(folder).algorithm)
-    just_acting |= (
-        {"buffer_size": 1, "hindsight": False} if "hindsight" in kind.Config.rules() else {}
-    )
-    agent = kind({**cfg, **just_acting}, _resuming=True)
-    agent.load_model(folder)
-    return agent
+    model = read_description(folder)
+    kind = agent_class(model.algorithm)
+    from agents.training.first_weights import load_model
+
+    # The machine that runs a policy may lack the GPU that trained it.
+    config = kind.Config.from_dict({"environment": model.environment, **cfg, "device": "cpu"})
+    load_model(learner := kind.for_task(config, model.policy.task), folder)
+    return learner

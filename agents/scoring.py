@@ -10,8 +10,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import gymnasium
-
 from agents.acting.controller import Controller, takes_mask
 from agents.acting.policy import Policy
 from agents.collect.evaluation import Result, play
@@ -23,13 +21,14 @@ from agents.config.limits import by_name
 from agents.config.stored import limit_at
 from agents.deploy.description import Description, read_description
 from agents.deploy.folder import PathLike, find_model
-from agents.envs.five_values import is_in_use
+from agents.envs.ownership import is_in_use
 from agents.envs.source import EnvSource
-from agents.envs.video import MAX_FPS, Filmed, pace, video_file
+from agents.envs.vector import VectorBatch
+from agents.envs.video import MAX_FPS, Camera, pace, video_file
 from agents.envs.wrapping import imported, layers, wrapper_name
 from agents.errors import UsageError
 from agents.runs.environment_keys import record_environment
-from agents.runs.saved_environment import rebuilt_keys, saved_environment
+from agents.runs.recall import recall, saved_environment
 from agents.saved_policy import load_policy
 from agents.spaces.nested import describe, mismatch
 from agents.system.seeding import Stream, generator
@@ -82,10 +81,12 @@ def evaluate_policy(
     else:
         base = EnvSource(env, info_aggregates=player.info_aggregates)
         place = replace(_with(base, named), action_mask=(cfg or {}).get("action_mask", False))
-    cap = max_steps or (host or player).max_episode_steps
+    caps = (max_steps, (host or player).max_episode_steps)
     limits = [each.cost_limit(cfg or {}) for each in (player, host or player)]
     limit = next((x for x in limits if x is not None), None)
-    return player.score(place, int(episodes), int(seed), stochastic, cap, video, limit)
+    return player.score(
+        place, int(episodes), int(seed), stochastic, *caps, video, limit, "env_wrappers" in named
+    )
 
 
 @dataclass(frozen=True)
@@ -129,7 +130,7 @@ class Player:
             return self.origin.action_mask
         if self.description and isinstance(self.origin, Path):
             recorded = {"action_mask": self.description.action_mask}
-            return rebuilt_keys(self.origin, recorded, {})["action_mask"]
+            return recall(recorded, {}, self.origin)["action_mask"]
         return getattr(self.act, "needs_mask", False) or takes_mask(self.act, always=True)
 
     def cost_limit(self, cfg: Mapping[str, Any]) -> Any:
@@ -165,8 +166,10 @@ class Player:
         seed: int,
         stochastic: bool = False,
         max_steps: int | None = None,
+        time_limit: int | None = None,
         video: PathLike | None = None,
         cost_limit: Any = None,
+        has_chosen_wrappers: bool = False,
     ) -> Result:
         place = replace(place, action_mask=place.action_mask or self.action_mask)
         if place.is_object and is_in_use(place.environment):
@@ -175,32 +178,50 @@ class Player:
                 "env=, or close() the agent first."
             )
         rng = generator(seed, Stream.EXPLORATION) if stochastic else None
-        with _opened(place, video) as env:
-            self.check_fits(env, place)
+        with _opened(place, video) as (env, camera):
+            self.check_fits(env, place, has_chosen_wrappers)
             is_policy = isinstance(self.act, Policy)
             act = self.act if is_policy else Controller(self.act, env.action_space)
-            result = play(act, env, episodes, seed, max_steps, rng, cost_limit)
+            caps: dict[str, Any] = {"time_limit": time_limit, "max_steps": max_steps}
+            result = play(
+                act,
+                place,
+                env,
+                episodes,
+                seed,
+                **caps,
+                rng=rng,
+                cost_limit=cost_limit,
+                camera=camera,
+            )
         of = self.description
-        if of and not stochastic and max_steps == of.max_episode_steps and _is_same(of, place):
+        if of and not (stochastic or max_steps) and _is_same(of, place):
             for remark in noise_remark(result.returns, of.training_score):
                 log.warning(remark)
         return result
 
-    def check_fits(self, env: gymnasium.Env[Any, Any], place: EnvSource) -> None:
-        if isinstance(self.act, Policy):
-            self._check_spaces(env)
-            self._check_wrappers(env, place)
-
-    def _check_wrappers(self, env: gymnasium.Env[Any, Any], place: EnvSource) -> None:
-        present = [imported(x) for x, _ in place.wrappers] + list(map(type, layers(env)))
-        names = {
-            wrapper_name(x).rpartition(":")[2] for x in [*present, *(x for x, _ in place.wrappers)]
+    def check_fits(self, env: Any, place: EnvSource, has_chosen_wrappers: bool) -> None:
+        """A user who names the wrappers may well have them in another form."""
+        if not isinstance(self.act, Policy):
+            return
+        self._check_spaces(env)
+        named = [wrapper for wrapper, _ in place.wrappers]
+        inside = map(type, layers(env.env if isinstance(env, VectorBatch) else env))
+        present = {
+            wrapper_name(x).rpartition(":")[2] for x in [*named, *map(imported, named), *inside]
         }
         for name in self.description.needs_wrappers if self.description else ():
-            if name.rpartition(":")[2] not in names:
-                log.warning(f"The policy was trained under {name}, and is played without it.")
+            if name.rpartition(":")[2] in present:
+                continue
+            if not has_chosen_wrappers:
+                raise UsageError(
+                    f"The policy was trained under {name}, which this environment lacks. Name its "
+                    "wrappers: env_wrappers=[...] in Python, or --wrapper. An empty list says "
+                    "that it needs none."
+                )
+            log.warning(f"The policy was trained under {name}, and is played without it.")
 
-    def _check_spaces(self, env: gymnasium.Env[Any, Any]) -> None:
+    def _check_spaces(self, env: Any) -> None:
         name = self.origin if isinstance(self.origin, Path) else "The policy"
         if self.description:
             return self.description.check_spaces(env.observation_space, env.action_space, name)
@@ -236,11 +257,11 @@ def _is_same(trained: Description, place: EnvSource) -> bool:
 
 
 @contextlib.contextmanager
-def _opened(source: EnvSource, video: PathLike | None) -> Iterator[gymnasium.Env[Any, Any]]:
+def _opened(source: EnvSource, video: PathLike | None) -> Iterator[tuple[Any, Camera | None]]:
     with source.make_for_video() if video else source.make() as env:
         if video is None:
-            yield env
+            yield env, None
             return
         stride, fps = pace(env, MAX_FPS)
         with video_file(Path(video).expanduser(), fps) as take:
-            yield Filmed(env, take, stride)
+            yield env, Camera(take, stride)

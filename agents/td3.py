@@ -12,11 +12,11 @@ import agents.backend  # noqa: F401
 
 import tensorflow as tf
 
-from agents.agent import Figures
 from agents.compiler.loops import only_if
 from agents.config import key, number, whole
 from agents.config.keys import MOST
 from agents.ddpg import DDPGAgent, DDPGConfig
+from agents.learner import Figures
 
 
 @dataclass(frozen=True, kw_only=True)

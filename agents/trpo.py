@@ -14,12 +14,12 @@ import agents.backend  # noqa: F401
 import numpy as np
 import tensorflow as tf
 
-from agents.agent import Figures, Settings
 from agents.collect.transitions import Transitions
 from agents.compiler.loops import repeat
 from agents.compiler.program import Program
 from agents.config import OnPolicyConfig, Scheduled, flag, key, number, whole, with_default
 from agents.config.keys import MOST
+from agents.learner import Figures, Settings
 from agents.maths.losses import mean, standardize, value_loss
 from agents.maths.minibatches import gather, merge_time, minibatch_rows, piece_rows
 from agents.maths.trust_region import (
@@ -38,7 +38,7 @@ from agents.models.recurrent import Recurrent
 from agents.on_policy import OnPolicyAgent, StochasticConfig, estimate_figures
 
 KL_TOLERANCE = 1.5
-MOMENTS_KL = 0.01  # times max_kl, for a change of moments that the actor cannot absorb
+STATISTICS_KL = 0.01  # times max_kl, for a change of statistics that the actor cannot absorb
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,7 +73,7 @@ class TRPOAgent(OnPolicyAgent):
             self.actor = networks.remembering(self.recurrent, self.actions.score_size)[0]
         else:
             self.actor = networks.network("actor", self.actions.score_size)
-        self.critic = networks.own_critic()
+        self.critic = networks.own_critic(self.recurrent)
         self.log_std_stateless = self.add_log_std(config.log_std_init, config.shared_log_std)
         self.critic_optimizer = adam(self.critic.trainable_variables, config.adam_critic_epsilon)
         self.improve, self.distance = self.program(self._improve), self.program(self._distance)
@@ -87,11 +87,10 @@ class TRPOAgent(OnPolicyAgent):
         figures = self.improve(self.normalized(transitions), rows, settings)
         return figures | {"optimizer/critic_lr": settings["adam_critic_alpha"]}
 
-    def merge_moments(self, transitions: Transitions) -> None:
-        """New moments make a new policy, and their drift can outweigh every step. So the actor's
-        first layer undoes them, or else only as much is merged as barely changes the policy."""
+    def merge_observations(self, transitions: Transitions) -> None:
+        """New statistics make a new policy, and their drift can outweigh every step. So the
+        actor's first layer undoes them, or else only as much is merged as barely changes it."""
         normalizer, shapes = self.normalizer, self.observations.shapes
-        self.rollouts.merge_returns(transitions)
         if not normalizer.tracks_readings or normalizer.is_held:
             return
         raw = tuple(part.reshape(-1, *part.shape[2:]) for part in transitions.observation)
@@ -104,7 +103,7 @@ class TRPOAgent(OnPolicyAgent):
             inputs = (x[0].reshape(len(x[0]), -1) for x in (before, normalizer.scaling(raw)))
             absorb(*layer, *inputs)
         else:
-            most = MOMENTS_KL * self.config.settings_at(self.step)["max_kl"]
+            most = STATISTICS_KL * self.config.settings_at(self.step)["max_kl"]
             normalizer.update_observations_if(
                 raw,
                 self.update_rng(),

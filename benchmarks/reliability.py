@@ -9,10 +9,7 @@ import fnmatch
 import json
 import statistics
 
-import gymnasium
-
 import agents
-from agents.collect.evaluation import play
 from agents.config.sources import load_config
 from benchmarks.peers import RUNS
 
@@ -35,8 +32,7 @@ def score(algorithm: str, preset: str, seed: int) -> float:
         cfg = load_config(preset, algorithm) | {"log_dir": None, "eval_interval": None}
         agent = agents.agent_class(algorithm)(cfg, seed, quiet=True)
         agent.learn()
-        with gymnasium.make(agent.source.name) as env:
-            mean = play(agent.policy(), env, EPISODES, seed=0).returns.mean()
+        mean = agents.evaluate_policy(agent, episodes=EPISODES).mean_return
         result.parent.mkdir(parents=True, exist_ok=True)
         result.write_text(json.dumps(mean))
     return json.loads(result.read_text())

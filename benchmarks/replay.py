@@ -41,7 +41,7 @@ def row(size: int, prioritized: bool, folder: Path) -> str:
         fields = sum(field.nbytes for field in replay.state()["fields"].values())
         update = median_seconds(functools.partial(agent.update, block, settings), 15) / 50
         drawing = median_seconds(draw, 15) / 50
-        saving = median_seconds(lambda: save_checkpoint(folder, 0, agent.capture_state()), 3)
+        saving = median_seconds(lambda: save_checkpoint(folder, 0, agent.run.capture(agent)), 3)
     memory = f"{fields / 1e6:.0f} | {replay.nbytes / fields:.3f} | {grown / 1e6:.0f}"
     times = f"{1e6 * update:.0f} | {1e6 * drawing:.0f} | {saving:.2f}"
     return f"| {'prioritised' if prioritized else 'uniform'} | {size:,} | {memory} | {times} |"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from agents.envs.five_values import IDLE
+from agents.envs.ownership import IDLE
 from agents.system.startup import import_tensorflow
 
 # Processes that tests start find `tests.probes` from any working directory.

@@ -28,10 +28,10 @@ def reusable(agent):
     """A function that gives the agent as new, with keys changed that no program has traced."""
     config = agent.config
     with agent.rollouts.running():
-        first = agent.capture_state()
+        first = agent.run.capture(agent)
 
     def renewed(**keys):
-        agent.restore_state(first)
+        agent.run.restore(agent, first)
         agent.config = dataclasses.replace(config, **keys)
         return agent
 

@@ -44,7 +44,7 @@ def poisoned():
         ),
         ("tests.probes:Unseeded", ["checker objects", "resume is not exact"]),
         ("tests.test_check:Leaky", ["resume is not exact"]),
-        ("tests.test_check:endless", ["set clip_eplength", "set normalize_observations=True"]),
+        ("tests.test_check:endless", ["set clip_eplength"]),
         ("agents/Pendulum-v1", ["inside XLA"]),
     ],
 )

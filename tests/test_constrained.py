@@ -87,7 +87,7 @@ def test_named_costs_reach_every_output_and_resume_to_the_bit(eager, algorithm, 
     rows = rows_without_times(tmp_path / "whole")
     counts = [[row[f"violations{x}"] for row in rows] for x in ("", "/heat", "/wear")]
     assert ["".join(x) for x in counts] == ["0012", "0011", "0001"]
-    assert f"cost heat {float(rows[-1]['episode_cost/heat']):.1f}, wear" in capsys.readouterr().err
+    assert f"cost heat {float(rows[-1]['episode_cost/heat']):.4g}, wear" in capsys.readouterr().err
     assert (
         "2 of the 4 iterations" in closing_lines(agent)[1] and "wear 1" in closing_lines(agent)[1]
     )

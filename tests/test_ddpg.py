@@ -7,7 +7,9 @@ import tensorflow as tf
 from gymnasium import spaces
 
 from agents import load_policy, off_policy
+from agents.acting.carries import CorrelatedNoise
 from agents.errors import UsageError
+from agents.replay.sampler import Sampler
 from agents.replay.store import Sample
 from tests.probes import AnySpaces, Counting
 from tests.small import assert_same, flat, rollout, small
@@ -84,7 +86,7 @@ def test_the_compiled_updates_are_the_papers():
 def test_replay_holds_the_action_that_the_environment_felt(eager):
     agent = small("ddpg", environment=lambda: Counting(low=2.0, high=6.0), noise_sigma=3)
     agent.learn()
-    _, sample = agent.replay.sample(np.random.default_rng(0), (1, 500))
+    _, sample = Sampler(agent.replay).sample(np.random.default_rng(0), (1, 500))
     assert (sample.action.min(), sample.action.max()) == (-1, 1)
     np.testing.assert_allclose(4 + 2 * sample.action[0, :, 0], sample.next_observation[0][0, :, 1])
 
@@ -97,12 +99,12 @@ def test_the_warm_up_is_uniform_and_learns_nothing():
     assert (flat(agent.weights) == before).all()
 
 
-@pytest.mark.parametrize(("noise", "memory"), [("ou", 0.7), ("gaussian", 0)])
-def test_the_noise_follows_its_kind_and_its_schedule(noise, memory):
+@pytest.mark.parametrize(("noise", "carries"), [("ou", [CorrelatedNoise(0.7)]), ("gaussian", [])])
+def test_the_noise_follows_its_kind_and_its_schedule(noise, carries):
     agent = small("ddpg", noise=noise, noise_theta=0.3, warmup_steps=0)
     explorations = [agent.exploration(agent.config.settings_at(s)) for s in (0, 50_000, 10**6)]
-    assert [each.std for each in explorations] == pytest.approx([0.2, 0.15, 0.1])
-    assert explorations[0].memory == memory
+    assert [each.scale for each in explorations] == pytest.approx([0.2, 0.15, 0.1])
+    assert agent.carries() == carries
 
 
 @pytest.mark.parametrize(

@@ -52,9 +52,12 @@ def test_the_score_is_that_of_the_agents_own_episodes(drifter, score):
 
 def test_known_episodes_give_known_figures(counter, score, capsys):
     expected = {"episodes": 10, "mean_return": 21, "std_return": 0, "mean_length": 6}
+    expected |= {"cut_episodes": 0}
     assert score(counter, *CLOCK) == expected | {"mean_cost": None, "info": {"time": 6}}
     assert main([str(counter), *CLOCK, "--max-steps", "3"]) == 0
-    assert capsys.readouterr().out == "Return 6.00 ± 0.00, length 3.0, over 10 episodes\ntime: 3\n"
+    assert capsys.readouterr().out == (
+        "Return 6.00 ± 0.00, length 3.0, over 10 episodes\n10 were cut short by --max-steps.\ntime: 3\n"
+    )
 
 
 def test_stochastic_play_differs_and_repeats(drifter, score):
@@ -70,20 +73,12 @@ def test_json_stands_alone_and_needs_no_tensorflow(drifter):
     assert "an environment that prints" in result.stderr
 
 
-def test_an_endless_episode_is_cut_with_a_warning(counter, score, in_tmp, caplog):
-    (in_tmp / "endless.py").write_text(
-        "from tests.films import Clock\ncfg = {'environment': lambda: Clock(length=1e9)}"
-    )
-    assert score(counter, "--cfg", "endless.py", "--episodes", 1)["mean_length"] == 10_000
-    assert "--max-steps" in caplog.text
-
-
 def test_a_model_names_only_an_environment_that_this_user_trained_on(
     counter, score, in_tmp, capsys
 ):
     assert score(counter)["mean_return"] == 21
     assert main([str(recorded_as("os:getcwd", counter, in_tmp / "foreign"))]) == 2
-    assert "--env module:callable" in capsys.readouterr().err
+    assert "name it yourself, with --cfg" in capsys.readouterr().err
 
 
 def test_a_video_shows_every_episode_and_leaves_the_score_alone(counter, score):

@@ -18,7 +18,7 @@ def test_there_is_no_import_circle():
     """Imports for type checking count, and so do those inside functions."""
     graph = grimp.build_graph("agents", cache_dir=None)
     imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
-    assert "agents.agent" in imports["agents.saved_policy"]  # only for type checking
+    assert "agents.learner" in imports["agents.saved_policy"]  # only for type checking
     assert "agents.deploy.exporter" in imports["agents.export"]  # only inside a function
     graphlib.TopologicalSorter(imports).prepare()
 

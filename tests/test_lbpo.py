@@ -128,11 +128,11 @@ def test_new_moments_cannot_slip_past_the_check(lever):
     batch, settings = rollout(agent)
     before = actions(agent, batch)
     figures = agent.update(batch, settings)
-    agent.merge_moments(batch)
+    agent.merge_observations(batch)
     assert 0 < figures["moments_share"] < 1
     assert agent.normalizer.readings.count == 100 + ROLLOUT * figures["moments_share"]
     assert kl(actions(agent, batch), before) == pytest.approx(figures["kl"], rel=1e-3)
-    assert figures["kl"] <= lbpo.MOMENTS_KL * settings["max_kl"]
+    assert figures["kl"] <= lbpo.STATISTICS_KL * settings["max_kl"]
 
 
 def test_the_line_search_checks_the_true_kl(eager, monkeypatch):
@@ -258,7 +258,7 @@ def test_cost_reaches_every_output_and_the_best_model_is_within_the_limit(
     assert agents.load_policy(tmp_path / "models" / "best")([0.0]) == pytest.approx(
         [0.39, 0.39], abs=0.03
     )
-    assert f"cost {float(rows[-1]['episode_cost']):.1f}" in capsys.readouterr().err
+    assert f"cost {float(rows[-1]['episode_cost']):.4g}" in capsys.readouterr().err
     assert "Over the cost limit in 1 of the 4 iterations" in closing_lines(agent)[1]
     events = next(tmp_path.glob("events.out.*")).read_bytes()
     assert b"episode_cost" in events and b"violations" in events

@@ -56,8 +56,11 @@ def test_call_envs_reaches_the_live_ones_through_their_wrappers(keys):
 
 
 def test_call_envs_reaches_a_vectors_copies_and_refuses_a_compiled_one():
-    agent = small(environment=corridors, env_wrappers=["gymnasium.wrappers.vector:NormalizeReward"])
-    assert (agent.call_envs("pay"), agent.call_envs("gamma")) == ([1] * 4, [0.99])
+    agent = small(
+        environment=corridors,
+        env_wrappers=["gymnasium.wrappers.vector:RecordEpisodeStatistics"],
+    )
+    assert (agent.call_envs("pay"), agent.call_envs("episode_count")) == ([1] * 4, [0])
     with pytest.raises(UsageError, match="has 'pai'"):
         agent.call_envs("pai")
     agent = small(environment=gymnasium.make_vec("CartPole-v1", 2))

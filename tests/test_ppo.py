@@ -104,16 +104,16 @@ def test_the_compiled_update_is_the_papers(keys):
 
 
 def test_schedules_change_the_update_after_its_only_trace():
-    def at_first(value):
-        return StepLambda(lambda step: value * (step < 32))
+    def at_first(value, later=0):
+        return StepLambda(lambda step: value if step < 32 else later)
 
-    rates = {"adam_actor_alpha": at_first(0.01), "adam_critic_alpha": at_first(0.01)}
+    rates = dict.fromkeys(["adam_actor_alpha", "adam_critic_alpha"], at_first(0.01, 1e-30))
     agent, seen = small(**rates, entropy_factor=at_first(0.5), total_steps=64), []
     watch = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: seen.append(flat(agent.weights)))
     history = agent.learn([watch]).history
     assert np.any(np.diff(seen, axis=0), axis=1).tolist() == [True, False, False]
     assert np.sign(history["actor_losses/entropy_loss"]).tolist() == [-1, -1, 0, 0]
-    assert history["optimizer/actor_lr"] == [0.01, 0.01, 0, 0]
+    assert history["optimizer/actor_lr"] == [0.01, 0.01, 1e-30, 1e-30]
     assert agent.improve.trace_count == 1
 
 

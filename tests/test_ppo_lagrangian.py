@@ -1,8 +1,11 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import tensorflow as tf
 
 from agents.envs import CostWrapper
+from agents.learner import Origin
 from tests.lever import PAY, Lever, columns, reusable
 from tests.probes import Counting
 from tests.small import flat, rollout, small
@@ -59,5 +62,5 @@ def test_pid_control_settles_sooner_and_goes_on_from_a_loaded_multiplier(lever):
     assert logs["episode_cost"][70:].mean() == pytest.approx(2.7, rel=0.1)
     keys = {"cost_limit": 2.7, "multiplier_pid": (0, 1e-6, 0), "log_std_init": None}
     loaded = lever(**keys)
-    loaded.take_extras({"multiplier": 0.7, "cost_unit": 2.7})
+    loaded.weights_replaced(Origin(SimpleNamespace(extras={"multiplier": 0.7, "cost_unit": 2.7})))
     assert loaded.learn(total_steps=256).history["multiplier"] == pytest.approx([0.7], abs=1e-4)

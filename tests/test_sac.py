@@ -9,7 +9,7 @@ from agents import export_policy, load_policy
 from agents.acting.actions import ActionLayout
 from agents.acting.heads import SquashedGaussian
 from agents.errors import UsageError
-from agents.saved_policy import rebuilt_agent
+from agents.saved_policy import rebuilt
 from tests.probes import Counting
 from tests.shipping import seasoned
 from tests.small import assert_same, flat, rollout, small, small_cfg
@@ -193,4 +193,4 @@ def test_a_run_that_ends_in_its_warm_up_says_so():
 
 def test_acting_needs_no_room_for_a_replay(tmp_path):
     folder = small("sac").save_model(tmp_path)
-    assert rebuilt_agent(folder, small_cfg("sac", buffer_size=10**12)).replay.capacity == 1
+    assert not hasattr(rebuilt(folder, small_cfg("sac", buffer_size=10**12)), "replay")

@@ -165,7 +165,7 @@ def test_a_policy_that_needs_its_noise_is_told_so(caplog):
     agent.actor.layers[-1].kernel.assign(0 * agent.actor.layers[-1].kernel)
     agent.learn()
     assert evaluate_policy(agent).mean_return == evaluate_policy("run").mean_return == 0
-    assert len(caplog.messages) == 3 and all("--stochastic" in line for line in caplog.messages)
+    assert ["--stochastic" in line for line in caplog.messages] == [False, True, True, True]
     caplog.clear()
     assert 0.3 < evaluate_policy("run", stochastic=True, episodes=50).mean_return < 0.7
     evaluate_policy("run", env_kwargs={"scale": 2})
@@ -205,5 +205,5 @@ def test_each_side_of_a_comparison_gets_the_wrappers_that_it_needs(capsys, caplo
     turned = seasoned(environment="tests.lever:Lever", env_wrappers=[Turned]).save_model("turned")
     found = as_json(capsys, plain, "--against", turned)
     assert found["against"]["mean_return"] == -found["mean_return"] != 0 and not caplog.messages
-    evaluate_policy(turned, Lever())
-    assert "trained under tests.corridor:Turned, and is played without it" in caplog.text
+    with pytest.raises(UsageError, match=r"under tests\.corridor:Turned, which this .* lacks"):
+        evaluate_policy(turned, Lever())

@@ -14,6 +14,7 @@ from gymnasium.wrappers import TimeLimit, TransformObservation
 from agents import export_policy, load_policy
 from agents.cli.train import main as train
 from agents.collect.evaluation import play
+from agents.envs.source import EnvSource
 from agents.errors import RunError, UsageError
 from agents.evaluate import main as evaluate
 from tests.probes import AnySpaces, Counting, Drift, Faulty
@@ -79,7 +80,7 @@ def test_dict_keys_need_not_be_text(eager, tmp_path):
 def test_evaluation_leaves_a_long_time_limit_alone():
     policy = small(environment=Counting).policy()
     env = gymnasium.Wrapper(TimeLimit(Counting(length=np.inf), 12_000))
-    assert play(policy, env, 1, 0).lengths == [12_000]
+    assert play(policy, EnvSource(env), env, 1, 0).lengths == [12_000]
 
 
 @pytest.mark.parametrize("cost", [{"wages": 3}, np.ones(2), "high", None])
@@ -118,13 +119,14 @@ class Licensed(Drift):
 @pytest.mark.parametrize("keys", [{"eval_interval": 16}, {"num_envs": 2}])
 @pytest.mark.parametrize("environment", [Licensed, lambda only=Drift(): only])  # noqa: B008
 def test_a_simulator_that_allows_one_copy_is_told_what_to_set(eager, tmp_path, environment, keys):
-    with pytest.raises(UsageError, match="one copy at a time, set num_envs=1, eval_interval=None"):
+    with pytest.raises(UsageError, match=r"one copy at a time.*num_envs=1, eval_interval=None"):
         small(run_dir=tmp_path / "run", environment=environment, **keys).learn()
     assert not (tmp_path / "run").exists()
     first = small(environment=environment)
     assert first.learn().history["step"] == [16, 32]
-    small(environment=environment).learn()  # an agent that is not learning makes way
-    assert first.learn(48).history["step"] == [48]
+    first.close()
+    with small(environment=environment) as second:
+        assert second.learn().history["step"] == [16, 32]
 
 
 @pytest.mark.parametrize(

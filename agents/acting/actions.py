@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from gymnasium import Space
 
-from agents.acting.heads import FORBIDDEN, STANDARD_HEADS, Gaussian, Head
+from agents.acting.heads import STANDARD_HEADS, Gaussian, Head
 from agents.errors import UsageError
 from agents.spaces.actions import FlatActions
+from agents.spaces.masks import FORBIDDEN, MaskColumns
 
 
 class ActionLayout(FlatActions):
@@ -28,12 +29,13 @@ class ActionLayout(FlatActions):
             self.heads.append(kinds[span.kind](span, self.score_size))
             self.score_size = self.heads[-1].scores.stop
         self.own_heads = tuple(own_heads)
-        self.standard = ActionLayout(space, scale_actions) if own_heads else self
         self.log_std_size = sum(head.size for head in self.heads if head.has_log_std)
-        self.mask_size = len(self.choice_columns)
         self.is_one_choice = [span.kind for span in self.spans] == ["choice"]
-        choosers = [head.scores for head in self.heads if head.kind == "choice"]
-        self.choice_scores = np.array([i for x in choosers for i in range(x.start, x.stop)], int)
+        masked = [head for head in self.heads if head.kind == self.masked_kind]
+        self.takes_masks = all(head.scores_per_column == 1 for head in masked)
+        self._scores_mask = MaskColumns(
+            [head.scores for head in masked], self.score_size, self.masked_kind == "binary"
+        )
 
     def require_bounded_box(self, agent: str, head: type[Head] = Gaussian) -> None:
         """Refuse a space that an actor which ends in tanh cannot cover."""
@@ -66,49 +68,59 @@ class ActionLayout(FlatActions):
             return "SAC, TD3, DDPG, PPO and TRPO"
         return f"PPO, TRPO{', DQN' * self.is_one_choice} and PPO-Lagrangian"
 
-    def draw_noise(self, rng: np.random.Generator, count: int, std: Any) -> np.ndarray:
+    def draw_noise(self, rng: np.random.Generator, count: int, scale: Any) -> np.ndarray:
         """Noise that turns `choose` into sampling."""
         noise, columns = np.empty((count, self.width), np.float32), self.continuous_columns
         if boxes := [head for head in self.heads if head.kind == "continuous"]:
-            noise[:, columns] = boxes[0].draw(rng, (count, len(columns)), std)
+            noise[:, columns] = boxes[0].draw(rng, (count, len(columns)), scale)
         for head in self.heads:
             if head.kind != "continuous":
-                noise[:, head.columns] = head.draw(rng, (count, head.size), std)
+                noise[:, head.columns] = head.draw(rng, (count, head.size), scale)
         return noise
-
-    def draw_uniform(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        """Scores from which the `standard` heads choose uniformly, in [−1, 1] if continuous."""
-        return rng.uniform(-1, 1, (count, self.width)).astype(np.float32)
 
     def masked(self, scores: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
         """The scores without the options that a flat mask `[B, mask_size]` forbids."""
-        if mask is not None and self.mask_size < self.score_size:
-            mask, narrow = np.ones(scores.shape, bool), mask
-            mask[:, self.choice_scores] = narrow
-        return scores if mask is None else np.where(mask, scores, FORBIDDEN)
+        return scores if mask is None else self._scores_mask.apply(scores, mask)
 
     def masked_in_graph(self, scores: Any, mask: Any) -> Any:
         """The same in TensorFlow, where no mask is `()`."""
         import tensorflow as tf
 
-        if isinstance(mask, tuple):
+        if mask is None or isinstance(mask, tuple):
             return scores
-        if self.mask_size < self.score_size:
-            source = np.full(self.score_size, self.mask_size)
-            source[self.choice_scores] = np.arange(self.mask_size)
-            mask = tf.gather(tf.pad(mask, [[0, 0], [0, 1]], constant_values=True), source, axis=1)
-        return tf.where(mask, scores, FORBIDDEN)
+        return self._scores_mask.apply(scores, mask, tf.experimental.numpy)
 
     def masked_as_layers(self, scores: Any, mask: Any) -> Any:
         """The same from built-in Keras layers, for a mask of 0 and 1."""
         from keras import layers
 
-        if self.mask_size < self.score_size:
-            selection = np.eye(self.score_size, dtype=np.float32)[self.choice_scores]
-            mask = (widen := layers.Dense(self.score_size, trainable=False))(mask)
-            widen.set_weights([selection, 1 - selection.sum(axis=0)])
-        penalty = layers.Rescaling(float(FORBIDDEN))(layers.Rescaling(-1.0, 1.0)(mask))
-        return layers.Add()([layers.Multiply()([scores, mask]), penalty])
+        from agents.models.recurrent import columns
+
+        def only(own: Any, allowed: Any, forbidden: float) -> Any:
+            penalty = layers.Rescaling(forbidden)(layers.Rescaling(-1.0, 1.0)(allowed))
+            return layers.Add()([layers.Multiply()([own, allowed]), penalty])
+
+        if self._scores_mask.covers_all:
+            return only(scores, mask, float(FORBIDDEN))
+        sides, pieces, used = [(mask, float(FORBIDDEN))], [], 0
+        if (
+            self.masked_kind == "binary"
+        ):  # from pairs to all that may be off, and all that may be on
+            count = self.mask_size // 2
+            both = layers.Permute((2, 1))(layers.Reshape((count, 2))(mask))
+            both = layers.Reshape((2 * count,))(both)
+            sides = [
+                (columns(both, i * count, (i + 1) * count), (2 * i - 1) * float(FORBIDDEN))
+                for i in (0, 1)
+            ]
+        for head in self.heads:
+            own = columns(scores, head.scores.start, head.scores.stop)
+            if head.kind == self.masked_kind:
+                for side, forbidden in sides:
+                    own = only(own, columns(side, used, used + head.size), forbidden)
+                used += head.size
+            pieces.append(own)
+        return layers.Concatenate()(pieces) if pieces[1:] else pieces[0]
 
     def choose(self, scores: np.ndarray, noise: np.ndarray | None = None) -> np.ndarray:
         if len(self.heads) == 1:  # slicing and joining would take as long as a small network
@@ -124,14 +136,11 @@ class ActionLayout(FlatActions):
         """What exports give, `[B, width]`: continuous actions before scaling, and logits."""
         from keras import layers
 
-        if self.standard is self:  # each gives its scores as they are
+        from agents.models.recurrent import columns
+
+        if not self.own_heads:  # each gives its scores as they are
             return scores
-        outputs = []
-        for head in self.heads:
-            selection = np.eye(self.score_size, dtype=np.float32)[:, head.scores]
-            select = layers.Dense(selection.shape[1], use_bias=False, trainable=False)
-            outputs.append(head.as_layers(select(scores)))  # no built-in layer slices
-            select.set_weights([selection])
+        outputs = [x.as_layers(columns(scores, x.scores.start, x.scores.stop)) for x in self.heads]
         return layers.Concatenate()(outputs) if len(outputs) > 1 else outputs[0]
 
     def output_bounds(self) -> np.ndarray:

@@ -1,98 +1,72 @@
-"""Acting, as collectors and policies do it: (observation, memory, noise, mask) ↦ (action, memory).
+"""Acting, defined once: (observation, mask, carry, noise) ↦ (action, carry)."""
 
-The *memory* is whatever one step of an episode hands to the next: a recurrent layer's state, or
-noise that fades slowly. It starts each episode at zero.
-"""
-
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from agents.acting.actions import ActionLayout
-from agents.spaces.normalizer import Scaling
-from agents.spaces.observations import Parts
+from agents.acting.description import Carried, PolicyDescription
 
-# Parts ↦ scores. A recurrent one gets its memory as a last part, and gives the next after them.
-Network = Callable[[Parts], np.ndarray]
+Network = Callable[[Sequence[Any]], Any]  # normalised parts, and any memory ↦ scores and the next
 
 
-@dataclass(frozen=True)
-class Exploration:
-    """How the actions of a rollout stray from the deterministic ones."""
-
-    std: Any  # of Gaussian heads: a number, or one for each dimension
-    memory: float = 0.0  # the share of the last step's noise that is kept within an episode
-    uniform: bool = False  # ignore the actor, and act uniformly at random
-
-
-def blank_memory(actions: ActionLayout, count: int, memory_width: int = 0) -> np.ndarray:
-    return np.zeros((count, memory_width or actions.width), np.float32)
-
-
-@dataclass(frozen=True)
 class Behaviour:
-    """A policy with its exploration. It can be sent to a worker."""
+    """A policy's description with its statistics and weights. It can be sent to a worker."""
 
-    actions: ActionLayout
-    scaling: Scaling
-    exploration: Exploration
-    network: Any = None  # a `Network`; a compiled rollout has the actor inside
-    is_recurrent: bool = False
+    def __init__(self, description: PolicyDescription, scaling: Any, network: Any) -> None:
+        """A compiled rollout has its own `Network` inside, and gets None."""
+        self.description, self.scaling, self.network = description, scaling, network
+        self._on_noise, self._inputs, self._on_action = map(
+            description.at, ("noise", "network", "action")
+        )
 
-    def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        """The noise for `count` actions."""
-        if self.exploration.uniform:
-            return self.actions.draw_uniform(rng, count)
-        return self.actions.draw_noise(rng, count, self.exploration.std)
+    def act(self, parts: Any, mask: Any, carried: Carried, noise: Any) -> tuple[Any, Any, Carried]:
+        """The action that is chosen, the one that is applied, and what to carry on.
 
-    def act(
-        self, parts: Parts, memory: np.ndarray, noise: Any, mask: np.ndarray | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """For a batch of raw observations. A noise of None gives the deterministic action."""
-        actions = self.actions
-        if noise is not None:
-            if self.exploration.uniform:
-                return actions.standard.choose(actions.standard.masked(noise, mask)), memory
-            if self.exploration.memory:
-                noise = memory = noise + np.float32(self.exploration.memory) * memory
-        if self.is_recurrent:
-            both = self.network((*self.scaling(parts), memory))
-            scores, memory = both[:, : actions.score_size], both[:, actions.score_size :].copy()
-        else:
-            scores = self.network(self.scaling(parts))
-        return actions.choose(
-            scores if mask is None else actions.masked(scores, mask), noise
-        ), memory
+        Each is for a batch of raw observations. A noise of None gives the deterministic action.
+        """
+        actions, carried = self.description.actions, carried and dict(carried)
+        if noise is not None and self.description.exploration.uniform:
+            return self._applied(actions.uniform(noise, mask), carried, np)
+        scores, noise = self._scores(parts, carried, noise, np)
+        return self._applied(actions.choose(actions.masked(scores, mask), noise), carried, np)
 
-    def graph_arguments(self) -> tuple[np.ndarray, np.ndarray]:
-        """What `acting_in_graph` needs of this rollout, for observations of one part."""
-        shares = [self.exploration.memory, not self.exploration.uniform]
-        return np.array(np.broadcast_arrays(*self.scaling.parts[0])), np.array(shares, np.float32)
+    def act_in_graph(
+        self, parts: Any, mask: Any, carried: Carried, noise: Any, is_uniform: Any = None
+    ) -> tuple[Any, Any, Carried]:
+        """The same in TensorFlow, where a tensor says whether to act uniformly."""
+        import tensorflow as tf
+
+        actions, after, xp = self.description.actions, dict(carried), tf.experimental.numpy
+        scores, drawn = self._scores(parts, after, noise, xp)
+        action = actions.choose_in_graph(actions.masked_in_graph(scores, mask), drawn)
+        if is_uniform is not None:
+            action = tf.where(is_uniform, actions.uniform(noise, mask, xp), action)
+            after = {name: tf.where(is_uniform, carried[name], x) for name, x in after.items()}
+        return self._applied(action, after, xp)
+
+    def _scores(self, parts: Any, carried: Carried, noise: Any, xp: Any) -> tuple[Any, Any]:
+        for carry in () if noise is None else self._on_noise:
+            noise, carried[carry.name] = carry.apply(carried[carry.name], noise, xp)
+        if not self._inputs:
+            return self.network(self.scaling(parts)), noise
+        both = self.network([*self.scaling(parts), *(carried[x.name] for x in self._inputs)])
+        end = size = self.description.actions.score_size
+        for carry in self._inputs:
+            start, end = end, end + carried[carry.name].shape[1]
+            carried[carry.name] = both[:, start:end]
+        return both[:, :size], noise
+
+    def _applied(self, action: Any, carried: Carried, xp: Any) -> tuple[Any, Any, Carried]:
+        applied = action
+        for carry in self._on_action:
+            applied, carried[carry.name] = carry.apply(carried[carry.name], applied, xp)
+        return action, applied, carried
 
 
-def acting_in_graph(
-    actions: ActionLayout, network: Any, arguments: Any, is_recurrent: bool = False
-) -> Callable[..., Any]:
-    """`Behaviour.act` in TensorFlow."""
-    import tensorflow as tf
-
-    (center, scale, limit), (kept, actor_share) = map(tf.unstack, arguments)
-    standard, size = actions.standard, actions.score_size
-
-    def act(parts: Any, memory: Any, noise: Any, mask: Any = ()) -> tuple[Any, Any]:
-        scaled = tf.clip_by_value((tf.cast(parts[0], center.dtype) - center) * scale, -limit, limit)
-        scores = network([tf.cast(scaled, tf.float32), *[memory] * is_recurrent])
-        if is_recurrent:
-            scores, memory = scores[:, :size], scores[:, size:]
-        else:
-            noise += actor_share * kept * memory
-            memory = actor_share * noise
-        action = actions.choose_in_graph(actions.masked_in_graph(actor_share * scores, mask), noise)
-        if standard is not actions:  # standard heads are uniform once their scores are 0
-            uniform = standard.choose_in_graph(standard.masked_in_graph(noise, mask))
-            action = tf.where(actor_share > 0, action, uniform)
-        return action, memory
-
-    return act
+def forgetting(carried: Carried, rows: Any) -> Carried:
+    """With these rows at the start of an episode."""
+    fresh = {name: np.array(held) for name, held in carried.items()}
+    for held in fresh.values():
+        held[rows] = 0
+    return fresh

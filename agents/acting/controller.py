@@ -7,13 +7,9 @@ from typing import Any
 
 from gymnasium import Space
 
-from agents.errors import UsageError, summary
+from agents.errors import ControllerFailed, UsageError, summary
 from agents.spaces.actions import FlatActions
 from agents.spaces.nested import brief
-
-
-class BadAction(Exception):
-    """The controller failed, and not the environment."""
 
 
 def takes_mask(function: Any, always: bool = False) -> bool:
@@ -39,16 +35,19 @@ class Controller:
             given = {"mask": mask} if self.needs_mask and mask is not None else {}
             action = self._function(observation, **given)
         except Exception as error:
-            raise BadAction(
+            raise ControllerFailed(
                 f"The controller failed ({summary(error)}). It must take one observation, and "
                 "return one action."
             ) from error
         try:
             action = self._actions.member(action)
         except UsageError as error:
-            raise BadAction(str(error)) from None
-        if mask is not None and not self._actions.allows(mask, action):
-            raise BadAction(
+            raise ControllerFailed(str(error)) from None
+        if (
+            mask is not None
+            and not self._actions.allowed(mask[None], self._actions.from_env(action)[None])[0]
+        ):
+            raise ControllerFailed(
                 f"The controller's action {brief(action)} is forbidden by the mask {brief(mask)}. "
                 "Give it a parameter named mask."
             )

@@ -11,10 +11,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from agents.spaces.actions import Kind, Span
+from agents.spaces.masks import FORBIDDEN
 
-# It takes the place of a forbidden option's score. Its probability is exactly zero, and with −∞
-# the entropy would be 0 × ∞.
-FORBIDDEN = np.float32(-1e30)
 # By class name. A saved model names its heads, and never imports one.
 KNOWN_HEADS: dict[str, type["Head"]] = {}
 
@@ -37,7 +35,7 @@ class Head(ABC):
         self.scores = slice(first_score, first_score + self.size * self.scores_per_column)
 
     @abstractmethod
-    def draw(self, rng: np.random.Generator, shape: tuple[int, int], std: Any) -> np.ndarray:
+    def draw(self, rng: np.random.Generator, shape: tuple[int, int], scale: Any) -> np.ndarray:
         """Noise that makes `choose` sample from `distribution`."""
 
     @abstractmethod
@@ -66,8 +64,8 @@ class Gaussian(Head):
 
     kind, has_log_std = "continuous", True
 
-    def draw(self, rng: np.random.Generator, shape: tuple[int, int], std: Any) -> np.ndarray:
-        return rng.standard_normal(shape, np.float32) * std
+    def draw(self, rng: np.random.Generator, shape: tuple[int, int], scale: Any) -> np.ndarray:
+        return rng.standard_normal(shape, np.float32) * scale
 
     def choose(self, scores: np.ndarray, noise: np.ndarray | None) -> np.ndarray:
         return _plus(scores, noise)
@@ -92,7 +90,7 @@ class Categorical(Head):
 
     kind = "choice"
 
-    def draw(self, rng: np.random.Generator, shape: tuple[int, int], std: Any) -> np.ndarray:
+    def draw(self, rng: np.random.Generator, shape: tuple[int, int], scale: Any) -> np.ndarray:
         return rng.gumbel(size=shape)
 
     def choose(self, scores: np.ndarray, noise: np.ndarray | None) -> np.ndarray:
@@ -118,7 +116,7 @@ class Bernoulli(Head):
 
     kind = "binary"
 
-    def draw(self, rng: np.random.Generator, shape: tuple[int, int], std: Any) -> np.ndarray:
+    def draw(self, rng: np.random.Generator, shape: tuple[int, int], scale: Any) -> np.ndarray:
         return rng.logistic(size=shape)
 
     def choose(self, scores: np.ndarray, noise: np.ndarray | None) -> np.ndarray:
@@ -145,8 +143,8 @@ class SquashedGaussian(Head):
     kind, scores_per_column = "continuous", 2
     LOG_STD_BOUNDS = (-20.0, 2.0)
 
-    def draw(self, rng: np.random.Generator, shape: tuple[int, int], std: Any) -> np.ndarray:
-        return rng.standard_normal(shape, np.float32) * std
+    def draw(self, rng: np.random.Generator, shape: tuple[int, int], scale: Any) -> np.ndarray:
+        return rng.standard_normal(shape, np.float32) * scale
 
     def choose(self, scores: np.ndarray, noise: np.ndarray | None) -> np.ndarray:
         mean, (low, high) = scores[:, : self.size], self.LOG_STD_BOUNDS
@@ -167,9 +165,9 @@ class SquashedGaussian(Head):
     def as_layers(self, scores: Any) -> Any:
         from keras import layers
 
-        action = (means := layers.Dense(self.size, "tanh", use_bias=False, trainable=False))(scores)
-        means.set_weights([np.eye(2 * self.size, self.size)])
-        return action
+        from agents.models.recurrent import columns
+
+        return layers.Activation("tanh")(columns(scores, 0, self.size))
 
     def distribution(self, scores: Any, log_std: Any) -> Any:
         import tensorflow as tf
@@ -197,19 +195,25 @@ class SquashedGaussian(Head):
 
 
 class Greedy(Categorical):
-    """The scores are action values. With the chance ε, its `std`, any allowed action is taken."""
+    """The scores are action values. With the chance ε, its `scale`, any allowed action is taken."""
 
-    has_log_std = True
-    # Noise of this size drowns every value, and is drowned in turn by `FORBIDDEN`.
-    _LOUD = 1e20
+    def draw(self, rng: np.random.Generator, shape: tuple[int, int], scale: Any) -> np.ndarray:
+        """A random ranking of the options, or zeros for the greedy one."""
+        return (rng.random((shape[0], 1)) < scale) * rng.random(shape)
 
-    @classmethod
-    def memory_lasting(cls, steps: int) -> float:
-        """The `Exploration.memory` under which a draw drowns the values for that many steps."""
-        return cls._LOUD ** (-1 / steps) if steps > 1 else 0.0
+    def choose(self, scores: np.ndarray, noise: np.ndarray | None) -> np.ndarray:
+        return super().choose(self._ranks(scores, noise, np), None)
 
-    def draw(self, rng: np.random.Generator, shape: tuple[int, int], std: Any) -> np.ndarray:
-        return (rng.random((shape[0], 1)) < std) * rng.random(shape) * self._LOUD
+    def choose_in_graph(self, scores: Any, noise: Any) -> Any:
+        import tensorflow as tf
+
+        return super().choose_in_graph(self._ranks(scores, noise, tf.experimental.numpy), None)
+
+    def _ranks(self, scores: Any, noise: Any, xp: Any) -> Any:
+        if noise is None:
+            return scores
+        is_random = xp.max(noise, axis=1, keepdims=True) > 0
+        return xp.where(is_random & (scores > FORBIDDEN), noise, scores)
 
     def distribution(self, scores: Any, log_std: Any) -> Any:
         import tensorflow as tf

@@ -8,14 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from agents.acting.actions import ActionLayout
-from agents.acting.behaviour import Behaviour, Exploration, Network, blank_memory
-from agents.envs.masks import MaskForm, key_of
+from agents.acting.behaviour import Behaviour, forgetting
+from agents.acting.description import Carried
 from agents.errors import UsageError
 from agents.spaces.frames import Frames
+from agents.spaces.masks import MaskForm
 from agents.spaces.nested import nest, value_at
-from agents.spaces.normalizer import Scaling
-from agents.spaces.observations import ObservationLayout, Parts
+from agents.spaces.observations import Parts
 
 
 class Policy:
@@ -23,25 +22,14 @@ class Policy:
 
     origin: Any = None  # its model folder, or the `EnvSource` of its agent's evaluation
     max_episode_steps: int | None = None  # its agent's `clip_eplength`
-    _batch: tuple[Frames, np.ndarray] | None  # the frames and the memory of `predict`
+    _batch: tuple[Frames, Carried, int] | None  # the episodes of `predict`, and how many
 
-    def __init__(
-        self,
-        observations: ObservationLayout,
-        actions: ActionLayout,
-        scaling: Scaling,
-        network: Network,
-        log_std: np.ndarray,
-        noise_memory: float = 0.0,
-        memory_width: int = 0,
-        action_mask: Any = False,
-    ) -> None:
-        self.needs_mask, self._mask_key = bool(action_mask), key_of(action_mask)
-        self._memory_width = memory_width
-        self.observation_space, self.action_space = observations.space, actions.space
-        self._observations, self._actions = observations, actions
-        exploration = Exploration(np.exp(log_std), noise_memory)
-        self._behaviour = Behaviour(actions, scaling, exploration, network, bool(memory_width))
+    def __init__(self, behaviour: Behaviour) -> None:
+        self.behaviour, self.description = behaviour, behaviour.description
+        task = self.description.task
+        self._observations, self._actions = task.observations, task.actions
+        self.observation_space, self.action_space = task.observations.space, task.actions.space
+        self.needs_mask, self._mask_key = task.has_mask, task.mask_key
         self.reset()
 
     def __call__(self, observation: Any, mask: Any = None) -> Any:
@@ -50,7 +38,7 @@ class Policy:
 
     def sample(self, observation: Any, rng: np.random.Generator, mask: Any = None) -> Any:
         """An action with the noise of training."""
-        return self._act(observation, self._behaviour.draw(rng, 1), mask)
+        return self._act(observation, self.description.draw(rng, 1), mask)
 
     def predict(
         self,
@@ -66,29 +54,30 @@ class Policy:
         """
         observations, count = self._as_batch(observations)
         mask = self.flat_mask(observations, mask, count)
-        if self._batch is None or len(self._batch[1]) != count:
-            self._batch = Frames(self._observations, count), self._blank(count)
-        frames, memory = self._batch
+        if self._batch is None or self._batch[2] != count:
+            self._batch = Frames(self._observations, count), self.description.blank(count), count
+        frames, carried, _ = self._batch
         starts = np.asarray(False if episode_start is None else episode_start, bool)
         if starts.shape not in ((), (count,)):
             raise UsageError(f"episode_start needs {count} truth values, one for each observation.")
         parts = frames.encode(observations)
         if starts.any():
             starts = np.broadcast_to(starts, count)
-            parts, memory[starts] = frames.first(observations, starts), 0
-        noise = None if rng is None else self._behaviour.draw(rng, count)
-        actions, memory = self._behaviour.act(parts, memory, noise, mask)
-        self._batch = frames, memory
+            parts, carried = frames.first(observations, starts), forgetting(carried, starts)
+        noise = None if rng is None else self.description.draw(rng, count)
+        _, actions, carried = self.behaviour.act(parts, mask, carried, noise)
+        self._batch = frames, carried, count
         return self._actions.to_vector_env(actions)
 
     def reset(self) -> None:
         """Start an episode. Until then, memory, stacked frames and noise carry over."""
-        self._frames, self._memory = Frames(self._observations), self._blank(1)
+        self._frames, self._carried = Frames(self._observations), self.description.blank(1)
         self._batch = None
 
     def follow(self, earlier: "Policy") -> None:
         """Go on with the episodes of another policy of the same agent."""
-        self._frames, self._memory, self._batch = earlier._frames, earlier._memory, earlier._batch
+        self._frames, self._carried = earlier._frames, earlier._carried
+        self._batch = earlier._batch
 
     def peek(self, observations: Any) -> tuple[Parts, bool]:
         """The network's inputs `[B, ...]` for its next action, and whether it was given a batch.
@@ -103,8 +92,9 @@ class Policy:
             parts = Frames(self._observations, *batch).first(observations)
         else:
             parts = tuple(part[None] for part in copy.copy(self._frames).encode(observations))
-        memory = self._blank(*batch) if is_batch else self._memory
-        return (*self._behaviour.scaling(parts), *[memory] * bool(self._memory_width)), is_batch
+        carried = self.description.blank(batch[0]) if is_batch else self._carried
+        held = [carried[carry.name] for carry in self.description.at("network")]
+        return (*self.behaviour.scaling(parts), *held), is_batch
 
     def flat_mask(self, observations: Any, mask: Any, count: int | None = None) -> Any:
         """`[B, options]` for one observation or for `count`, or None if it acts without."""
@@ -127,9 +117,6 @@ class Policy:
     def _form(self) -> MaskForm:
         return MaskForm(self.action_space)
 
-    def _blank(self, count: int) -> np.ndarray:
-        return blank_memory(self._actions, count, self._memory_width)
-
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "origin": None}  # it may hold a lambda
 
@@ -144,7 +131,7 @@ class Policy:
     def _act(self, observation: Any, noise: np.ndarray | None, mask: Any) -> Any:
         mask = self.flat_mask(observation, mask)
         parts = tuple([part[None] for part in self._frames.encode(observation)])
-        action, self._memory = self._behaviour.act(parts, self._memory, noise, mask)
+        _, action, self._carried = self.behaviour.act(parts, mask, self._carried, noise)
         return self._actions.to_env(action)[0]
 
     def _as_batch(self, observations: Any) -> tuple[Any, int]:

@@ -2,9 +2,7 @@
 
 import json
 import logging
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from keras.callbacks import Callback
 from tqdm import tqdm
@@ -18,9 +16,9 @@ log = logging.getLogger("agents")
 
 
 class AgainstSource(Callback):
-    def __init__(self, folder: Path | None, environment: Callable[[], Any]) -> None:
+    def __init__(self, folder: Path | None) -> None:
         super().__init__()
-        self._folder, self._environment = folder, environment
+        self._folder = folder
 
     def on_train_begin(self, logs: Logs) -> None:
         if self.model.step == 0:
@@ -29,12 +27,12 @@ class AgainstSource(Callback):
     def on_train_end(self, logs: Logs) -> None:
         agent, scores = self.model, self.model.progress.notes[source_scores.SCORES]
         scores.pop("trained", None)
-        if not agent.step or not (agent.step >= agent.planned_steps or agent.stop_training):
+        if not agent.step or not (agent.step >= agent.config.run_length or agent.stop_training):
             return
         try:
-            with self._environment() as env:
+            with agent.run.for_scoring() as env:
                 scores["trained"] = source_scores.mean_return(
-                    agent.policy(), env, agent.config, agent.step
+                    agent.policy(), agent.run.evaluation_source, env, agent.config, agent.step
                 )
         except AgentsError as error:  # the run is yet to be saved
             log.warning(f"The trained policy is not scored: {error}")
@@ -43,7 +41,7 @@ class AgainstSource(Callback):
 
     def _report(self) -> None:
         scores = self.model.progress.notes[source_scores.SCORES]
-        if not self.model.quiet:
+        if not self.model.run.quiet:
             tqdm.write(source_scores.in_words(scores))
         if self._folder:
             with replacing(self._folder / source_scores.SCORES_FILE) as file:

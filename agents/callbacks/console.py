@@ -7,6 +7,7 @@ from typing import Any
 from keras.callbacks import Callback
 from tqdm import tqdm
 
+from agents.collect.scores import with_interval
 from agents.config.limits import from_columns, in_words
 from agents.runs.progress import Logs
 
@@ -43,8 +44,9 @@ class ProgressBar(Callback):
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         if logs["episode_return"] is not None:
             costs = from_columns("episode_cost", logs)
-            cost = "" if costs is None else f", cost {in_words(costs, '.1f')}"
-            self._bar.set_postfix_str(f"return {logs['episode_return']:.1f}{cost}", refresh=False)
+            cost = "" if costs is None else f", cost {in_words(costs, '.4g')}"
+            score = with_interval(logs["episode_return"], None)
+            self._bar.set_postfix_str(f"return {score}{cost}", refresh=False)
         self._bar.update(min(logs["step"], self._bar.total) - self._bar.n)
 
     def close(self) -> None:

@@ -1,12 +1,13 @@
 """Short clips of the present policy, for TensorBoard."""
 
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 from agents.acting.policy import Policy
 from agents.collect.evaluation import play
 from agents.envs.source import EnvSource
-from agents.envs.video import Filmed, find_ffmpeg, pace, video_file
+from agents.envs.video import Camera, find_ffmpeg, pace, video_file
 from agents.system.seeding import Stream, derive_seed, seeded
 
 # These keep a clip to a few megabytes of the event file.
@@ -21,9 +22,10 @@ class VideoRecorder:
 
     def __init__(self, source: EnvSource, seed: int) -> None:
         find_ffmpeg()
+        self._source, self._closing = source, ExitStack()
         self._seed = derive_seed(seed, Stream.VIDEO)
         with seeded(self._seed):
-            self._env = source.make_for_video()
+            self._env = self._closing.enter_context(source.make_for_video())
 
     def gif(self, policy: Policy, max_steps: float | None = None) -> bytes:
         """One episode without exploration, or the start of a long one."""
@@ -33,8 +35,9 @@ class VideoRecorder:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "clip.gif")
             with video_file(path, fps, _MAX_SIDE) as take, seeded(self._seed):
-                play(policy, Filmed(self._env, take, stride), 1, self._seed, cap)
+                camera = Camera(take, stride)
+                play(policy, self._source, self._env, 1, self._seed, max_steps=cap, camera=camera)
             return path.read_bytes()
 
     def close(self) -> None:
-        self._env.close()
+        self._closing.close()

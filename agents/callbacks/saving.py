@@ -4,21 +4,25 @@ import logging
 import shutil
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from keras.callbacks import Callback
 
 from agents.config.limits import Costs, from_columns
+from agents.config.stored import record_value
+from agents.deploy.description import read_description
+from agents.errors import UsageError
 from agents.imitation.source_scores import SCORES
 from agents.runs.checkpoints import save_checkpoint
 from agents.runs.progress import Logs
+from agents.runs.run_folder import saved_checkpoints
 from agents.system.storage import move, replace_folder
 
 log = logging.getLogger("agents")
 
 _TIME_SHARE, _SHORTEST_PAUSE = 0.01, 1.0
-_TASK_KEYS = {"environment", "clip_eplength", "random_start_actions", "cost_limit"}
-_TASK_KEYS |= {"env_kwargs", "env_wrappers", "eval_environment", "eval_env_kwargs", "action_mask"}
 
 
 class Saver(Callback):
@@ -27,13 +31,12 @@ class Saver(Callback):
     def __init__(self, folder: Path, before_checkpoint: Callable[[], None]) -> None:
         super().__init__()
         self._folder, self._before_checkpoint = folder, before_checkpoint
-        self._unwritten_best: dict[str, bytes] | None = None
         self._due = 0.0
 
     def on_train_begin(self, logs: Logs) -> None:
         notes, best = self.model.progress.notes, self._folder / "models" / "best"
         changed = notes.pop("changed", [])  # the keys, on a resume
-        if _TASK_KEYS & set(changed) and notes.pop("best", None) and best.exists():
+        if notes.pop("task_changed", False) and notes.pop("best", None) and best.exists():
             kept = best.with_name(f"best-until-{self.model.step}")
             shutil.rmtree(kept, ignore_errors=True)
             move(best, kept)
@@ -42,7 +45,7 @@ class Saver(Callback):
             self.model.save_model(self._folder)
             if self.model.config.eval_interval:  # or no later score would compare with it
                 self._consider(notes[SCORES]["clone"], None, evaluated=True)
-        if changed or self.model.step == 0:
+        if changed or self.model.step == 0 or not saved_checkpoints(self._folder):
             self._checkpoint()
 
     def on_train_batch_begin(self, batch: int, logs: Logs) -> None:
@@ -59,9 +62,9 @@ class Saver(Callback):
             self._checkpoint()
 
     def on_train_end(self, logs: Logs) -> None:
-        self._checkpoint()
         if self.model.config.save_models:
             self._save_numbered()
+        self._checkpoint()
 
     def _save_numbered(self) -> None:
         models, kept = self.model.save_model(self._folder).parent, self.model.config.keep_models
@@ -79,19 +82,36 @@ class Saver(Callback):
         if mean_return is None or not agent.config.save_models:
             return
         score = agent.score(mean_return, mean_cost)
+        stage = repr(record_value(agent.config.attributes_at(agent.step)))
+        if not evaluated and stage != notes.setdefault("stage", stage) and score is not None:
+            # Training's scores compare only within one stage of a curriculum.
+            notes["stage"] = stage
+            if not notes.get("best", [False])[0]:
+                notes.pop("best", None)
         if score is not None and ("best" not in notes or [evaluated, score] > notes["best"]):
             notes["best"] = [evaluated, score]
-            self._unwritten_best = agent.model_files()
+            agent.run.unwritten_best = agent.model_files()
 
     def _checkpoint(self) -> None:
         agent, models, start = self.model, self._folder / "models", time.perf_counter()
         self._before_checkpoint()
-        state = agent.capture_state()
-        if self._unwritten_best:
-            replace_folder(models / "best", self._unwritten_best)
-            self._unwritten_best = None
-        save_checkpoint(self._folder, agent.step, state)
+        state = agent.run.capture(agent)
+        if agent.run.unwritten_best:
+            replace_folder(models / "best", agent.run.unwritten_best)
+            agent.run.unwritten_best = {}
         if agent.config.save_models:
             replace_folder(models / "last", agent.model_files())
+        save_checkpoint(self._folder, agent.step, state)  # last, since it says that all is there
         now = time.perf_counter()
         self._due = now + max((now - start) / _TIME_SHARE, _SHORTEST_PAUSE)
+
+
+def finish_saving(agent: Any, folder: Path) -> None:
+    """Write the last model of a run that is complete, if that is missing or of another step."""
+    if not (agent.is_complete and agent.config.save_models):
+        return
+    with suppress(UsageError):
+        if read_description(folder / "models" / "last").step == agent.step:
+            return
+    agent.save_model(folder)
+    replace_folder(folder / "models" / "last", agent.model_files())

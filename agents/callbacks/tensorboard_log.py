@@ -161,7 +161,7 @@ class TensorBoardLog(Callback):
             ]
             outputs = []
             for name, network in self.model.saved_networks().items():
-                # A critic of actions has one more input.
+                # Some also take an action, or a memory.
                 extra = getattr(network, "inputs", [])[len(parts) :]
                 with tf.name_scope(name):
                     actions = [tf.zeros((1, *x.shape[1:]), name="action") for x in extra]

@@ -1,6 +1,6 @@
 """Rollouts of compiled environments, each one call of one XLA program."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,17 +9,19 @@ import numpy as np
 import tensorflow as tf
 from gymnasium import spaces
 
-from agents.acting.behaviour import acting_in_graph, blank_memory
+from agents.acting.behaviour import Behaviour
+from agents.acting.description import PolicyDescription
 from agents.collect.setup import EnvSetup
 from agents.collect.transitions import Request, Rollout, Transitions
 from agents.compiler.loops import scan
 from agents.compiler.program import Program
-from agents.envs.checked import failure
+from agents.envs.checked import blaming
 from agents.envs.compiled import CompiledEnv
 from agents.envs.compiled_frames import CompiledFrames
-from agents.envs.masks import MaskForm
 from agents.errors import AgentsError, RunError, UsageError, summary
 from agents.models.networks import forward
+from agents.spaces.masks import MaskForm
+from agents.spaces.task import Task
 from agents.system.seeding import Stream, derive_seed
 from agents.system.storage import State, in_order, numbered
 
@@ -30,12 +32,12 @@ class _Episodes(NamedTuple):
     state: Any
     length: Any  # the agent's own steps
     head_start: Any  # random actions before those; the environment's time limit counts them
-    memory: Any
+    carried: Any
 
 
-def can_compile(setup: EnvSetup) -> bool:
-    return isinstance(setup.observations.space, spaces.Box) and (
-        isinstance(setup.actions.space, spaces.Box | spaces.Discrete)
+def can_compile(task: Task) -> bool:
+    return isinstance(task.observations.space, spaces.Box) and (
+        isinstance(task.actions.space, spaces.Box | spaces.Discrete)
     )
 
 
@@ -43,12 +45,17 @@ class CompiledCollector:
     description = "inside XLA"
 
     def __init__(
-        self, setup: EnvSetup, env: CompiledEnv, actor: keras.Model, device: str, jit_compile: bool
+        self,
+        setup: EnvSetup,
+        policy: PolicyDescription,
+        env: CompiledEnv,
+        actor: keras.Model,
+        program: Callable[[Any], Program],
     ) -> None:
-        count = setup.observations.frame_stack
+        count = setup.task.observations.frame_stack
         self._env = CompiledFrames(env, count) if count > 1 else env
-        self._setup, self._actor = setup, actor
-        self.program = Program(self._rollout, device, jit_compile)
+        self._setup, self._task, self._policy, self._actor = setup, setup.task, policy, actor
+        self.program = program(self._rollout)
         self._restarts = 0
         self._episodes: Any = None
 
@@ -56,11 +63,14 @@ class CompiledCollector:
         self.restart()
         if state is not None:
             self._restarts = int(state["restarts"])
-            self._episodes = tf.nest.pack_sequence_as(self._episodes, in_order(state["episodes"]))
+            *fields, blank = self._episodes
+            fields = tf.nest.pack_sequence_as(fields, in_order(state["episodes"]))
+            carried = {name: state.get("carried", {}).get(name, x) for name, x in blank.items()}
+            self._episodes = _Episodes(*fields, carried)  # type: ignore[call-arg]
         return []
 
     def restart(self) -> None:
-        seed = tf.constant([derive_seed(self._setup.seed, Stream.RESET), self._restarts])
+        seed = tf.constant([derive_seed(self._setup.resets.seed, Stream.RESET), self._restarts])
         self._restarts += 1
         try:
             self._episodes = tf.nest.map_structure(
@@ -70,22 +80,26 @@ class CompiledCollector:
             raise self._unusable(error) from error
 
     def collect(self, request: Request) -> Rollout:
-        setup = self._setup
+        setup, policy = self._setup, request.behaviour.description
         shape = (request.steps_per_env, setup.num_envs)
-        noise = request.draw(shape[0] * shape[1], setup.seed).reshape(*shape, -1)
-        seed = derive_seed(setup.seed, Stream.RESET, request.stream, request.step)
+        noise = policy.draw(request.rng(setup.resets.seed), shape[0] * shape[1]).reshape(*shape, -1)
+        seed = derive_seed(setup.resets.seed, Stream.RESET, request.stream, request.step)
+        # Only agents with replay pay for the choice, which lets their warm-up share the program.
+        uniform = (
+            [policy.exploration.uniform] if setup.has_replay or policy.exploration.uniform else []
+        )
         try:
             self._episodes, transitions = self.program(
                 self._episodes,
                 noise,
-                request.behaviour.graph_arguments(),
-                np.array([seed, request.max_episode_steps], np.int32),
+                np.array(np.broadcast_arrays(*request.behaviour.scaling.parts[0])),
+                np.array([seed, request.max_episode_steps, *uniform], np.int32),
             )
         except AgentsError:
             raise
         except Exception as error:
             raise self._unusable(error) from error
-        if setup.source.action_mask:
+        if self._task.has_mask:
             transitions = transitions._replace(mask=self._checked_masks(transitions.mask, request))
         self._check(transitions, request)
         if transitions.cost.size == 0:
@@ -98,23 +112,32 @@ class CompiledCollector:
             "Use a Gymnasium form of it."
         )
 
+    def offered_mask(self) -> str | None:
+        return "action_masks()" if self._env.action_masks else None
+
     def state(self) -> State:
-        return {"restarts": self._restarts, "episodes": numbered(tf.nest.flatten(self._episodes))}
+        *fields, carried = self._episodes
+        episodes = numbered(tf.nest.flatten(fields))
+        return {"restarts": self._restarts, "episodes": episodes, "carried": carried}
 
     def close(self) -> None:
         pass
 
     def _rollout(
-        self, episodes: _Episodes, noise: tf.Tensor, arguments: Any, integers: Any
+        self, episodes: _Episodes, noise: tf.Tensor, scaling: Any, integers: Any
     ) -> tuple[_Episodes, Transitions]:
         # Scalars travel in small arrays, since each argument costs as much as ten steps.
-        seed, max_length = tf.unstack(integers)
-        act = acting_in_graph(
-            self._setup.actions,
-            partial(forward, self._actor),
-            arguments,
-            bool(self._setup.memory_width),
+        seed, max_length, *uniform = tf.unstack(integers)
+        is_uniform, (center, scale, limit) = (
+            uniform[0] > 0 if uniform else None,
+            tf.unstack(scaling),
         )
+
+        def normalize(parts: Any) -> list[tf.Tensor]:
+            scaled = (tf.cast(parts[0], center.dtype) - center) * scale
+            return [tf.cast(tf.clip_by_value(scaled, -limit, limit), tf.float32)]
+
+        act = Behaviour(self._policy, normalize, partial(forward, self._actor)).act_in_graph
         steps, count = noise.shape[:2]
         # One draw of all the resets is much quicker than a draw at every step.
         fresh = tf.nest.map_structure(
@@ -125,13 +148,15 @@ class CompiledCollector:
         def advance(now: _Episodes, time: tf.Tensor) -> tuple[_Episodes, Transitions]:
             observation = self._observe(now.state)
             mask = self._mask(now.state)
-            action, memory = act((observation,), now.memory, tf.gather(noise, time), _allowed(mask))
-            step = self._env.step(now.state, self._applied(action), tf.stack([seed, time]))
+            action, applied, carried = act(
+                (observation,), _allowed(mask), now.carried, tf.gather(noise, time), is_uniform
+            )
+            step = self._env.step(now.state, self._applied(applied), tf.stack([seed, time]))
             reward, terminated = (
                 tf.reshape(step.reward, [count]),
                 tf.reshape(step.terminated, [count]),
             )
-            after = _Episodes(step.state, now.length + 1, now.head_start, memory)
+            after = _Episodes(step.state, now.length + 1, now.head_start, carried)
             truncated = after.length >= max_length
             if self._env.max_episode_steps:
                 truncated |= after.length + after.head_start >= self._env.max_episode_steps
@@ -144,8 +169,8 @@ class CompiledCollector:
                 tf.cast(terminated, tf.bool),
                 truncated,
                 mask,
-                now.memory if self._setup.memory_width else (),
-                self._mask(step.state) > 0 if self._setup.needs_next_mask else (),
+                self._mask(step.state) > 0 if self._setup.with_next_mask else (),
+                extras={x.name: now.carried[x.name] for x in self._policy.at("network")},
             )
             reset = tf.nest.map_structure(lambda x: tf.gather(x, time), fresh)
             return _select(row.ended, reset, after), row
@@ -154,8 +179,8 @@ class CompiledCollector:
 
     def _begin(self, count: int, seed: tf.Tensor) -> _Episodes:
         state, zeros = self._env.reset(count, seed), tf.zeros(count, tf.int32)
-        actions = self._setup.actions
-        head_start, most = zeros, self._setup.random_start_actions
+        actions = self._task.actions
+        head_start, most = zeros, self._setup.resets.random_start_actions
         if most:
             most = min(most, (self._env.max_episode_steps or most + 1) - 1)
             wanted = tf.random.stateless_uniform([count], seed - [0, 1000], 0, most + 1, tf.int32)
@@ -163,23 +188,18 @@ class CompiledCollector:
             def wander(index: tf.Tensor, state: Any, taken: tf.Tensor) -> Any:
                 seeds = tf.random.split(tf.random.fold_in(seed, index))
                 scores = tf.random.stateless_uniform((count, actions.width), seeds[0], -1, 1)
-                scores = actions.standard.masked_in_graph(scores, _allowed(self._mask(state)))
-                action = actions.standard.choose_in_graph(scores)
+                action = actions.uniform(scores, _allowed(self._mask(state)), tf.experimental.numpy)
                 step = self._env.step(state, self._applied(action), seeds[1])
                 moves = (index < wanted) & ~tf.cast(step.terminated, tf.bool)
                 return index + 1, _select(moves, step.state, state), taken + tf.cast(moves, "int32")
 
             _, state, head_start = tf.while_loop(lambda i, *_: i < most, wander, (0, state, zeros))
-        return _Episodes(
-            state,
-            zeros,
-            head_start,
-            tf.zeros((count, blank_memory(actions, 0, self._setup.memory_width).shape[1])),
-        )
+        carried = {name: tf.zeros(x.shape) for name, x in self._policy.blank(count).items()}
+        return _Episodes(state, zeros, head_start, carried)
 
     def _cost(self, cost: Any, count: int) -> tf.Tensor:
         """Empty if there is none, or if there are several and the agent limits none."""
-        if names := self._setup.cost_names:
+        if names := self._task.cost_names:
             return tf.stack([self._one_cost(cost[name], count) for name in names], axis=1)
         is_lone = not (cost is None or isinstance(cost, Mapping))
         return self._one_cost(cost, count) if is_lone else tf.zeros(0)
@@ -189,7 +209,7 @@ class CompiledCollector:
 
     def _observe(self, state: Any) -> tf.Tensor:
         """The one part of a Box's observations."""
-        layout = self._setup.observations
+        layout = self._task.observations
         leaf, observation = layout.leaves[0], self._env.observe(state)
         if observation.shape[1:] != leaf.space.shape:
             raise ValueError(f"observe() gives {observation.shape[1:]} for the space {leaf.space}")
@@ -199,28 +219,26 @@ class CompiledCollector:
 
     def _mask(self, state: Any) -> Any:
         """As float32, so that other values than 0 and 1 can be found afterwards."""
-        if not self._setup.source.action_mask:
+        if not self._task.has_mask:
             return ()
         if not self._env.action_masks:
             raise UsageError("action_mask needs the compiled environment's action_masks(state).")
         mask = tf.cast(self._env.action_masks(state), tf.float32)
-        if mask.shape[1:] != [self._setup.actions.mask_size]:
+        if mask.shape[1:] != [self._task.actions.mask_size]:
             raise ValueError(
-                f"action_masks() gives {mask.shape[1:]} for {self._setup.actions.space}"
+                f"action_masks() gives {mask.shape[1:]} for {self._task.actions.space}"
             )
         return mask
 
     def _checked_masks(self, masks: np.ndarray, request: Request) -> np.ndarray:
         is_wrong = ((masks != 0) & (masks != 1)).any(axis=2) | ~masks.any(axis=2)
         for time, index in np.argwhere(is_wrong)[:1].tolist():
-            try:
-                MaskForm(self._setup.actions.space).flat(masks[time, index])
-            except UsageError as error:
-                raise failure(request.place(time, index, self._setup.num_envs), error) from None
+            with blaming(lambda _: request.place(time, index, self._setup.num_envs)):  # noqa: B023
+                MaskForm(self._task.actions.space).flat(masks[time, index])
         return masks > 0
 
     def _applied(self, action: tf.Tensor) -> tf.Tensor:
-        layout: Any = self._setup.actions
+        layout: Any = self._task.actions
         scale, shift, low, high = (
             np.float32(x) for x in (layout.scale, layout.shift, layout.low, layout.high)
         )
@@ -255,7 +273,7 @@ class CompiledCollector:
 
 
 def _allowed(mask: Any) -> Any:
-    return mask if isinstance(mask, tuple) else mask > 0
+    return None if isinstance(mask, tuple) else mask > 0
 
 
 def _select(where: tf.Tensor, chosen: Any, other: Any) -> Any:

@@ -58,11 +58,10 @@ class Episodes:
         """What each environment's episode in progress has so far."""
         return self._totals(self._open)
 
-    def add(self, transitions: Transitions, real: np.ndarray | None = None) -> None:
-        """Rows that are not `real` lie between episodes, and have no reward or cost."""
+    def add(self, transitions: Transitions) -> None:
+        """Rows that are not valid have no reward or cost."""
         reward, ended = transitions.reward, transitions.ended
-        steps = np.ones_like(reward) if real is None else real
-        values = np.dstack([reward, steps, transitions.cost])
+        values = np.dstack([reward, transitions.is_step, transitions.cost])
         # A NaN would leak through the ends of episodes, so missing costs are counted apart.
         values, carried = _counting_missing(values), _counting_missing(self._open)
         sums, carried = episode_sums(values, ended, carried)

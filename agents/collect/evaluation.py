@@ -1,28 +1,31 @@
-"""Whole episodes of a policy, on an environment of their own."""
+"""The scores of a policy or a controller, on an environment of its own."""
 
-import functools
-import logging
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-import gymnasium
 import numpy as np
 
-from agents.acting.controller import BadAction, Controller
+from agents.acting.controller import Controller
 from agents.acting.policy import Policy
 from agents.collect.episodes import Totals
+from agents.collect.playing import Game
 from agents.collect.scores import margin, with_interval
+from agents.config.base import AgentConfig
 from agents.config.limits import Costs, by_name, names_of
-from agents.envs.checked import checked_reset, cost_in, failure, finite_number
-from agents.envs.info import Figures, means, numbers_in
-from agents.envs.masks import masking_of
-from agents.errors import UsageError
+from agents.envs.info import Figures, means
+from agents.envs.source import EnvSource
+from agents.envs.video import Camera
+from agents.errors import RunError, UsageError
 from agents.system.seeding import Stream, derive_seed
 
-log = logging.getLogger("agents")
+# An episode that has not ended by then is taken to be endless: in a command, and inside a run.
+LONGEST, LONGEST_IN_A_RUN = 1_000_000, 100_000
 
-DEFAULT_MAX_STEPS = 10_000
+
+class EndlessEpisode(UsageError):
+    """There is no whole episode to score."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +37,7 @@ class Result:
     costs: Any  # an array, or a dict of arrays if the costs have names
     infos: list[Figures]
     seeds: list[int]  # of the resets
+    cut: np.ndarray  # whether `max_steps` ended it
 
     @property
     def info(self) -> dict[str, np.ndarray]:
@@ -53,7 +57,8 @@ class Result:
 
     def __repr__(self) -> str:
         score = with_interval(self.mean_return, margin(self.returns))
-        return f"Mean return {score} over {len(self.returns)} episodes"
+        cut = f", of which {self.cut.sum()} were cut short" if self.cut.any() else ""
+        return f"Mean return {score} over {len(self.returns)} episodes{cut}"
 
     def means(self) -> tuple[Any, ...]:
         """The mean return, length and cost. The cost is None if there is none."""
@@ -65,61 +70,77 @@ class Result:
 
 
 def play(
-    policy: Policy | Controller,
-    env: gymnasium.Env[Any, Any],
+    player: Policy | Controller,
+    source: EnvSource,
+    env: Any,
     episodes: int,
     seed: int,
-    max_steps: int | None = None,
+    *,
+    time_limit: float | None = None,
+    max_steps: float | None = None,
+    longest: int = LONGEST,
     rng: np.random.Generator | None = None,
     cost_limit: Costs | None = None,
+    camera: Camera | None = None,
 ) -> Result:
-    """With `rng`, the policy acts with the noise of training. Costs must fit a `cost_limit`."""
-    act: Any = policy
-    if rng is not None and isinstance(policy, Policy):
-        act = functools.partial(policy.sample, rng=rng)
-    masking = masking_of(env)
-    cap = max_steps or time_limit(env) or DEFAULT_MAX_STEPS
-    totals, infos, capped = np.zeros((episodes, 2)), [], 0
-    names, costs = names_of(cost_limit), []
-    seeds = [derive_seed(seed, Stream.EVALUATION, episode) for episode in range(episodes)]
-    for episode, total in enumerate(totals):
-        earned, length, ended = 0.0, 0, False
-        spent: Any = 0.0
-        try:
-            observation = checked_reset(env, seeds[episode])
-            policy.reset()
-            while not ended and length < cap:
-                length += 1
-                action = (
-                    act(observation, mask=masking.present_mask()) if masking else act(observation)
-                )
-                observation, reward, terminated, truncated, info = env.step(action)
-                earned += finite_number("reward", reward)
-                cost = cost_in(info, cost_limit is not None, names)
-                spent = spent + (np.array(cost) if names else cost)
-                ended = bool(terminated or truncated)
-        except BadAction as error:
-            raise UsageError(f"At step {length} of episode {episode}: {error}") from error.__cause__
-        except Exception as error:
-            place = f"The evaluation environment failed at step {length} of episode {episode}"
-            raise failure(place, error) from error
-        total[:] = earned, length
-        costs.append(spent)
-        infos.append(numbers_in(info))
-        capped += not ended
-    if capped and not max_steps:
-        log.warning(
-            f"{capped} of {episodes} evaluation episodes had not ended at the cap of {cap} steps. "
-            "Set another with --max-steps, or with clip_eplength in training."
-        )
+    """`time_limit` is a part of the task, as `clip_eplength` is. `max_steps` cuts episodes short.
+
+    With `rng`, the policy acts with the noise of training. Costs must fit a `cost_limit`.
+    """
+    game, names = Game(player, source, env, rng, cost_limit), names_of(cost_limit)
+    count, cap = game.batch.num_envs, max_steps or time_limit or longest
+    seeds = [derive_seed(seed, Stream.EVALUATION, x) for x in range(episodes + count - 1)]
+    returns, lengths, infos = [0.0] * episodes, [0] * episodes, [dict[str, float]()] * episodes
+    costs: list[Any] = [np.zeros(len(names)) if names else 0.0] * episodes
+    cut = np.zeros(episodes, bool)
+    for first in range(0, episodes, count):
+        wanted = range(min(count, episodes - first))
+        is_one_by_one = camera or isinstance(player, Controller)
+        for rows in [[row] for row in wanted] if is_one_by_one else [list(wanted)]:
+            at_start = partial(camera.watch, game.batch, rows[0], 0) if camera else lambda: None
+            steps = game.episodes(
+                seeds[first : first + count], rows, cap, f"episode {first + rows[0]}", at_start
+            )
+            for row, step, figures in steps:
+                episode = first + row
+                returns[episode] += step.reward[row]
+                lengths[episode] += 1
+                costs[episode] = costs[episode] + step.cost[row]
+                if camera:
+                    camera.watch(game.batch, row, lengths[episode], figures is not None)
+                if figures is not None:
+                    is_whole = step.terminated[row] or step.truncated[row] or cap == time_limit
+                    infos[episode], cut[episode] = figures, not is_whole
+        if cut.any() and not max_steps:
+            raise EndlessEpisode(
+                f"An episode had not ended after {cap:,} steps, so it has no score. Set "
+                "clip_eplength in training, or score its start with --max-steps or max_steps."
+            )
+    if not math.isfinite(sum(returns)):
+        raise RunError("The environment of evaluation gave a reward that is NaN or infinite.")
     found = dict(zip(names, np.transpose(costs), strict=True)) if names else np.array(costs)
-    return Result(totals[:, 0], totals[:, 1], found, infos, seeds)
+    return Result(
+        np.array(returns, float), np.array(lengths, float), found, infos, seeds[:episodes], cut
+    )
 
 
-def time_limit(env: Any) -> float | None:
-    """Infinite if a wrapper ends episodes by itself. Only a registered environment has a spec."""
-    while isinstance(env, gymnasium.Wrapper):
-        if isinstance(env, gymnasium.wrappers.TimeLimit):
-            return math.inf
-        env = env.env
-    return getattr(env.spec, "max_episode_steps", None)
+def play_in_a_run(
+    player: Policy | Controller,
+    source: EnvSource,
+    env: Any,
+    config: AgentConfig,
+    step: int,
+    longest_seen: float = 0,
+) -> Result:
+    """Every evaluation of a run plays the same episodes, so that they compare."""
+    settings, seed = config.settings_at(step), derive_seed(config.seed, Stream.EVALUATION)
+    return play(
+        player,
+        source,
+        env,
+        config.eval_episodes,
+        seed,
+        time_limit=settings.get("clip_eplength"),
+        longest=max(LONGEST_IN_A_RUN, 2 * int(longest_seen)),
+        cost_limit=settings.get("cost_limit"),
+    )

@@ -1,150 +1,142 @@
-"""Rollouts of Gymnasium environments in this process. Workers run this too: no TensorFlow here."""
+"""Rollouts of environments in this process. Workers run this too: no TensorFlow here."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 
-from agents.acting.behaviour import blank_memory
-from agents.collect.resumable_env import ResumableEnv
+from agents.acting.description import Carried, PolicyDescription
+from agents.collect.host_loop import HostLoop
 from agents.collect.setup import EnvSetup
-from agents.collect.transitions import Request, Rollout, Transitions
-from agents.envs.checked import checked_step, failure
-from agents.envs.info import numbers_in
-from agents.envs.wrapping import call
-from agents.spaces.observations import Parts
+from agents.collect.transitions import Request, Rollout, Transitions, combined
+from agents.envs.batch import EnvBatch
+from agents.envs.checked import EnvFailed, blaming
+from agents.envs.info import as_number, finite_number
+from agents.envs.resumable import ResumableCopies, ResumableCopy
+from agents.errors import UsageError
+from agents.system.seeding import Stream, derive_seed
 from agents.system.storage import State
 
 
 class HostCollector:
-    """Steps the environments with the given indices. Each has random streams of its own."""
+    """Steps the environments with the given indices.
 
-    description = "in this process"
+    Single environments have random streams of their own, so that workers change no bit.
+    """
 
-    def __init__(self, setup: EnvSetup, indices: Sequence[int]) -> None:
-        self._setup, self._indices = setup, indices
-        self._envs: list[ResumableEnv] = []
-        self._current = setup.observations.allocate(len(indices))
-        self._memory = blank_memory(setup.actions, len(indices), setup.memory_width)
-        self._attributes: dict[str, Any] = {}
+    def __init__(self, setup: EnvSetup, policy: PolicyDescription, indices: Sequence[int]) -> None:
+        self._setup, self._policy, self._indices = setup, policy, indices
+        self._closing, self._resets = ExitStack(), 0
+        as_batch = "in a vector environment, which does not resume exactly"
+        self.description = as_batch if setup.is_batch else "in this process"
 
     def open(self, state: State | None, attributes: dict[str, Any] | None = None) -> list[int]:
-        lost, self._attributes = [], attributes or {}
-        for slot, index in enumerate(self._indices):
-            self._envs.append(self._make(index))
-            try:
-                if state is None:
-                    self._begin(slot)
-                elif parts := self._envs[slot].replay(state[str(index)]):
-                    self._begin(slot, parts, state[str(index)]["memory"])
-                else:
-                    self._begin(slot)
-                    lost.append(index)
-            except Exception as error:
-                raise failure(f"Environment {index} failed in its first reset", error) from error
-        return lost
+        blank = self._policy.blank(len(self._indices))
+        self._loop = HostLoop(self._make(), blank, self._setup.source.info_aggregates)
+        self._loop.batch.set_attributes(attributes or {})
+        lost = everyone = list(range(len(self._indices)))
+        with blaming(lambda row: f"{self._who(row)} failed in its first reset"):
+            if state is not None:
+                states = [state[str(index)] for index in self._indices]
+                self._resets, lost = int(states[0]["resets"]), self._loop.restore(states)
+            if lost == everyone:
+                self._reset()
+            else:
+                self._loop.restart(lost)
+        return [] if state is None else [self._indices[row] for row in lost]
 
     def restart(self) -> None:
-        for slot, index in enumerate(self._indices):
-            try:
-                self._begin(slot)
-            except Exception as error:
-                raise failure(f"Environment {index} failed in a reset at step 0", error) from error
+        with blaming(lambda row: f"{self._who(row)} failed in a reset at step 0"):
+            self._reset()
 
     def collect(self, request: Request) -> Rollout:
-        setup, envs, current = self._setup, self._envs, self._current
-        layout, actions, act = setup.observations, setup.actions, request.behaviour.act
-        steps, self._attributes = request.steps_per_env, request.attributes
-        noise = np.stack([request.draw(steps, setup.seed, index) for index in self._indices], 1)
-        shape = (steps, len(envs))
-        observation, next_observation = layout.allocate(*shape), layout.allocate(*shape)
-        action = np.empty((*shape, actions.action_size), np.float32)
-        outcomes, costs, final_infos, masks, memories, next_masks = [], [], [], [], [], []
-        mask, has_masks = None, bool(setup.source.action_mask)
+        setup, loop, count = self._setup, self._loop, len(self._indices)
+        noise, behave = self._noise(request), request.behaviour.act
+        rows, infos, extras = list[Transitions](), list[Any](), []
+        left, time = request.steps_per_env * count - request.ahead, 0
 
-        for time in range(steps):
-            for stored, part in zip(observation, current, strict=False):
-                stored[time] = part
-            if has_masks:
-                masks.append(mask := self._masks(request, time))
-            if setup.memory_width:
-                memories.append(self._memory)
-            chosen, self._memory = act(current, self._memory, noise[time], mask)
-            action[time] = chosen
-            applied = actions.to_env(chosen)
-            for slot, env in enumerate(envs):
+        def act(parts: Any, mask: Any, carried: Carried) -> Any:
+            return behave(parts, mask, carried, next(noise))
+
+        def place(row: int | None) -> str:
+            return request.place(time, None if row is None else self._indices[row], setup.num_envs)
+
+        with blaming(place):
+            loop.batch.set_attributes(request.attributes)
+            steps = loop.steps(act, request.max_episode_steps, setup.with_next_mask)
+            for step, outcome, figures in steps:
+                rows.append(step)
+                if setup.info_extras:
+                    extras.append([self._extras(outcome.info[row]) for row in range(count)])
+                left -= count if type(step.valid) is tuple else int(np.sum(step.valid))
+                if figures:
+                    infos += figures.values()
+                    loop.restart()
+                if left <= 0:
+                    break
+                time += 1
+            played = self._joined(rows, extras)
+            for time, row in np.argwhere(~np.isfinite(played.reward))[:1].tolist():
                 try:
-                    parts, reward, cost, terminated, truncated, info = checked_step(
-                        env.env, env.frames, applied[slot], setup.needs_cost, setup.cost_names
-                    )
-                    # Copied at once: many environments write their next observation over this one.
-                    for stored, now, part in zip(next_observation, current, parts, strict=False):
-                        stored[time, slot] = now[slot] = part
-                    env.length += 1
-                    truncated = truncated or env.length >= request.max_episode_steps
-                    outcomes.append((reward, terminated, truncated))
-                    costs.append(cost)
-                    if setup.needs_next_mask:
-                        next_masks.append(env.masking.mask_or_nothing())  # type: ignore[union-attr]
-                    if terminated or truncated:
-                        final_infos.append(numbers_in(info))
-                        self._begin(slot)
-                except Exception as error:
-                    raise failure(request.place(time, env.index, setup.num_envs), error) from error
-
-        rewards, ends, cuts = np.array(outcomes, float).T.reshape(3, *shape).copy()
-        for slot, env in enumerate(envs):
-            env.remember(action[:, slot], rewards[:, slot])
-        transitions = Transitions(
-            observation,
-            action,
-            rewards,
-            np.array(costs, float).reshape(*shape, *np.shape(costs[0])),
-            next_observation,
-            ends > 0,
-            cuts > 0,
-            np.array(masks) if masks else (),
-            np.array(memories) if memories else (),
-            np.reshape(next_masks, (*shape, -1)) if next_masks else (),
-        )
-        return Rollout(transitions, final_infos)
+                    finite_number("reward", played.reward[time, row])
+                except UsageError as error:
+                    raise EnvFailed(row, error) from None
+        return Rollout(played, infos)
 
     def call(self, name: str, arguments: Any, keywords: Any) -> list[Any]:
-        return [call(env.env, name, arguments, keywords) for env in self._envs]
+        return self._loop.batch.call(name, arguments, keywords)
+
+    def offered_mask(self) -> str | None:
+        return self._loop.batch.offered_mask()
 
     def state(self) -> State:
-        return {
-            str(env.index): {
-                **env.state(tuple(part[slot].copy() for part in self._current)),
-                "memory": self._memory[slot].copy(),
-            }
-            for slot, env in enumerate(self._envs)
-        }
+        states = zip(self._indices, self._loop.state(), strict=True) if self._resets else ()
+        return {str(index): state | {"resets": self._resets} for index, state in states}
 
     def close(self) -> None:
-        with ExitStack() as stack:  # one that fails to close must not leave the others open
-            while self._envs:
-                stack.callback(self._envs.pop().env.close)
+        self._closing.close()
 
-    def _masks(self, request: Request, time: int) -> np.ndarray:
-        masks = []
-        for env in self._envs:
-            try:
-                masks.append(env.masking.present_mask())  # type: ignore[union-attr]
-            except Exception as error:
-                raise failure(
-                    request.place(time, env.index, self._setup.num_envs), error
-                ) from error
-        return np.array(masks)
+    def _make(self) -> EnvBatch:
+        setup, source, copies = self._setup, self._setup.source, []
+        if setup.is_batch:
+            return source.as_batch(self._closing.enter_context(source.make()), setup.task)
+        for index in self._indices:
+            making = source.make_in_window() if setup.render and index == 0 else source.make()
+            env = self._closing.enter_context(making)
+            copies.append(ResumableCopy(setup.resets, index, env, setup.task, source.action_mask))
+        return ResumableCopies(copies)
 
-    def _make(self, index: int) -> ResumableEnv:
-        setup = self._setup
-        env = setup.source.make_in_window() if setup.render and index == 0 else setup.source.make()
-        return ResumableEnv(env, setup, index)
+    def _reset(self) -> None:
+        first = derive_seed(self._setup.resets.seed, Stream.RESET, 0, self._resets) >> 1
+        self._resets += 1
+        self._loop.reset([first + index for index in self._indices])
 
-    def _begin(self, slot: int, parts: Parts = (), memory: np.ndarray | float = 0.0) -> None:
-        parts = parts or self._envs[slot].next_episode(self._attributes)
-        for now, part in zip(self._current, parts, strict=True):
-            now[slot] = part
-        self._memory[slot] = memory
+    def _noise(self, request: Request) -> Iterator[np.ndarray]:
+        """`[N, width]` for each step, also for those that make up for rows that were not valid."""
+        draw, seed = request.behaviour.description.draw, self._setup.resets.seed
+        steps, count = request.steps_per_env, len(self._indices)
+        if not self._setup.is_batch:
+            yield from np.stack([draw(request.rng(seed, i), steps) for i in self._indices], 1)
+        rng = request.rng(seed)
+        while True:
+            yield from draw(rng, steps * count).reshape(steps, count, -1)
+
+    def _extras(self, info: Any) -> list[float | None]:
+        return [as_number(info.get(name)) for name in self._setup.info_extras]
+
+    def _joined(self, rows: list[Transitions], extras: list[Any]) -> Transitions:
+        played = combined(np.array, rows)
+        carried = {x.name: played.extras[x.name] for x in self._policy.at("network")}
+        reward, cost = (x.astype(float, copy=False) for x in (played.reward, played.cost))
+        if not isinstance(played.valid, tuple):
+            reward[~played.valid] = cost[~played.valid] = 0
+        return played._replace(
+            action=played.action.astype(np.float32, copy=False),
+            reward=reward,
+            cost=cost,
+            extras=carried | ({"info": np.array(extras, np.float32)} if extras else {}),
+        )
+
+    def _who(self, row: int | None) -> str:
+        return "The environment" if row is None else f"Environment {self._indices[row]}"

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from agents.acting.behaviour import Behaviour, Exploration
+from agents.acting.actions import ActionLayout
+from agents.acting.behaviour import Behaviour
+from agents.acting.description import Exploration, PolicyDescription
 from agents.collect.host import HostCollector
 from agents.collect.setup import EnvSetup
-from agents.collect.transitions import Request, Transitions
-from agents.spaces.normalizer import Normalizer
+from agents.collect.transitions import Request, Transitions, combined
 
 _CHUNK = 25
 
@@ -30,16 +31,19 @@ class RandomPlay:
 
 def play_at_random(setup: EnvSetup, steps: int, seconds: float) -> RandomPlay:
     """Play at least `steps` steps, or fewer if they would take more than about `seconds`."""
-    scaling, chunks, spent = Normalizer(setup.observations).scaling, list[Transitions](), 0.0
-    behaviour = Behaviour(setup.actions, scaling, Exploration(0.0, uniform=True))
+    chunks, spent, everyone = list[Transitions](), 0.0, range(setup.num_envs)
+    actions = ActionLayout(setup.task.actions.space)
+    policy = PolicyDescription(setup.task, actions, Exploration(0.0, uniform=True))
+    behaviour = Behaviour(policy, None, None)
     names: set[str] = set()
 
     def play(collector: HostCollector, chunk: int) -> Transitions:
         rollout = collector.collect(Request(chunk * _CHUNK, _CHUNK, 2**31, behaviour))
         names.update(*rollout.final_infos)
-        return rollout.transitions
+        first = rollout.transitions.is_step[:, 0]
+        return combined(lambda arrays: arrays[0][first, :1], [rollout.transitions])
 
-    with closing(HostCollector(setup, [0])) as first:
+    with closing(HostCollector(setup, policy, everyone)) as first:
         first.open(None)
         takeover, state = 0, None
         while state is None or len(chunks) < 2 * takeover:
@@ -48,14 +52,16 @@ def play_at_random(setup: EnvSetup, steps: int, seconds: float) -> RandomPlay:
             spent += time.perf_counter() - start
             if state is None and (2 * len(chunks) * _CHUNK >= steps or 2 * spent > seconds):
                 takeover, state = len(chunks), first.state()
-    with closing(HostCollector(setup, [0])) as second:
+    with closing(HostCollector(setup, policy, everyone)) as second:
         repeats = not second.open(state) and all(
             _same(play(second, chunk), chunks[chunk]) for chunk in range(takeover, len(chunks))
         )
 
-    layout = setup.observations
+    layout = setup.task.observations
     readings = [
-        chunk.observation[0][:, 0][:, layout.measured] if layout.readings else np.zeros((_CHUNK, 0))
+        chunk.observation[0][:, 0][:, layout.measured]
+        if layout.readings
+        else np.zeros((len(chunk.reward), 0))
         for chunk in chunks
     ]
     reward, cost, ended = (

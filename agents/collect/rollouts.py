@@ -3,22 +3,26 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from agents.acting.behaviour import Behaviour, Exploration
+from agents.acting.behaviour import Behaviour
+from agents.acting.description import Exploration, PolicyDescription
 from agents.collect.compiled import CompiledCollector, can_compile
 from agents.collect.episodes import Episodes
 from agents.collect.host import HostCollector
-from agents.collect.setup import EnvSetup, point_out_mask
-from agents.collect.transitions import Collector, Request, Rollout, Transitions
-from agents.collect.vector import VectorCollector
+from agents.collect.setup import EnvSetup
+from agents.collect.transitions import Collector, Request, Rollout, Transitions, without_gaps
 from agents.collect.workers import WorkerCollector, before_placement_ends, present_placement
+from agents.compiler.program import Program
 from agents.config.base import AgentConfig
-from agents.envs.checked import failure, finite_number, no_cost
+from agents.envs.checked import blaming, no_cost
 from agents.envs.compiled import CompiledEnv
-from agents.envs.masks import KEY
+from agents.envs.info import finite_number
+from agents.envs.resumable import with_attributes_if
 from agents.errors import RunError, diverged, suggestion
 from agents.models.host_actor import HostActor
 from agents.spaces.normalizer import Normalizer
@@ -42,38 +46,34 @@ class Rollouts:
         config: AgentConfig,
         setup: EnvSetup,
         compiled: CompiledEnv | None,
+        policy: PolicyDescription,
         host_actor: HostActor,
         normalizer: Normalizer,
-        device: str,
+        episodes: Episodes,
     ) -> None:
-        self._config, self._host_actor, self._actions = config, host_actor, setup.actions
-        self._normalizer, self._needs_cost = normalizer, setup.needs_cost
-        self.episodes = Episodes(
-            config.num_envs, bool(setup.observations.readings), setup.cost_names
-        )
+        self.config, self._setup, self._policy, self._host_actor = config, setup, policy, host_actor
+        self._normalizer, self.episodes = normalizer, episodes
         self.final_infos: list[dict[str, float]] = []
-        self._open_returns = np.zeros(config.num_envs)
-        self._blank = normalizer.scaling(setup.observations.allocate(config.num_envs))
-        self._blank += (np.zeros((config.num_envs, setup.memory_width), np.float32),) * bool(
-            setup.memory_width
+        self.latest: Transitions | None = None  # as the environments gave them
+        self.steps = 0  # the real ones among those
+        self._unmerged: Transitions | None = None  # whose returns the statistics still lack
+        self._open_returns, self._ahead = np.zeros(config.num_envs), 0
+        self._blank, self._unseen = (
+            policy.blank_inputs(config.num_envs),
+            set(config.info_aggregates),
         )
         self._paused: State | None = None
-        self._source, self._may_offer_mask = setup.source, setup.may_offer_mask
         self._has_failed = False
+        self._could_mask = hasattr(config, "action_mask") and not setup.task.has_mask
         self._opened_in: Any = None  # where workers were placed then
-        self.latest: Transitions | None = None  # as the environments gave them
-        self.collector: Collector = HostCollector(setup, range(config.num_envs))
-        self._unseen = set(config.info_aggregates)
-        if setup.is_vector:
-            self.collector = VectorCollector(setup)
-        elif config.workers and host_actor.recipe is None:
+        self.collector: Collector = HostCollector(setup, policy, range(config.num_envs))
+        if config.workers and host_actor.recipe is None:
             log.warning(f"No workers are started: the actor acts {host_actor.description}.")
         elif config.workers:
-            self.collector = WorkerCollector(setup, config.workers)
-        elif compiled and can_compile(setup) and not config.render:
-            self.collector = CompiledCollector(
-                setup, compiled, host_actor.model, device, config.jit_compile
-            )
+            self.collector = WorkerCollector(setup, policy, config.workers)
+        elif compiled and can_compile(setup.task) and not config.render:
+            program = partial(Program, device=host_actor.device, jit_compile=config.jit_compile)
+            self.collector = CompiledCollector(setup, policy, compiled, host_actor.model, program)
         self._is_compiled = isinstance(self.collector, CompiledCollector)
 
     @property
@@ -93,32 +93,36 @@ class Rollouts:
         if self.is_open:
             return
         paused, self._paused = self._paused, None
-        # Compiled, vector and host environments keep different states.
-        marks = {"restarts": CompiledCollector, "vector_restarts": VectorCollector}
-        fits = paused is not None and all(
-            (mark in paused) == isinstance(self.collector, kind) for mark, kind in marks.items()
-        )
+        # Compiled environments keep another state than those on the host.
+        fits = paused is not None and ("restarts" in paused) == self._is_compiled
+        if paused and fits and not self._is_compiled:
+            is_own = partial(self._is_scheduled, step)
+            paused = {index: with_attributes_if(env, is_own) for index, env in paused.items()}
         try:
-            lost = self.collector.open(paused if fits else None, self._config.attributes_at(step))
+            lost = self.collector.open(paused if fits else None, self.config.attributes_at(step))
         except BaseException:
             self.collector.close()
             raise
         self._opened_in = present_placement()
-        if self._may_offer_mask and KEY in self.collector.call("latest_reset", (), {})[0][1]:
-            point_out_mask(self._source, f"info[{KEY!r}]")
-        self._may_offer_mask = False
+        if self._could_mask and self._setup.task.actions.mask_size:
+            self._could_mask, name = False, self._setup.source.name
+            if place := self.collector.offered_mask():
+                log.warning(f"{name} offers a mask in {place}. To obey it, set action_mask=True.")
         if has_workers:
             before_placement_ends(self.pause)
-        lost = lost if fits else list(range(self._config.num_envs))
+        lost = lost if fits else list(range(self.config.num_envs))
         if self._has_failed and paused is None:
             self._has_failed = False
             log.warning("The environments were closed when their rollout failed, and start anew.")
         elif lost and paused is not None:
-            is_vector = isinstance(self.collector, VectorCollector)
             log.warning(
-                f"This resume is not exact: {len(lost)} of {self._config.num_envs} environments "
+                f"This resume is not exact: {len(lost)} of {self.config.num_envs} environments "
                 "could not repeat the episode in progress, and start a new one. "
-                + ("A vector environment never can." if is_vector else _FOR_AN_EXACT_RESUME)
+                + (
+                    "A vector environment never can."
+                    if self._setup.is_batch
+                    else _FOR_AN_EXACT_RESUME
+                )
             )
         self.episodes.drop(lost)
         self._open_returns[lost] = 0
@@ -149,7 +153,7 @@ class Rollouts:
             self.pause()
 
     def prime(self, exploration: Exploration, settings: dict[str, float]) -> None:
-        """Fill the moments that are still empty, from a rollout that nothing else sees."""
+        """Fill the statistics that are still empty, from a rollout that nothing else sees."""
         normalizer = self._normalizer
         if not normalizer.needs_priming:
             return
@@ -158,30 +162,46 @@ class Rollouts:
         if not normalizer.readings.count:
             normalizer.update_observations(transitions.observation)
         if not normalizer.returns.count:
-            normalizer.update_returns(transitions.reward, transitions.ended, self._open_returns)
+            self._merged(transitions)
         self.collector.restart()
 
     def collect(
         self, step: int, exploration: Exploration, settings: dict[str, float]
     ) -> Transitions:
-        """The next rollout, not normalised, with `reward_transform` and `bootstrap_truncated`."""
-        request = self._request(step, exploration, settings, Stream.EXPLORATION)
-        transitions, self.final_infos, played = self._checked(request)
-        self.episodes.add(*played or (transitions,))
-        self._check_aggregates()
-        self.latest = transitions
-        return self._as_learned(transitions, request)
+        """The next rollout, not normalised, with `reward_transform` and `bootstrap_truncated`.
 
-    def merge_returns(self, transitions: Transitions) -> None:
-        self._open_returns = self._normalizer.update_returns(
-            transitions.reward, transitions.ended, self._open_returns
+        Only an agent with replay gets rows that are not valid.
+        """
+        config, request = (
+            self.config,
+            self._request(step, exploration, settings, Stream.EXPLORATION),
         )
+        self.latest, self.final_infos = self._checked(request)
+        self.episodes.add(self.latest)
+        self._check_aggregates()
+        self._unmerged = transitions = self._as_learned(self.latest, request)
+        if self._normalizer.awaits_reward:  # or the first rewards would count in their own unit
+            self.merge_returns()
+        self.steps = size = config.steps_per_env * config.num_envs
+        if isinstance(transitions.valid, tuple):
+            return transitions
+        self.steps = int(transitions.valid.sum())
+        if not config.has_replay:
+            return without_gaps(transitions, config.steps_per_env)
+        self._ahead += self.steps - size  # so that the ratio of updates to steps holds
+        return transitions
+
+    def merge_returns(self) -> None:
+        """Take the latest rollout into the statistics of returns."""
+        if self._unmerged is not None:
+            self._open_returns, self._unmerged = self._merged(self._unmerged), None
 
     def state(self) -> State:
         return {
             "collector": self._paused or self.collector.state(),
             "episodes": self.episodes.state(),
             "open_returns": self._open_returns,
+            "ahead": self._ahead,
         }
 
     def restore(self, state: State) -> None:
@@ -189,7 +209,19 @@ class Rollouts:
             raise ValueError(f"it has num_envs={len(state['open_returns'])}")
         self.close()
         self._paused, self._open_returns = state["collector"], state["open_returns"]
+        self._ahead = int(state["ahead"])
         self.episodes.restore(state["episodes"])
+
+    def _merged(self, of: Transitions) -> np.ndarray:
+        return self._normalizer.update_returns(of.reward, of.ended, self._open_returns, of.valid)
+
+    def _is_scheduled(self, step: int, name: str, value: Any) -> bool:
+        """A checkpoint may be someone else's, and text could name code."""
+        config = self.config
+        if name not in config.env_schedules or np.asarray(value).dtype.kind in "biuf":
+            return name in config.env_schedules
+        earlier = range(step, -1, -config.steps_per_env * config.num_envs)
+        return any(repr(config.attributes_at(then)[name]) == repr(value) for then in earlier)
 
     def _request(
         self, step: int, exploration: Exploration, settings: dict[str, float], stream: Stream
@@ -197,21 +229,17 @@ class Rollouts:
         network = None if self._is_compiled else self._host_actor.network()
         # A weight that is not finite shows in any output, and must not reach an environment.
         scores = network(self._blank) if network else 0.0
-        if not (np.isfinite(scores).all() and np.isfinite(exploration.std).all()):
+        if not (np.isfinite(scores).all() and np.isfinite(exploration.scale).all()):
             raise diverged("A weight of the actor", step)
+        policy = replace(self._policy, exploration=exploration)
         return Request(
             step=step,
-            steps_per_env=self._config.steps_per_env,
+            steps_per_env=self.config.steps_per_env,
             max_episode_steps=int(min(settings.get("clip_eplength", _NO_CAP), _NO_CAP)),
-            behaviour=Behaviour(
-                self._actions,
-                self._normalizer.scaling,
-                exploration,
-                network,
-                bool(self._config.memory_width),
-            ),
+            behaviour=Behaviour(policy, self._normalizer.scaling, network),
             stream=stream,
-            attributes=self._config.attributes_at(step),
+            attributes=self.config.attributes_at(step),
+            ahead=self._ahead,
         )
 
     def _checked(self, request: Request) -> Rollout:
@@ -221,11 +249,11 @@ class Rollouts:
             self._has_failed = True
             self.close()
             raise
-        cost = (rollout.played[0] if rollout.played else rollout.transitions).cost
-        if self._needs_cost and np.isnan(cost).any():
+        task, cost = self._setup.task, rollout.transitions.cost
+        if task.needs_cost and np.isnan(cost).any():
             time, index = np.argwhere(np.isnan(cost))[0, :2].tolist()
-            place = request.place(time, index, self._config.num_envs)
-            raise RunError(f"{place}: It reported {no_cost(self._config.cost_names)}")
+            place = request.place(time, index, self.config.num_envs)
+            raise RunError(f"{place}: It reported {no_cost(task.cost_names)}")
         return rollout
 
     def _check_aggregates(self) -> None:
@@ -233,19 +261,21 @@ class Rollouts:
         while self._unseen and self.final_infos:
             name, known = self._unseen.pop(), {x for info in self.final_infos for x in info}
             if not any(info.get(name) for info in self.final_infos):
-                hint = suggestion(name, known - self._config.info_aggregates.keys())
+                hint = suggestion(name, known - self.config.info_aggregates.keys())
                 log.warning(f"info[{name!r}] was absent or 0 in the first episodes.{hint}")
 
     def _as_learned(self, transitions: Transitions, request: Request) -> Transitions:
-        if transform := self._config.reward_transform:
-            rewards = np.empty(transitions.reward.shape)
-            for (time, index), reward in np.ndenumerate(transitions.reward):
-                try:
-                    rewards[time, index] = finite_number("result", transform(float(reward)))
-                except Exception as error:
-                    place = request.place(time, index, self._config.num_envs)
-                    raise failure(f"{place}, in reward_transform({reward})", error) from error
+        if transform := self.config.reward_transform:
+            rewards, count = np.zeros(transitions.reward.shape), self.config.num_envs
+
+            def place(_: object) -> str:
+                return f"{request.place(time, i, count)}, in reward_transform({reward})"
+
+            with blaming(place):
+                for time, i in np.argwhere(transitions.is_step).tolist():
+                    reward = float(transitions.reward[time, i])
+                    rewards[time, i] = finite_number("result", transform(reward))
             transitions = transitions._replace(reward=rewards)
-        if not self._config.bootstrap_truncated:
+        if not self.config.bootstrap_truncated:
             transitions = transitions._replace(terminated=transitions.ended)
         return transitions

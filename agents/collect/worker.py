@@ -4,30 +4,16 @@ import os
 import sys
 import threading
 import time
-from typing import IO, Any
+from typing import Any
 
 import cloudpickle
 
 from agents.collect.host import HostCollector
 from agents.errors import AgentsError, RunError, summary, users_code
-from agents.system.processes import private_stdin, when_left
+from agents.system.processes import private_stdin, receive, send, when_left
 
 # How long a worker that is told to stop may go on with a call, and take to close its environments.
 CALL_SECONDS, CLOSE_SECONDS = 3, 60
-
-
-def send(pipe: IO[bytes], message: Any) -> None:
-    content = cloudpickle.dumps(message)
-    pipe.write(len(content).to_bytes(8, "big"))
-    pipe.write(content)
-    pipe.flush()
-
-
-def receive(pipe: IO[bytes]) -> bytes | None:
-    """The next message, not yet decoded, or None if the other side is gone."""
-    size = int.from_bytes(pipe.read(8), "big")
-    content = pipe.read(size)
-    return content if size and len(content) == size else None
 
 
 class Worker:

@@ -9,16 +9,18 @@ import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, Protocol
 
 import cloudpickle
 import numpy as np
 
+from agents.acting.description import PolicyDescription
 from agents.collect.setup import EnvSetup
-from agents.collect.transitions import Request, Rollout, Transitions
-from agents.collect.worker import CALL_SECONDS, CLOSE_SECONDS, receive, send
+from agents.collect.transitions import Request, Rollout, combined
+from agents.collect.worker import CALL_SECONDS, CLOSE_SECONDS
 from agents.errors import AgentsError, RunError, UsageError, summary
-from agents.system.processes import start_shielded
+from agents.system.processes import receive, send, start_shielded
 from agents.system.storage import State
 
 log = logging.getLogger("agents")
@@ -120,7 +122,7 @@ def before_placement_ends(act: Callable[[], None]) -> None:
 class WorkerCollector:
     """Gives what one `HostCollector` would, whatever the number of workers."""
 
-    def __init__(self, setup: EnvSetup, workers: int) -> None:
+    def __init__(self, setup: EnvSetup, policy: PolicyDescription, workers: int) -> None:
         try:
             cloudpickle.dumps(setup)
         except Exception as error:
@@ -129,7 +131,7 @@ class WorkerCollector:
                 f"({summary(error)}). Create such things inside its function, or set workers=0."
             ) from None
         self.description = self._how_many = f"in {workers} worker{'s' * (workers > 1)}"
-        self._setup = setup
+        self._setup, self._policy = setup, policy
         self._shares = [part.tolist() for part in np.array_split(range(setup.num_envs), workers)]
         self._channels: list[Channel] = []
         self._step = 0
@@ -139,7 +141,7 @@ class WorkerCollector:
         placement = present_placement()
         self.description = self._how_many + placement.where
         self._channels = placement.connect(len(self._shares))
-        self._each("create", [(self._setup, share) for share in self._shares])
+        self._each("create", [(self._setup, self._policy, share) for share in self._shares])
         return [index for lost in self._all("open", state, attributes) for index in lost]
 
     def restart(self) -> None:
@@ -148,12 +150,15 @@ class WorkerCollector:
     def collect(self, request: Request) -> Rollout:
         self._step = request.step
         rollouts = self._all("collect", request)
-        fields = zip(*(rollout.transitions for rollout in rollouts), strict=True)
+        shares = [rollout.transitions for rollout in rollouts]
         infos = [info for rollout in rollouts for info in rollout.final_infos]
-        return Rollout(Transitions(*map(_side_by_side, fields)), infos)
+        return Rollout(combined(partial(np.concatenate, axis=1), shares), infos)
 
     def call(self, name: str, arguments: Any, keywords: Any) -> list[Any]:
         return [x for share in self._all("call", name, arguments, keywords) for x in share]
+
+    def offered_mask(self) -> str | None:
+        return self._all("offered_mask")[0]
 
     def state(self) -> State:
         return {index: env for share in self._all("state") for index, env in share.items()}
@@ -194,9 +199,3 @@ class WorkerCollector:
         if isinstance(answer, AgentsError):
             raise answer
         return answer
-
-
-def _side_by_side(shares: tuple[Any, ...]) -> Any:
-    if isinstance(shares[0], tuple):
-        return tuple(map(_side_by_side, zip(*shares, strict=True)))
-    return np.concatenate(shares, axis=1)

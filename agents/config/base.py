@@ -148,12 +148,6 @@ class AgentConfig:
         "What schedules span, if this is more. `learn` sets it to learn a piece.",
         scope=Scope.RUN,
     )
-    first_step: int | None = key(
-        None,
-        whole(),
-        "The step at which the run begins. `load` sets it to its model's.",
-        scope=Scope.START,
-    )
     num_envs: int = key(1, whole(1, MOST), "Copies of the environment. One a worker if not given.")
     workers: int = key(
         0, whole(0, 10_000), "Processes that step the environments; 0 is the learner's own."
@@ -257,6 +251,12 @@ class AgentConfig:
     )
     model_load_path_prefix: str | None = key(
         None, path, "A saved model folder to start from.", scope=Scope.START
+    )
+    first_step: int | None = key(
+        None,
+        whole(),
+        "The step at which the run begins. `load` sets it to its model's.",
+        scope=Scope.START,
     )
     demonstrations: Any = key(None, env.demonstrations, "What to clone first.", scope=Scope.START)
     demonstration_steps: int = key(

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from agents.config.base import AgentConfig
-from agents.config.fingerprints import fingerprint, is_same_code, pin
-from agents.config.fingerprints import name_of as name_of
+from agents.config.fingerprints import fingerprint, is_same_code, name_of
 from agents.config.schedules import LinearSchedule, RolloutInverseTimeDecay, StepLambda, value_at
 from agents.config.secrets import without_secrets
 
@@ -22,7 +21,6 @@ _TAGS: dict[str, Any] = {
     "$array": lambda content: np.array(content[0], content[1]),
 }
 _LARGEST_ARRAY = 10_000
-pin_fingerprint = pin
 
 
 class _Code(dict[str, str]):

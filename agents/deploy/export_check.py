@@ -6,12 +6,15 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from agents.acting.actions import FORBIDDEN, ActionLayout
+from agents.acting.actions import ActionLayout
+from agents.acting.behaviour import Behaviour
 from agents.compiler.program import Program
 from agents.deploy.formats import Batch, Graph, Runner
-from agents.deploy.policy_model import MASK, MEMORY, NEXT_MEMORY, input_names
+from agents.deploy.policy_model import input_names, shipped_carries
 from agents.deploy.snapshot import Snapshot
 from agents.models.networks import forward
+from agents.spaces.masks import FORBIDDEN, masked_leaves
+from agents.spaces.masks import KEY as MASK
 from agents.spaces.nested import nest
 from agents.spaces.normalizer import Normalizer
 
@@ -24,35 +27,43 @@ _WIDEST = 1e6
 class Trial:
     """Observations, and the policy's outputs with the normalisation and scaling of `act`.
 
-    With memory, each row is an episode that goes through the observations in turn.
+    With carries, each row is an episode that goes through the observations in turn.
     """
 
     def __init__(self, snapshot: Snapshot) -> None:
-        of, normalizer = snapshot.description, snapshot.normalizer
-        layout, actions, self._width = of.observations, of.actions, of.memory_width
-        probes, (names, further) = probe_observations(normalizer), input_names(of)
+        of, normalizer, actor = (
+            snapshot.description,
+            snapshot.normalizer,
+            snapshot.networks["actor"],
+        )
+        layout, actions, self._carries = of.observations, of.actions, shipped_carries(of.policy)
+        probes, names = probe_observations(normalizer), input_names(of.policy)[0]
         self._inputs = {name: probes[x.name] for name, x in zip(names, layout.leaves, strict=True)}
         mask = None
-        if of.action_mask:
+        if of.policy.task.has_mask:
             self._inputs[MASK] = mask = _probe_masks(actions)
         rows = zip(*(self._inputs[name] for name in names), strict=True)
         encoded = [layout.encode(nest(layout.space, iter(row))) for row in rows]
-        parts = normalizer.scaling(tuple(map(np.stack, zip(*encoded, strict=True))))
-        steps = min(max(of.longest_episode, _COUNT), _LONGEST) if MEMORY in further else 1
-        actor, memory, expected = (
-            snapshot.networks["actor"],
-            np.zeros((_COUNT, self._width), "f"),
-            [],
-        )
-        network = Program(lambda x: forward(actor, x), "/CPU:0", jit_compile=False)
-        for time in range(steps):
-            both = network([*(np.roll(x, time, 0) for x in parts), *[memory] * bool(self._width)])
-            scores, memory = np.split(np.float32(both), [actions.score_size], axis=1)
-            scores = actions.masked(scores, None if mask is None else np.roll(mask, time, 0))
-            expected.append(_outputs(scores, actions))
+        parts, scores = tuple(map(np.stack, zip(*encoded, strict=True))), list[Any]()
+        program = Program(lambda x: forward(actor, x), "/CPU:0", jit_compile=False)
+
+        def network(inputs: Any) -> np.ndarray:
+            scores[:] = [np.float32(program(list(inputs)))]
+            return scores[0]
+
+        behaviour = Behaviour(of.policy, normalizer.scaling, network)
+        carried, expected = of.policy.blank(_COUNT), []
+        for time in range(min(max(of.longest_episode, _COUNT), _LONGEST) if self._carries else 1):
+            seen = tuple(np.roll(part, time, 0) for part in parts)
+            allowed = None if mask is None else np.roll(mask, time, 0)
+            _, applied, carried = behaviour.act(seen, allowed, carried, None)
+            own = actions.masked(scores[0][:, : actions.score_size], allowed)
+            expected.append(_outputs(own, applied, actions))
         self._expected = np.array(expected)
         # Scores and unbounded actions have no range, so their own size stands in for it.
-        size = np.abs(self._expected).max(axis=(0, 1), where=self._expected != FORBIDDEN, initial=0)
+        size = np.abs(self._expected).max(
+            axis=(0, 1), where=np.abs(self._expected) != -FORBIDDEN, initial=0
+        )
         self._range = np.maximum(size, 1)
         columns, own = actions.continuous_columns, actions.continuous_actions
         span = (actions.high - actions.low)[own]
@@ -65,27 +76,27 @@ class Trial:
         """The largest error as a share of the range, over a whole batch and a batch of one."""
         errors = []
         for count in (_COUNT, 1):
-            carried = {MEMORY: np.zeros((count, self._width))} if self._width else {}
+            carried = {name: np.zeros((count, size)) for name, size in self._carries.items()}
             for time, expected in enumerate(self._expected[:, :count]):
                 given = {k: np.roll(x, time, 0)[:count] for k, x in self._inputs.items()} | carried
                 found = run({x.name: given[x.name].astype(x.dtype.name) for x in graph.inputs})
-                carried = {MEMORY: found[NEXT_MEMORY]} if self._width else {}
+                carried = {name: found[f"next_{name}"] for name in carried}
                 output = found[graph.output_name].reshape(expected.shape)
                 errors.append((np.abs(output - expected) / self._range).max())
         return float(np.max(errors))
 
 
-def _outputs(scores: np.ndarray, actions: ActionLayout) -> np.ndarray:
+def _outputs(scores: np.ndarray, action: np.ndarray, actions: ActionLayout) -> np.ndarray:
     outputs = np.hstack([scores[:, x.scores][:, : x.size] for x in actions.heads], dtype=float)
-    applied = actions.applied(actions.choose(scores))
+    applied = actions.applied(action)
     outputs[:, actions.continuous_columns] = applied[:, actions.continuous_actions]
     return outputs
 
 
 def _probe_masks(actions: ActionLayout) -> np.ndarray:
     """Each choice's options with the higher half of some random numbers."""
-    drawn = np.random.default_rng(0).random((_COUNT, actions.width))
-    own = [drawn[:, head.columns] for head in actions.heads if head.kind == "choice"]
+    rng = np.random.default_rng(0)
+    own = [rng.random((_COUNT, count)) for count in masked_leaves(actions.space)[1]]
     return np.hstack([x >= np.median(x, axis=1, keepdims=True) for x in own])
 
 

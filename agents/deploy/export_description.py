@@ -10,7 +10,7 @@ from gymnasium import spaces
 from agents.acting.actions import ActionLayout
 from agents.deploy.description import Description
 from agents.deploy.formats import Graph
-from agents.deploy.policy_model import NEXT_MEMORY
+from agents.deploy.policy_model import shipped_carries
 from agents.spaces.nested import choices, leaves
 
 _SHARED = ("format_version", "algorithm", "environment", "step", "frame_stack", "needs_wrappers")
@@ -25,7 +25,10 @@ def describe_export(format: str, graph: Graph, model: Description) -> str:
         {"name": x.name, "key": path, "dtype": x.dtype.name, "shape": x.shape.as_list()}
         for x, path in zip_longest(graph.inputs, (leaf.path for leaf in model.observations.leaves))
     ]
-    after = {"name": NEXT_MEMORY, "dtype": "float32", "shape": [None, model.memory_width]}
+    carried = {
+        f"next_{name}": {"name": f"next_{name}", "dtype": "float32", "shape": [None, size]}
+        for name, size in shipped_carries(model.policy).items()
+    }
     document = {
         **{name: saved[name] for name in _SHARED},
         "env_kwargs": model.env_keys.get("env_kwargs", {}),
@@ -33,7 +36,7 @@ def describe_export(format: str, graph: Graph, model: Description) -> str:
         "format": format,
         "inputs": inputs,
         "output": {"name": graph.output_name, "dtype": "float32", "shape": [None, *(shape or ())]},
-        **({NEXT_MEMORY: after} if model.memory_width else {}),
+        **carried,
         "actions": list(_readings_of(actions)),
         **{name: saved[name] for name in _SPACES},
     }

@@ -1,27 +1,28 @@
 """Reading a model folder. TensorFlow is imported only for an actor that NumPy cannot run."""
 
 import os
-import re
 from pathlib import Path
 
-import numpy as np
-
-from agents.acting.behaviour import Network
+from agents.acting.behaviour import Behaviour, Network
 from agents.acting.policy import Policy
 from agents.deploy.bundle import unpacked
-from agents.deploy.description import COPY_AGAIN, DESCRIPTION_FILE, Description, read_description
+from agents.deploy.description import (
+    COPY_AGAIN,
+    DESCRIPTION_FILE,
+    Description,
+    read_description,
+    read_log_std,
+)
 from agents.envs.normalize_wrapper import load_moments
 from agents.errors import UsageError
+from agents.migrations.models import has_faulty_recipe
 from agents.models.h5_reader import H5Model, read_h5
-from agents.models.numpy_network import NumpyNetwork
+from agents.models.numpy_network import NumpyNetwork, Recipe
 from agents.spaces.normalizer import Normalizer
 from agents.system.startup import import_tensorflow
 from agents.system.storage import displaced
 
 PathLike = str | os.PathLike[str]
-
-# A model of format 1 can have a recipe that ignores these settings.
-_MISREAD = re.compile(r'"dilation_rate": (?!\[1(, 1)?\])|"data_format": "channels_first"')
 
 
 def find_model(path: PathLike) -> Path:
@@ -29,7 +30,13 @@ def find_model(path: PathLike) -> Path:
     path = Path(path).expanduser()
     if path.is_file() and path.suffix in (".keras", ".h5", ".hdf5") and (inner := unpacked(path)):
         return inner
-    for folder in (path, path / "models" / "last"):
+    # `save_model(path)` writes no `last`, and then the latest stands for it.
+    steps = [
+        x
+        for x in path.glob("models/*")
+        if x.name.isdecimal() and not (path / "config.json").exists()
+    ]
+    for folder in (path, path / "models" / "last", *sorted(steps, key=lambda x: -int(x.name))):
         for candidate in (folder, displaced(folder.absolute())):
             if any((candidate / name).is_file() for name in (DESCRIPTION_FILE, "actor.h5")):
                 return candidate
@@ -41,18 +48,6 @@ def find_model(path: PathLike) -> Path:
     raise UsageError(f"{path} {fault}. Give a run folder or a model folder{example}.")
 
 
-def read_log_std(folder: Path) -> np.ndarray:
-    file = folder / "logstd.npy"
-    try:
-        with file.open("rb") as stream:
-            log_std = np.lib.format.read_array(stream, allow_pickle=False)
-        return np.asarray_chkfinite(log_std, np.float32).ravel()
-    except (OSError, ValueError, EOFError) as error:
-        raise UsageError(
-            f"{file} is missing, damaged or holds code ({error}). {COPY_AGAIN}"
-        ) from None
-
-
 def read_normalizer(folder: Path, description: Description) -> Normalizer:
     normalizer = Normalizer(description.observations)
     load_moments(normalizer, folder / "env.npz")
@@ -62,37 +57,27 @@ def read_normalizer(folder: Path, description: Description) -> Normalizer:
 def read_policy(folder: Path) -> Policy | None:
     """None if only the user's own code knows the actor's layers."""
     of, actor = read_description(folder), read_h5(folder / "actor.h5")
-    log_std = read_log_std(folder)
-    if not actor.has_architecture and of.recipe is None:
+    policy = of.policy
+    read_log_std(folder)  # a folder that is not whole shows now
+    if not actor.has_architecture and policy.recipe is None:
         return None
-    scaling, blank = read_normalizer(folder, of).scaling, of.observations.allocate(1)
+    scaling = read_normalizer(folder, of).scaling
     try:
-        network = _network(actor, of)
-        memory = [np.zeros((1, of.memory_width), np.float32)] * bool(of.memory_width)
-        shape = network((*scaling(blank), *memory)).shape
+        network = _network(actor, policy.recipe)
+        shape = network(policy.blank_inputs(1)).shape
     except UsageError:
         raise
     except (LookupError, TypeError, ValueError):
         shape = ()
-    if shape != (1, of.actions.score_size + of.memory_width):
+    carried = sum(held.size for held in policy.blank(1, "network").values())
+    if shape != (1, of.actions.score_size + carried):
         raise UsageError(f"{actor.path} is another model's file. {COPY_AGAIN}")
-    if len(log_std) not in (1, of.actions.log_std_size):
-        raise UsageError(f"{folder / 'logstd.npy'} is another model's file. {COPY_AGAIN}")
-    return Policy(
-        of.observations,
-        of.actions,
-        scaling,
-        network,
-        log_std,
-        of.noise_memory,
-        of.memory_width,
-        of.action_mask,
-    )
+    return Policy(Behaviour(policy, scaling, network))
 
 
-def _network(actor: H5Model, description: Description) -> Network:
-    if description.recipe is not None and not _MISREAD.search(str(actor.architecture)):
-        return NumpyNetwork(description.recipe, actor.weights)
+def _network(actor: H5Model, recipe: Recipe | None) -> Network:
+    if recipe is not None and not has_faulty_recipe(str(actor.architecture)):
+        return NumpyNetwork(recipe, actor.weights)
     import_tensorflow()
     import tensorflow as tf
 

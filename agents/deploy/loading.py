@@ -1,7 +1,7 @@
 """Model folders as snapshots."""
 
 import copy
-from dataclasses import replace
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,14 +9,16 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from agents.deploy.description import DESCRIPTION_FILE, Description, read_description
-from agents.deploy.folder import read_log_std, read_normalizer, read_policy
+from agents.acting.description import PolicyDescription
+from agents.deploy.description import DESCRIPTION_FILE, Description, read_description, read_log_std
+from agents.deploy.folder import read_normalizer, read_policy
 from agents.deploy.snapshot import Snapshot
 from agents.envs.normalize_wrapper import load_moments
 from agents.errors import UsageError
 from agents.models.h5_reader import H5Model, read_h5
 from agents.models.h5_writer import stored_variables
 from agents.models.networks import forward
+from agents.spaces.normalizer import Normalizer
 
 _SAME_LAYERS = (
     "Use the hidden_sizes, activation, models, and critic_layer_norm or dueling of its training."
@@ -34,42 +36,51 @@ def load_actor(folder: Path) -> Snapshot | None:
         return Snapshot(description, {"actor": actor.load()}, normalizer, read_log_std(folder))
 
 
-def load_into(own: Snapshot, folder: Path, any_bounds: bool = False) -> Snapshot:
-    """The folder's snapshot, with its weights put into the networks of `own`."""
-    description, normalizer = replace(own.description, extras={}), copy.deepcopy(own.normalizer)
+def load_into(
+    folder: Path,
+    policy: PolicyDescription,
+    networks: Mapping[str, keras.Model],
+    normalizer: Normalizer,
+    log_std: Any,
+    any_bounds: bool = False,
+) -> Description | None:
+    """Put the folder's weights and statistics into an agent's own. Keras 2's has no description."""
+    description, loaded = None, copy.deepcopy(normalizer)
     if any((folder / name).exists() for name in (DESCRIPTION_FILE, "env.npz")):
-        description = read_description(folder)
-        _check_description(description, own.description, folder, any_bounds)
-        load_moments(normalizer, folder / "env.npz")
-    else:  # folders from Keras 2 have only the two networks and the log-std
-        normalizer.restore({**normalizer.state(), "norm_obs": False})
+        _check_description(description := read_description(folder), policy, folder, any_bounds)
+        load_moments(loaded, folder / "env.npz")
+    else:
+        loaded.restore({**loaded.state(), "norm_obs": False})
     stored = {
         name: read_h5(folder / f"{name}.h5")
-        for name in own.networks
+        for name in networks
         if name in ("actor", "critic") or (folder / f"{name}.h5").exists()
     }
     if (folder / "policy.h5").exists():
         read_h5(folder / "policy.h5")  # damage or code shows now, not when it is shipped
-    log_std = read_log_std(folder)
-    if len(log_std) not in (1, len(own.log_std)):
+    saved, size = read_log_std(folder), log_std.shape[0]
+    if size and len(saved) not in (1, size):
         raise UsageError(
-            f"{folder / 'logstd.npy'} holds {len(log_std)} values, and this agent has "
-            f"{len(own.log_std)}. Use the environment and the shared_log_std of its training."
+            f"{folder / 'logstd.npy'} holds {len(saved)} values, and this agent has {size}. "
+            "Use the environment and the shared_log_std of its training."
         )
     for name, model in stored.items():
-        _copy_weights(model, own.networks[name])
-    networks = {name: own.networks[name] for name in stored}
-    return Snapshot(description, networks, normalizer, np.broadcast_to(log_std, own.log_std.shape))
+        _copy_weights(model, networks[name])
+    log_std.assign(np.resize(saved, size))
+    normalizer.restore(loaded.state())
+    return description
 
 
 def _check_description(
-    saved: Description, own: Description, folder: Path, any_bounds: bool
+    saved: Description, own: PolicyDescription, folder: Path, any_bounds: bool
 ) -> None:
-    saved.check_spaces(own.observations.space, own.actions.space, folder, any_bounds)
-    if saved.memory_width != own.memory_width:
+    saved.check_spaces(own.task.observations.space, own.actions.space, folder, any_bounds)
+    if saved.policy.at("network") != own.at("network"):
         keys = " and ".join(f"{x}={saved.config.get(x)!r}" for x in ("memory", "memory_size"))
         raise UsageError(f"{folder} was trained with {keys}. Set that here too.")
-    before, now = saved.to_json(), own.to_json()
+    if (carries := saved.policy.at("action")) != own.at("action"):
+        raise UsageError(f"{folder} acts with the carries {carries}. Load it with its own agent.")
+    before, now = saved.policy.to_json(), own.to_json()
     if before["heads"] != now["heads"]:
         raise UsageError(
             f"{folder} is a model of {saved.algorithm}, with the action heads "

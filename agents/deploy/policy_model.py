@@ -10,46 +10,48 @@ from gymnasium import spaces
 from keras import layers
 
 from agents.acting.actions import ActionLayout
-from agents.deploy.description import Description
+from agents.acting.description import PolicyDescription
 from agents.deploy.snapshot import Snapshot
-from agents.envs.masks import key_of
 from agents.models.networks import forward
 from agents.models.recurrent import columns
+from agents.spaces.masks import KEY as MASK
 from agents.spaces.nested import choices
 from agents.spaces.normalizer import PartScaling, Scaling
 from agents.spaces.observations import Leaf, ObservationLayout
 
-MASK, MEMORY, NEXT_MEMORY = "action_mask", "memory", "next_memory"
+
+def shipped_carries(policy: PolicyDescription) -> dict[str, int]:
+    """The width of each carry that goes in by its name, and comes out as `next_<name>`."""
+    return {name: x.shape[1] for name, x in policy.blank(0, "network", "action").items()}
 
 
-def input_names(of: Description) -> tuple[list[str], dict[str, int]]:
+def input_names(policy: PolicyDescription) -> tuple[list[str], dict[str, int]]:
     """The names of the observation's inputs, and the widths of the further ones by name."""
-    further = {MASK: of.actions.mask_size * bool(of.action_mask), MEMORY: of.memory_width}
-    further, leaves = {name: size for name, size in further.items() if size}, of.observations.leaves
-    names = [leaf.name for leaf in leaves]
-    for index, leaf in enumerate(leaves):
-        is_the_mask = leaf.name == key_of(of.action_mask) == MASK
-        if is_the_mask and leaf.space.shape == (further[MASK],):
+    task, carries = policy.task, shipped_carries(policy)
+    further = ({MASK: task.actions.mask_size} if task.has_mask else {}) | carries
+    names = [leaf.name for leaf in task.observations.leaves]
+    for index, leaf in enumerate(task.observations.leaves):
+        if leaf.name == task.mask_key == MASK and leaf.space.shape == (further[MASK],):
             del further[MASK]  # one input serves both
-        elif leaf.name in (taken := {*further, *[NEXT_MEMORY] * (MEMORY in further)}):
+        elif leaf.name in (taken := {*further, *(f"next_{name}" for name in carries)}):
             while names[index] in taken or names.count(names[index]) > 1:
                 names[index] += "_"
     return names, further
 
 
 class PolicyModel:
-    """`model` shares the actor's weights. The moments are weights too, set by `follow`."""
+    """`model` shares the actor's weights. The statistics are weights too, set by `follow`."""
 
     def __init__(self, snapshot: Snapshot, export_precision: Any = None) -> None:
-        """An export takes its readings in the given dtype, and has its moments as constants."""
+        """An export takes its readings in the given dtype, and has its statistics as constants."""
         actor, scaling = snapshot.networks["actor"], snapshot.normalizer.scaling
         observations, actions = snapshot.description.observations, snapshot.description.actions
         self._numbers = itertools.count()
         self._precision = (export_precision or observations.precision).name
         self._is_export = export_precision is not None
         self._center = self._scale = None
-        of = snapshot.description
-        names, further = input_names(of)
+        policy = snapshot.description.policy
+        names, further = input_names(policy)
         inputs = {
             leaf.name: keras.Input(
                 leaf.space.shape, dtype="float32" if leaf.is_image else self._precision, name=name
@@ -65,15 +67,18 @@ class PolicyModel:
         ]
         if observations.readings:
             parts.insert(0, self._readings(inputs, observations, scaling.parts[0]))
-        scores = both = forward(actor, [*parts, *[self.inputs.get(MEMORY)] * bool(of.memory_width)])
-        if of.memory_width:
-            scores = columns(both, 0, actions.score_size)
-        if of.action_mask:
+        held = [self.inputs[carry.name] for carry in policy.at("network")]
+        both, end, carried = forward(actor, [*parts, *held]), actions.score_size, {}
+        for each in held:
+            carried[f"next_{each.name}"] = columns(both, end, end := end + each.shape[1])
+        scores = columns(both, 0, actions.score_size)
+        if policy.task.has_mask:
             scores = actions.masked_as_layers(scores, self.inputs[MASK])
-        output = self._applied(actions.outputs_as_layers(scores), actions)
-        if of.memory_width:
-            after = columns(both, actions.score_size, both.shape[1])
-            output = {"output": output, NEXT_MEMORY: after}
+        output = actions.outputs_as_layers(scores)
+        for carry in policy.at("action"):
+            output, carried[f"next_{carry.name}"] = carry.as_layers(self.inputs[carry.name], output)
+        output = self._applied(output, actions)
+        output = {"output": output, **carried} if carried else output
         given: Any = self.inputs
         if not (further or isinstance(observations.space, spaces.Dict)):
             given = list(given.values()) if observations.leaves[0].path else given["observation"]
@@ -81,7 +86,7 @@ class PolicyModel:
         self.follow(scaling)
 
     def follow(self, scaling: Scaling) -> None:
-        """Take over the present moments."""
+        """Take over the present statistics."""
         if self._center is not None and self._scale is not None:
             self._center.assign(-scaling.parts[0].center.ravel())
             self._scale.assign(scaling.parts[0].scale.ravel())

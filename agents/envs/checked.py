@@ -1,49 +1,63 @@
-"""One environment's `reset` and `step`, with everything that they return checked."""
+"""Checks of what environments return, and the words for their faults."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import gymnasium
-import numpy as np
 
 from agents.config.limits import Names
-from agents.envs.info import finite_number as finite_number
-from agents.envs.masks import masking_of
-from agents.errors import AgentsError, RunError, UsageError, summary
-from agents.spaces.actions import FlatActions
-from agents.spaces.frames import Frames
-from agents.spaces.observations import Parts
+from agents.envs.info import finite_number
+from agents.errors import AgentsError, ControllerFailed, RunError, Terminated, UsageError, summary
 
+FAULTS = (Exception, SystemExit)  # a simulator may call sys.exit
 NO_COST = (
     'Report one on every step as info["cost"], or as the third value of a six-value step, '
     "or add one with agents.envs.CostWrapper."
 )
 
 
-def checked_reset(env: gymnasium.Env[Any, Any], seed: int | None) -> Any:
-    """The first observation of an episode."""
+class EnvFailed(Exception):
+    """The fault of one row of a batch."""
+
+    def __init__(self, row: int, error: BaseException) -> None:
+        self.row, self.error = row, error
+
+
+def checked_reset(env: gymnasium.Env[Any, Any], seed: int | None) -> tuple[Any, dict[str, Any]]:
     result = env.reset(seed=seed)
     if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
         raise UsageError("reset() must return two values: (observation, info), with info a dict.")
-    return result[0]
+    return result
 
 
-def checked_step(
-    env: gymnasium.Env[Any, Any],
-    frames: Frames,
-    action: Any,
-    needs_cost: bool = False,
-    cost_names: Names = (),
-) -> tuple[Parts, float, Any, bool, bool, dict[str, Any]]:
-    """(parts, reward, cost, terminated, truncated, info). A cost that is not reported is NaN."""
-    observation, reward, terminated, truncated, info = env.step(action)
-    cost = cost_in(info, needs_cost, cost_names)
-    reward = finite_number("reward", reward)
-    return frames.encode(observation), reward, cost, bool(terminated), bool(truncated), info
+def five_values(result: Any) -> Any:
+    """Moves the cost of a six-value step into `info`, and refuses the old four-value step."""
+    if len(result) in (5, 6) and not hasattr(result[-1], "items"):
+        raise UsageError(
+            f"step() gave {result[-1]!r} as its info. It must be a dict, such as {{}}."
+        )
+    if len(result) == 5:
+        return result
+    if len(result) == 6:
+        observation, reward, cost, terminated, truncated, info = result
+        return observation, reward, terminated, truncated, {**info, "cost": cost}
+    raise UsageError(
+        f"step() returned {len(result)} values. It must return five: (observation, reward, "
+        "terminated, truncated, info). Split the old `done` into `terminated` and `truncated`."
+    )
 
 
-def cost_in(info: dict[str, Any], is_needed: bool = False, names: Names = ()) -> Any:
+class FiveValues(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Goes under Gymnasium's wrappers, which unpack five."""
+
+    def step(self, action: Any) -> Any:
+        result: Any = self.env.step(action)
+        return result if len(result) == 5 and type(result[4]) is dict else five_values(result)
+
+
+def cost_in(info: Mapping[str, Any], is_needed: bool = False, names: Names = ()) -> Any:
     """A number, or a list in the order of `names`.
 
     NaN if there is none. Unless one is needed, so is anything else that goes by that name.
@@ -52,7 +66,7 @@ def cost_in(info: dict[str, Any], is_needed: bool = False, names: Names = ()) ->
         return [math.nan] * len(names) if names else math.nan
     cost = info["cost"]
     try:
-        if names or isinstance(cost, Mapping):
+        if names or (is_needed and isinstance(cost, Mapping)):
             check_cost_names(cost, names)
             return [finite_number(f"cost {name!r}", cost[name]) for name in names]
         return finite_number("cost", cost)
@@ -88,33 +102,19 @@ def _listed(names: Any) -> str:
     return " and ".join(sorted(map(repr, names))) or "nothing"
 
 
-def check_reports_cost(
-    env: gymnasium.Env[Any, Any], actions: FlatActions, name: str, names: Names = ()
-) -> None:
-    """Refuse an environment whose first step lacks these costs."""
-    try:
-        info = first_info(env, actions)
-    except UsageError:
-        raise
-    except Exception as error:
-        raise failure(f"The environment {name} failed at its first step", error) from error
-    if "cost" not in info:
-        raise UsageError(f"The environment {name} reports {no_cost(names)}")
-    cost_in(info, True, names)
-
-
-def first_info(env: gymnasium.Env[Any, Any], actions: FlatActions) -> dict[str, Any]:
-    """That of one step in the middle of the action space."""
-    middle = actions.to_env(np.zeros((1, actions.action_size), np.float32))[0]
-    checked_reset(env, 0)
-    masking = masking_of(env)
-    return env.step(masking.an_allowed_action() if masking else middle)[4]
-
-
 def no_cost(names: Names) -> str:
     return f"no cost{f' for the limit {_listed(names)}' * bool(names)}. {NO_COST}"
 
 
-def failure(where: str, error: Exception) -> RunError:
-    """Say where an environment failed, and how."""
-    return RunError(f"{where}: {error if isinstance(error, AgentsError) else summary(error)}")
+@contextmanager
+def blaming(place: Callable[[int | None], str]) -> Iterator[None]:
+    """Make any fault in the block a `RunError`. `place(row)` says where and when it came."""
+    try:
+        yield
+    except FAULTS as fault:
+        row, error = (fault.row, fault.error) if isinstance(fault, EnvFailed) else (None, fault)
+        if isinstance(error, Terminated | ControllerFailed):
+            raise error from error.__cause__
+        said = error if isinstance(error, AgentsError) else summary(error)
+        said = f"It called sys.exit({error.code!r})." if isinstance(error, SystemExit) else said
+        raise RunError(f"{place(row)}: {said}") from error

@@ -2,13 +2,15 @@
 
 import copy
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+import gymnasium
 import numpy as np
+from gymnasium.vector import VectorRewardWrapper
 
-from agents.envs.vector import vector_of
+from agents.envs.vector import VectorBatch
 from agents.envs.wrapping import layers, set_attributes
 from agents.errors import RunError, UsageError, summary
 from agents.spaces.nested import choices
@@ -17,6 +19,7 @@ from agents.spaces.observations import Leaf, ObservationLayout
 log = logging.getLogger("agents")
 
 ACHIEVED, DESIRED = "achieved_goal", "desired_goal"
+_REWARD, _TERMINATED = "compute_reward", "compute_terminated"
 _WHAT_FITS = (
     f"It fits a Dict observation with {ACHIEVED!r} and {DESIRED!r} of one shape, and a method "
     "compute_reward(achieved_goal, desired_goal, info)."
@@ -51,15 +54,35 @@ class Goals:
         )
         self._all_desired = slice(start, start + desired.width)
         self._env, self.is_own_copy = _with_goals(env)
-        self._reward = self._batched("compute_reward")
-        self._terminated = self._batched("compute_terminated")
-        self.ends_episodes = self._terminated is not None
+        _check_wrappers(self._env)
+        self.asked_singly: set[str] = set()  # the methods that cannot take a batch
+        self._constant: set[str] = set()  # those that give one answer, whatever the goals
+        self._read: dict[str, None] = {}
+        self._methods = {name: self._tried(name) for name in (_REWARD, _TERMINATED)}
+        self.ends_episodes = self._methods[_TERMINATED] is not None
+        self.info_names = tuple(self._read)  # the entries of `info` that they read
 
-    def reward(self, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
-        return self._ask(self._reward, achieved, desired).astype(np.float32)
+    def reward(self, achieved: np.ndarray, desired: np.ndarray, info: np.ndarray) -> np.ndarray:
+        """`info` has a column for each of `info_names`, with NaN where the step had none."""
+        return self._ask(_REWARD, achieved, desired, info).astype(np.float32)
 
-    def terminated(self, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
-        return self._ask(self._terminated, achieved, desired).astype(bool)
+    def terminated(self, achieved: np.ndarray, desired: np.ndarray, info: np.ndarray) -> np.ndarray:
+        return self._ask(_TERMINATED, achieved, desired, info).astype(bool)
+
+    def check_batches(
+        self, achieved: np.ndarray, desired: np.ndarray, info: np.ndarray, most: int
+    ) -> None:
+        """A method may take a batch and misread it, in a way that only real goals show."""
+        rows = np.arange(len(achieved))[:most]
+        others = np.concatenate(
+            [desired[rows], achieved[rows], np.roll(achieved, 1, 0)[rows], achieved[::-1][rows]]
+        )
+        given = (np.tile(achieved[rows], (4, 1)), others, np.tile(info[rows], (4, 1)))
+        for name in [x for x in self._methods if self._methods[x] and x not in self.asked_singly]:
+            if not np.allclose(
+                self._ask(name, *given), self._ask(name, *given, singly=True), 1e-4, 0
+            ):
+                self._ask_singly(name)
 
     def set_desired(self, readings: np.ndarray, where: np.ndarray, goals: np.ndarray) -> None:
         readings[where, self._all_desired] = np.tile(goals, self._stack)
@@ -70,58 +93,106 @@ class Goals:
             with suppress(UsageError):  # it is a vector environment's own
                 set_attributes(self._env, {name: value})
 
-    def _ask(self, method: Any, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
+    def _ask(self, name: str, achieved: Any, desired: Any, info: Any, singly: bool = False) -> Any:
         if not len(achieved):
             return np.zeros(0)
+        infos = np.full(len(achieved), {})
+        for row, values in enumerate(info.tolist() if self.info_names else ()):
+            infos[row] = {k: x for k, x in zip(self.info_names, values, strict=True) if x == x}
+        goals = [_decoded(self._leaf, x) for x in (achieved, desired)]
         try:
-            return np.asarray_chkfinite(
-                method(*(_decoded(self._leaf, x) for x in (achieved, desired)))
+            return self._answers(
+                name, self._methods[name], *goals, infos, singly=singly or name in self.asked_singly
             )
         except Exception as error:
             raise RunError(
-                f"The environment's compute_reward or compute_terminated failed on goals from "
-                f"replay ({summary(error)}). It must give a finite number for any two goals."
+                f"The environment's {name} failed on goals from replay ({summary(error)}). It must "
+                "give a finite number for any two goals, and read only numbers from info."
             ) from error
 
-    def _batched(self, name: str) -> Callable[[np.ndarray, np.ndarray], np.ndarray] | None:
-        """The method for a batch. One that is written for single goals is called for each."""
+    def _answers(self, name: str, method: Any, *arguments: Any, singly: bool) -> np.ndarray:
+        each = (
+            [method(*row) for row in zip(*arguments, strict=True)] if singly else method(*arguments)
+        )
+        answers, count = np.asarray_chkfinite(each, float).ravel(), len(arguments[0])
+        return np.resize(answers, count) if name in self._constant else answers.reshape(count)
+
+    def _tried(self, name: str) -> Any:
+        """The method, once it is known how to ask it, and what it reads from `info`."""
         if (method := _method(self._env, name)) is None:
             return None
-
-        def at_once(achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
-            answer = np.ravel(method(achieved, desired, np.full(len(achieved), {})))
-            return answer.repeat(len(achieved)) if is_constant else answer.reshape(len(achieved))
-
-        def one_by_one(achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
-            answers = [method(*pair, {}) for pair in zip(achieved, desired, strict=True)]
-            return np.asarray_chkfinite(answers, float).reshape(len(achieved))
-
-        trial, is_constant = _trial_goals(self._leaf.space), False
+        achieved, desired = _trial_goals(self._leaf.space)
+        trial = (achieved, desired, np.full(len(achieved), _WatchedInfo(self._read)))
         # One answer stands for a batch only if the method does not look at the goals.
         with suppress(Exception):
-            is_constant = isinstance(method(object(), object(), {}), bool | float | int)
+            if isinstance(method(object(), object(), None), bool | float | int):
+                self._constant.add(name)
         try:
-            expected = one_by_one(*trial)
+            expected = self._answers(name, method, *trial, singly=True)
         except NotImplementedError:  # the abstract method of a GoalEnv
-            if name == "compute_terminated":
+            if name == _TERMINATED:
                 return None
             raise UsageError(
                 f"hindsight finds no {name} in the environment. {_WHAT_FITS}"
             ) from None
         except Exception as error:
             with suppress(Exception):  # it takes nothing but batches
-                np.asarray_chkfinite(at_once(*trial), float)
-                return at_once
+                self._answers(name, method, *trial, singly=False)
+                return lambda *given: (
+                    method(*given) if np.ndim(given[2]) else method(*(np.array([x]) for x in given))
+                )
             raise UsageError(
                 f"hindsight cannot call {name}({ACHIEVED}, {DESIRED}, info): {summary(error)}. It "
-                "must give a number from the two goals alone: info is empty, and this copy of the "
+                "must give a number from the two goals and from numbers in info: this copy of the "
                 "environment is never reset. To stack goals, use frame_stack and no wrapper."
             ) from None
         with suppress(Exception):
-            if np.allclose(at_once(*trial), expected, rtol=1e-4):
-                return at_once
+            if np.allclose(self._answers(name, method, *trial, singly=False), expected, 1e-4, 0):
+                return method
+        self._ask_singly(name)
+        return method
+
+    def _ask_singly(self, name: str) -> None:
+        self.asked_singly.add(name)
         log.warning(f"{name} does not take a batch of goals, so hindsight is slower.")
-        return one_by_one
+
+
+class _WatchedInfo(dict[str, float]):
+    """An `info` that has every entry, and notes the names that are read."""
+
+    def __init__(self, read: dict[str, None]) -> None:
+        self._read = read
+
+    def __getitem__(self, name: str) -> float:
+        self._read[name] = None
+        return 0.0
+
+    def __contains__(self, name: Any) -> bool:
+        return self[name] == 0
+
+    def __bool__(self) -> bool:
+        return True
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name]
+
+
+def _check_wrappers(env: Any) -> None:
+    """Those outside the layer that has `compute_reward` must leave rewards and goals alone."""
+    for layer in layers(env):
+        if hasattr(layer, _REWARD):
+            return
+        changes = isinstance(layer, gymnasium.RewardWrapper | VectorRewardWrapper)
+        if isinstance(layer, gymnasium.ObservationWrapper):
+            seen = copy.deepcopy(layer.env.observation_space).sample()
+            with suppress(Exception):  # real steps are checked too
+                shown = layer.observation(copy.deepcopy(seen))
+                changes = not all(np.allclose(seen[x], shown[x]) for x in (ACHIEVED, DESIRED))
+        if changes:
+            raise UsageError(
+                f"The wrapper {type(layer).__name__} changes the reward or the goals, so hindsight "
+                f"needs a {_REWARD} on the wrapper. To change the reward, set reward_transform."
+            )
 
 
 def _method(env: Any, name: str) -> Any:
@@ -132,8 +203,10 @@ def _method(env: Any, name: str) -> Any:
 def _with_goals(env: Any) -> tuple[Any, bool]:
     """That part of an environment that has the methods, and whether it had to be made anew."""
     is_new = False
-    if (vector := vector_of(env)) is not None:
-        env, inner = vector, vector.unwrapped
+    if isinstance(env, VectorBatch):
+        env = vector = env.env
+        inner = vector.unwrapped
+        _check_wrappers(vector)
         if not _method(vector, "compute_reward") and hasattr(inner, "envs"):
             env = inner.envs[0]
         elif not _method(vector, "compute_reward") and hasattr(inner, "env_fns"):

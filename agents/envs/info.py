@@ -6,15 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import gymnasium
 import numpy as np
 
 from agents.errors import UsageError
 
 Figures = dict[str, float]
-
-# Kept apart from the step's own entries, since "cost" may be among them.
-_AGGREGATES = "_aggregates"
 
 
 def as_number(value: Any) -> float | None:
@@ -38,7 +34,6 @@ def finite_number(name: str, value: Any) -> float:
 def numbers_in(info: Mapping[str, Any]) -> Figures:
     """The figures of an episode, from its last `info`."""
     found = {str(name): as_number(value) for name, value in info.items()}
-    found |= info.get(_AGGREGATES, {})
     return {name: value for name, value in found.items() if value is not None}
 
 
@@ -51,36 +46,24 @@ def means(episodes: Iterable[Figures], prefix: str = "") -> Figures:
     return {prefix + name: math.fsum(of) / len(of) for name, of in sorted(values.items())}
 
 
-class Tally:
-    """One episode's sums and means. A step without the entry adds to neither."""
+class Tallies:
+    """For `info_aggregates`: each row's sums and counts. A step without one adds to neither."""
 
-    def __init__(self, aggregates: Mapping[str, str]) -> None:
+    def __init__(self, aggregates: Mapping[str, str], count: int) -> None:
         self._aggregates = aggregates
-        self._sums, self._counts = dict.fromkeys(aggregates, 0.0), dict.fromkeys(aggregates, 0)
+        self.values = np.zeros((count, len(aggregates), 2))
 
-    def add(self, info: Mapping[str, Any]) -> dict[str, Any]:
-        """Take in a step's `info`, and give it with the figures so far."""
-        figures: dict[str, float | None] = {}
-        for name, how in self._aggregates.items():
+    def add(self, row: int, info: Mapping[str, Any]) -> None:
+        for index, name in enumerate(self._aggregates):
             if (value := as_number(info.get(name))) is not None:
-                self._sums[name] += value
-                self._counts[name] += 1
-            count = 1 if how == "sum" else self._counts[name]
-            figures[name] = self._sums[name] / count if count else None
-        return {**info, _AGGREGATES: figures}
+                self.values[row, index] += value, 1
 
-
-class Tallied(gymnasium.Wrapper[Any, Any, Any, Any]):
-    """For `info_aggregates`."""
-
-    def __init__(self, env: gymnasium.Env[Any, Any], aggregates: Mapping[str, str]) -> None:
-        super().__init__(env)
-        self._aggregates = aggregates
-
-    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
-        self._tally = Tally(self._aggregates)
-        return self.env.reset(seed=seed, options=options)
-
-    def step(self, action: Any) -> Any:
-        *outcome, info = self.env.step(action)
-        return *outcome, self._tally.add(info)
+    def figures(self, row: int, last_info: Mapping[str, Any]) -> Figures:
+        """Those of the row's episode, which has ended."""
+        found = {k: x for k, x in numbers_in(last_info).items() if k not in self._aggregates}
+        for (name, how), (total, count) in zip(
+            self._aggregates.items(), self.values[row].tolist(), strict=True
+        ):
+            if not math.isnan(total) and (how == "sum" or count):
+                found[name] = total if how == "sum" else total / count
+        return found

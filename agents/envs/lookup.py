@@ -7,7 +7,6 @@ import pkgutil
 import re
 import sys
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -65,32 +64,24 @@ def spec_of(name: str) -> Any:
     )
 
 
-def takes(function: Any, name: str) -> bool:
-    """Whether a callable accepts that keyword."""
-    parameters = inspect.signature(function).parameters.values()
-    return any(each.name == name or each.kind is each.VAR_KEYWORD for each in parameters)
-
-
-def unwanted(error: Exception) -> str | None:
-    """The keyword that a TypeError is about."""
-    found = re.search(r"(?:unexpected keyword|multiple values for) argument '(.*?)'", str(error))
-    return found[1] if found else None
-
-
-def misspelt(error: Exception, maker: Any, arguments: Mapping[str, Any]) -> str | None:
-    """What to say if the error is about an argument that a callable or an id does not take."""
-    name = unwanted(error)
-    if not isinstance(error, TypeError):
-        return None
-    if name is None or name not in arguments:
-        takes_none = "takes no arguments" in str(error) and arguments
-        return f"has no argument {next(iter(arguments))!r}. It takes none." if takes_none else None
-    known: list[str] = []
-    with suppress(Exception):
-        if isinstance(maker, str):
-            maker = gymnasium.registry[maker].entry_point
-            maker = load_env_creator(maker) if isinstance(maker, str) else maker
+def keywords_of(maker: Any) -> list[str] | None:
+    """The keywords that a callable or an id takes, or None if it takes any."""
+    own = []
+    if isinstance(maker, str):
+        own, maker = ["max_episode_steps", "disable_env_checker"], spec_of(maker).entry_point
+        maker = load_env_creator(maker) if isinstance(maker, str) else maker
+    try:
         parameters = inspect.signature(maker).parameters.values()
-        known = [x.name for x in parameters if x.kind is not x.VAR_KEYWORD and x.name != "env"]
-    hint = suggestion(name, known) or f" It takes: {', '.join(known) or 'none'}."
-    return f"has no argument {name!r}.{hint}"
+    except (TypeError, ValueError):  # compiled code has no signature
+        return None
+    if any(x.kind is x.VAR_KEYWORD for x in parameters):
+        return None
+    return [x.name for x in parameters if x.kind is not x.VAR_POSITIONAL] + own
+
+
+def check_keywords(maker: Any, arguments: Mapping[str, Any], what: str) -> None:
+    known = keywords_of(maker) if arguments else None
+    for name in () if known is None else arguments.keys() - set(known):
+        others = [x for x in known or () if x != "env"]
+        hint = suggestion(name, others) or f" It takes: {', '.join(others) or 'none'}."
+        raise UsageError(f"{what} has no argument {name!r}.{hint}")

@@ -9,7 +9,8 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from agents.envs.checked import checked_reset
+from agents.envs.batch import EnvBatch
+from agents.envs.checked import EnvFailed
 from agents.errors import AgentsError, UsageError, missing_extra, summary
 
 HOW_TO_RENDER = (
@@ -23,9 +24,9 @@ _INSTALL_GL = (
 )
 
 
-def frame_of(env: gymnasium.Env[Any, Any]) -> np.ndarray:
+def frame_of(batch: EnvBatch, row: int = 0) -> np.ndarray:
     """The present picture, as uint8 `[H, W, 3]`. Grey and RGBA pictures are converted."""
-    picture: Any = env.render()
+    picture: Any = batch.render(row)
     frame = np.atleast_3d(np.asarray(picture))
     is_image = np.ndim(picture) in (2, 3) and frame.size and frame.shape[2] in (1, 3, 4)
     if not (is_image and frame.dtype.kind in "iu" and frame.min() >= 0 and frame.max() <= 255):
@@ -34,7 +35,7 @@ def frame_of(env: gymnasium.Env[Any, Any]) -> np.ndarray:
     return np.broadcast_to(frame[..., :3], (*frame.shape[:2], 3)).astype(np.uint8)
 
 
-def check_draws(env: gymnasium.Env[Any, Any], name: str) -> None:
+def check_draws(batch: EnvBatch, env: Any, name: str) -> None:
     """Draw one frame, so that what is missing shows now."""
     if not _has_display():
         os.environ.setdefault("SDL_VIDEODRIVER", _NO_SCREEN)  # or pygame prints errors as it looks
@@ -46,11 +47,12 @@ def check_draws(env: gymnasium.Env[Any, Any], name: str) -> None:
             raise UsageError(f"{name} cannot render: there is no GL library. {_INSTALL_GL}")
         os.environ["MUJOCO_GL"] = library.lower()
     try:
-        checked_reset(env, 0)
-        frame_of(env)
-    except AgentsError as error:
-        raise UsageError(f"{name} cannot render: {error} {HOW_TO_RENDER}") from None
-    except Exception as error:
+        batch.reset(range(batch.num_envs))
+        frame_of(batch)
+    except Exception as fault:
+        error = fault.error if isinstance(fault, EnvFailed) else fault
+        if isinstance(error, AgentsError):
+            raise UsageError(f"{name} cannot render: {error} {HOW_TO_RENDER}") from None
         if isinstance(error, gymnasium.error.DependencyNotInstalled) and "pygame" in str(error):
             raise missing_extra("video", f"Drawing {name}") from None
         fix = _INSTALL_GL if is_mujoco else HOW_TO_RENDER

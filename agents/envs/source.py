@@ -1,8 +1,8 @@
 """The description of an environment, from which every copy is made."""
 
 import pkgutil
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -11,20 +11,24 @@ from gymnasium.vector import VectorEnv
 from gymnasium.wrappers import HumanRendering, TimeLimit
 
 from agents.config.environment import Wrapping, is_object, wrapping
-from agents.config.stored import name_of
+from agents.config.fingerprints import name_of
+from agents.config.secrets import without_secrets
+from agents.envs.batch import EnvBatch
+from agents.envs.checked import FAULTS, FiveValues
 from agents.envs.compiled import CompiledEnv
-from agents.envs.five_values import ONE_COPY, FiveValues, Lent, Made, is_open, release_idle
-from agents.envs.info import Tallied
-from agents.envs.lookup import misspelt, resolve, spec_of, takes, unwanted
-from agents.envs.lookup import search_working_directory as search_working_directory
-from agents.envs.masks import Masking
+from agents.envs.copies import Copies, Copy
+from agents.envs.lookup import check_keywords, keywords_of, resolve, spec_of
 from agents.envs.normalize_wrapper import NormalizeWrapper
+from agents.envs.ownership import ONE_COPY, claimed, is_open
 from agents.envs.rendering import HOW_TO_RENDER, check_draws, check_window_can_open
 from agents.envs.tasks import COMPILED_TWINS
-from agents.envs.vector import FirstCopy
-from agents.envs.vector_masks import CopyMasks
-from agents.envs.wrapping import imported, layers, wrap, wrapper_name
-from agents.errors import UsageError, missing_extra, summary
+from agents.envs.vector import VectorBatch
+from agents.envs.vector_kinds import prepare
+from agents.envs.wrapping import imported, wrap, wrapper_name
+from agents.errors import Terminated, UsageError, missing_extra, summary
+from agents.spaces.actions import FlatActions
+from agents.spaces.observations import UNREAD, ObservationLayout
+from agents.spaces.task import Task
 
 
 @dataclass(frozen=True)
@@ -63,138 +67,109 @@ class EnvSource:
         return self.environment if isinstance(self.environment, str) else name_of(self.environment)
 
     @property
-    def identity(self) -> str:
-        """The name and the arguments."""
-        return self.name + f" with {dict(self.kwargs)}" * bool(self.kwargs)
-
-    @property
     def is_object(self) -> bool:
         """Whether there is just one, which the user has built."""
         return is_object(self.environment)
 
-    def make(self, render_mode: str | None = None) -> gymnasium.Env[Any, Any]:
-        """A new Gymnasium environment whose `step` gives five values.
+    @contextmanager
+    def make(self, render_mode: str | None = None) -> Iterator[Any]:
+        """A new Gymnasium environment or `EnvBatch`. The user's own object is theirs to close."""
+        with ExitStack() as stack:
+            try:
+                env = self._create(stack, render_mode)
+            except (UsageError, Terminated):
+                raise
+            except FAULTS as error:
+                raise self._cannot_be_made(error) from error
+            yield env
 
-        Of a vector environment it shows the first copy, and `vector_of` gives the whole.
-        """
-        try:
-            env = self._create({"render_mode": render_mode} if render_mode else {})
-        except UsageError:
-            raise
-        except gymnasium.error.DependencyNotInstalled as error:
-            for extra in ("mujoco", "atari"):
-                if extra in str(error).lower():
-                    raise missing_extra(extra, self.name) from None
-            raise UsageError(f"{self.name} cannot be made: {error}") from None
-        except Exception as error:
-            if release_idle(self.identity):  # it may allow one copy at a time
-                return self.make(render_mode)
-            if is_open(self.name) and not self.kwargs:
-                raise UsageError(
-                    f"A second copy of {self.name} cannot be made ({summary(error)}). {ONE_COPY}"
-                ) from error
-            given = ", ".join(f"{name}={value!r:.40}" for name, value in self.kwargs.items())
-            raise UsageError(
-                f"The environment {self.name} cannot be made with {given or 'no arguments'} "
-                f"({summary(error)}). Give its arguments with --env-arg or env_kwargs."
-                + f" {ONE_COPY} Also close() earlier agents."
-                * is_open(self.name)
-            ) from error
-        env = Tallied(env, self.info_aggregates) if self.info_aggregates else env
-        return self._masked(env) if self.action_mask else env
-
-    def make_for_video(self) -> gymnasium.Env[Any, Any]:
-        """A new environment whose `render` has been seen to give an image."""
-        if "rgb_array" not in self._render_modes():
-            raise UsageError(f"{self.name} cannot render. {HOW_TO_RENDER}")
-        env = self.make("rgb_array")
-        try:
-            check_draws(env, self.name)
-        except UsageError:
-            env.close()
-            raise
+    def as_batch(self, env: Any, task: Task) -> EnvBatch:
+        """What `make` gave, ready for its first reset."""
+        if not isinstance(env, EnvBatch):
+            return Copies([Copy(env, task, self.action_mask)])
+        env.task = task
         return env
 
-    def make_in_window(self) -> gymnasium.Env[Any, Any]:
-        """A new environment that shows each step on the screen."""
+    @contextmanager
+    def make_for_video(self) -> Iterator[Any]:
+        """One whose `render` has been seen to give an image."""
+        if "rgb_array" not in self._render_modes():
+            raise UsageError(f"{self.name} cannot render. {HOW_TO_RENDER}")
+        with self.make("rgb_array") as env:
+            check_draws(self.as_batch(env, self.controller_task(env)), env, self.name)
+            yield env
+
+    @contextmanager
+    def make_in_window(self) -> Iterator[Any]:
+        """One that shows each step on the screen."""
         check_window_can_open()
         if "human" in self._render_modes():
-            env = self.make("human")
-            if env.render_mode == "human":
-                return env
-            env.close()  # its maker has fixed another mode
-        env = self.make_for_video()
-        try:
-            return HumanRendering(env)
-        except (AssertionError, ValueError) as error:
-            env.close()
-            raise UsageError(f"{self.name} cannot be shown in a window: {error}.") from None
+            with self.make("human") as env:
+                if env.render_mode == "human":  # or its maker has fixed another mode
+                    yield env
+                    return
+        with self.make_for_video() as env:
+            try:
+                shown = HumanRendering(FiveValues(env))
+            except (AssertionError, ValueError) as error:
+                raise UsageError(f"{self.name} cannot be shown in a window: {error}.") from None
+            with closing(shown):
+                yield shown
 
-    def compiled_form(self, made: gymnasium.Env[Any, Any]) -> CompiledEnv | None:
+    def controller_task(self, env: Any) -> Task:
+        """For a player that reads raw observations, and acts in the environment's own units."""
+        actions = FlatActions(env.action_space, scale_actions=False)
+        return Task(ObservationLayout(UNREAD), actions, bool(self.action_mask))
+
+    def compiled_form(self, made: Any) -> CompiledEnv | None:
         """The TensorFlow form of an environment that `make` gave, if it has one."""
         if self.wrappers or not isinstance(self.action_mask, bool):
             return None
         if isinstance(self.environment, str) and self.environment in COMPILED_TWINS:
             return None if self.kwargs else pkgutil.resolve_name(COMPILED_TWINS[self.environment])()
-        compiled = vars(made.unwrapped).get("compiled")
-        is_bare = not any(isinstance(layer, Made) for layer in layers(made))
-        return compiled if is_bare and isinstance(compiled, CompiledEnv) else None
+        is_view = type(made.unwrapped).__module__ == "agents.envs.compiled_view"
+        return made.unwrapped.compiled if is_view and not self.is_object else None
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A worker has not run the code that registered the id.
         spec = isinstance(self.environment, str) and gymnasium.registry.get(self.environment)
         return _received, (spec, *vars(self).values())
 
-    def _masked(self, env: gymnasium.Env[Any, Any]) -> Masking:
-        try:
-            if not isinstance(first := env.unwrapped, FirstCopy):
-                return Masking(env, self.action_mask)
-            first.masks = CopyMasks(first.vector, self.action_mask)
-            return Masking(env, lambda *_: first.masks.values[0])
-        except UsageError:
-            env.close()
-            raise
-
     def _render_modes(self) -> list[str]:
         with self.make() as env:
-            modes = env.metadata.get("render_modes", [])
-        return modes
+            return list(env.metadata.get("render_modes", []))
 
-    def _create(self, options: dict[str, str]) -> gymnasium.Env[Any, Any]:
+    def _create(self, stack: ExitStack, render_mode: str | None) -> Any:
         for wrapper, _ in self.wrappers:
             imported(wrapper)  # its package may be what registers the id
-        env = bare = self._bare(options)
-        is_compiled = isinstance(bare, CompiledEnv)
-        if is_compiled:
+        env: Any = self._bare(render_mode)
+        if isinstance(compiled := env, CompiledEnv):
             from agents.envs.compiled_view import CompiledView
 
-            env = CompiledView(bare)
-            env = TimeLimit(env, bare.max_episode_steps) if bare.max_episode_steps else env
-        if not isinstance(env, gymnasium.Env | VectorEnv):
+            env = CompiledView(compiled)
+            env = TimeLimit(env, compiled.max_episode_steps) if compiled.max_episode_steps else env
+        if not isinstance(env, gymnasium.Env | VectorEnv | EnvBatch):
             raise UsageError(
                 f"{self.name} gave a {type(env).__name__}. It must return a gymnasium.Env, a "
-                "gymnasium.vector.VectorEnv or an agents.envs.CompiledEnv."
+                "gymnasium.vector.VectorEnv, or a CompiledEnv or EnvBatch of agents.envs."
             )
-        with ExitStack() as on_failure:
-            if not self.is_object:
-                on_failure.callback(env.close)
-            for entry in self.wrappers:
-                # Theirs unpack five values. The user's own may want the bare environment.
-                is_theirs = wrapper_name(imported(entry[0])).startswith("gymnasium.")
-                env = wrap(
-                    FiveValues(env) if is_theirs and not isinstance(env, VectorEnv) else env, entry
-                )
-            # Agents normalise by themselves, so that the moments are saved inside the policy.
-            env = env.env if isinstance(env, NormalizeWrapper) else env
-            env = FirstCopy(env) if isinstance(env, VectorEnv) else env
-            on_failure.pop_all()
-        if is_compiled or any(isinstance(layer, Made) for layer in layers(env)):
-            return FiveValues(env) if self.wrappers else env
-        return (
-            Lent(env, self.identity, bare.unwrapped) if self.is_object else Made(env, self.identity)
-        )
+        stack.enter_context(claimed(env, self.name))
+        if not self.is_object:
+            stack.callback(lambda: env.close())  # the outermost by then
+        for entry in self.wrappers:
+            # Theirs unpack five values. The user's own may want the bare environment.
+            is_theirs = wrapper_name(imported(entry[0])).startswith("gymnasium.")
+            if is_theirs and not isinstance(env, VectorEnv | EnvBatch):
+                env = FiveValues(env)
+            env = wrap(env, entry)
+        # Agents normalise by themselves, so that the statistics are saved inside the policy.
+        env = env.env if isinstance(env, NormalizeWrapper) else env
+        if isinstance(env, VectorEnv):
+            prepare(env, self.kwargs)
+            env = VectorBatch(env, self.action_mask)
+        return env
 
-    def _bare(self, options: dict[str, str]) -> Any:
+    def _bare(self, render_mode: str | None) -> Any:
         maker = resolve(self.environment) if isinstance(self.environment, str) else self.environment
         if self.is_object or isinstance(maker, CompiledEnv):
             if self.kwargs:
@@ -203,19 +178,32 @@ class EnvSource:
                     "Pass its id, its class or a function that makes it."
                 )
             return maker
-        try:
-            if isinstance(maker, str):
-                return _make_registered(maker, {**self.kwargs, **options}, self.identity)
-            # A function that takes no `render_mode` may have fixed its own.
-            options = options if options and takes(maker, "render_mode") else {}
-            return maker(**{**self.kwargs, **options})
-        except TypeError as error:
-            if (name := unwanted(error)) in self.inherited and name in self.kwargs:
-                fewer = {k: x for k, x in self.kwargs.items() if k != name}
-                return replace(self, kwargs=fewer)._bare(options)
-            if fault := misspelt(error, maker, self.kwargs):
-                raise UsageError(f"The environment {self.name} {fault}") from None
-            raise
+        known = keywords_of(maker) if self.inherited or render_mode else None
+        untaken = set() if known is None else set(self.inherited) - set(known)
+        kwargs = {name: x for name, x in self.kwargs.items() if name not in untaken}
+        check_keywords(maker, kwargs, f"The environment {self.name}")
+        if render_mode and (
+            known is None or "render_mode" in known
+        ):  # or it may have fixed its own
+            kwargs["render_mode"] = render_mode
+        return _make_registered(maker, kwargs) if isinstance(maker, str) else maker(**kwargs)
+
+    def _cannot_be_made(self, error: BaseException) -> UsageError:
+        if isinstance(error, gymnasium.error.DependencyNotInstalled):
+            for extra in ("mujoco", "atari"):
+                if extra in str(error).lower():
+                    return missing_extra(extra, self.name)
+        said = without_secrets(summary(error))
+        if isinstance(error, ImportError | gymnasium.error.DependencyNotInstalled):
+            return UsageError(f"{self.name} needs a package that is missing ({said}).")
+        if is_open(self.name) and not self.kwargs:
+            return UsageError(f"A second copy of {self.name} cannot be made ({said}). {ONE_COPY}")
+        given = ", ".join(f"{k}={x!r:.40}" for k, x in without_secrets(dict(self.kwargs)).items())
+        return UsageError(
+            f"The environment {self.name} cannot be made with {given or 'no arguments'} "
+            f"({said}). Give its arguments with --env-arg or env_kwargs."
+            + (f" {ONE_COPY}" if is_open(self.name) else "")
+        )
 
 
 def _received(spec: Any, *fields: Any) -> EnvSource:
@@ -224,12 +212,11 @@ def _received(spec: Any, *fields: Any) -> EnvSource:
     return EnvSource(*fields)
 
 
-def _make_registered(name: str, kwargs: dict[str, Any], given: str) -> gymnasium.Env[Any, Any]:
+def _make_registered(name: str, kwargs: dict[str, Any]) -> gymnasium.Env[Any, Any]:
     spec, kwargs = spec_of(name), {"disable_env_checker": True, **kwargs}
     limit = kwargs.get("max_episode_steps") or spec.max_episode_steps
     if spec.additional_wrappers or not limit or limit < 0:
-        return Made(gymnasium.make(name, **kwargs), given)
+        return gymnasium.make(name, **kwargs)
     # TimeLimit unpacks five values, so it goes outside.
     kwargs["max_episode_steps"] = -1
-    env = gymnasium.make(name, **kwargs)
-    return TimeLimit(Made(env, given), limit)
+    return TimeLimit(FiveValues(gymnasium.make(name, **kwargs)), limit)

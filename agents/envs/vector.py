@@ -1,139 +1,217 @@
-"""Gymnasium's vector environments, and EnvPool, which is one."""
+"""Gymnasium's vector environments as a batch."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
-import gymnasium
 import numpy as np
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.vector import AutoresetMode
 
-from agents.envs.five_values import five_values
+from agents.envs.batch import EnvBatch, Outcome
+from agents.envs.checked import EnvFailed, five_values
+from agents.envs.masks import METHOD, MaskReader, mask_method, offered_mask
+from agents.envs.vector_kinds import all_copies_have, reset_mode, seeded_reset
 from agents.envs.wrapping import call, set_attributes
 from agents.errors import UsageError
-from agents.spaces.actions import FlatActions
+from agents.spaces.frames import Frames, in_rows
 from agents.spaces.nested import leaves, nest, value_at
-
-_OF_COPIES = (SyncVectorEnv, AsyncVectorEnv)
-
-
-class CopyFailed(UsageError):
-    """A fault of one copy."""
-
-    def __init__(self, index: int, error: Exception) -> None:
-        super().__init__(str(error))
-        self.index = index
+from agents.spaces.observations import Parts
 
 
-def reset_mode(env: Any) -> AutoresetMode:
-    """How we meet an episode's end. DISABLED means that we reset that copy ourselves."""
-    # The attribute comes first, since Gymnasium shares `metadata` between instances.
-    stated = getattr(env.unwrapped, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
-    mode = AutoresetMode(stated or AutoresetMode.NEXT_STEP)
-    # These two can reset one copy, which spares the false step. A wrapper would wait for it.
-    is_spared = mode is AutoresetMode.NEXT_STEP and type(env) in _OF_COPIES
-    is_spared &= getattr(env, "shared_memory", True)  # or its worker resets once more
-    return AutoresetMode.DISABLED if is_spared else mode
+class VectorBatch(EnvBatch):
+    """Where a reset takes a step of its own, that row is not valid."""
+
+    def __init__(self, env: Any, action_mask: Any = False) -> None:
+        self.env, self.num_envs, self.metadata = env, int(env.num_envs), env.metadata
+        self.observation_space = env.single_observation_space
+        self.action_space = env.single_action_space
+        self._mode = reset_mode(env)
+        self.can_cut = self._mode is AutoresetMode.DISABLED
+        self._reader: Any = action_mask and MaskReader(action_mask, self.action_space)
+
+    def reset(self, seeds: Sequence[int]) -> None:
+        self.env, (self._seen, self._info) = seeded_reset(self.env, seeds)
+        self._frames = Frames(self.task.observations, self.num_envs)
+        self._waiting = np.zeros(self.num_envs, bool)  # their next step is a reset
+        self._masks = np.ones((self.num_envs, self.task.actions.mask_size), bool)
+        self._last, self._unread = self._seen, ~self._waiting  # rows whose masks are yet to be read
+        self.observation = self._encoded(self._frames.first, self._seen)
+
+    def step(self, actions: np.ndarray) -> Outcome:
+        result = self.env.step(self.task.actions.to_vector_env(actions))
+        self._seen, reward, terminated, truncated, self._info = five_values(result)
+        valid = ~self._waiting
+        terminated, truncated = np.logical_and(terminated, valid), np.logical_and(truncated, valid)
+        self._ended = ended = terminated | truncated
+        self._last = self._led_to(ended.nonzero()[0].tolist())
+        after = self.observation = self._encoded(self._frames.encode, self._last)
+        self._unread = ~ended
+        if is_next_step := self._mode is AutoresetMode.NEXT_STEP:
+            if self.task.observations.frame_stack > 1:
+                self._begin(self._waiting)
+            self._waiting = ended
+        reward, info = np.array(reward, float).ravel(), _Infos(self._info, ended)
+        return Outcome(after, reward, terminated, truncated, info, valid if is_next_step else ())
+
+    def restart(self, rows: list[int]) -> None:
+        if self._mode is AutoresetMode.NEXT_STEP:
+            return
+        (starts := np.zeros(self.num_envs, bool))[rows] = True
+        if self._mode is AutoresetMode.DISABLED:
+            self._unread &= ~starts
+            self._read_masks()  # before the reset writes over them
+            self._seen, self._info = self.env.reset(options={"reset_mask": starts.copy()})
+        self._last, self._unread = self._seen, self._unread | starts
+        self._begin(starts)
+
+    def raw_observation(self, row: int) -> Any:
+        space = self.observation_space
+        return nest(space, (value_at(self._last, x)[row] for x, _ in leaves(space, "observation")))
+
+    def masks(self) -> np.ndarray:
+        self._read_masks()
+        return self._masks
+
+    def next_masks(self) -> np.ndarray:
+        masks, infos = self.masks().copy(), _Infos(self._info, self._ended)
+        for row in self._ended.nonzero()[0].tolist():
+            masks[row], info = False, infos[row]
+            # A copy that has been reset already can no longer be asked.
+            is_gone = self._mode is AutoresetMode.SAME_STEP
+            if not is_gone or self._reader.is_in(info, self.raw_observation(row)):
+                with suppress(Exception):
+                    masks[row] = self._mask_of(row, info, self._by_method())
+        return masks
+
+    def offered_mask(self) -> str | None:
+        has_method = mask_method(self.env) or all_copies_have(self.env, METHOD)
+        return offered_mask(self.observation_space, self._info, has_method)
+
+    def costs(self, outcome: Outcome) -> Any:
+        if "cost" in self._info or "cost" in self._info.get("final_info", ()):
+            return super().costs(outcome)
+        names = self.task.cost_names
+        return np.full((self.num_envs, len(names)) if names else self.num_envs, np.nan)
+
+    def set_attributes(self, values: Mapping[str, Any]) -> None:
+        """On the vector environment or a wrapper of it, or else on each of the copies inside."""
+        for name, value in values.items():
+            try:
+                set_attributes(self.env, {name: value})
+            except UsageError:
+                if not all_copies_have(self.env, name):
+                    raise
+                self.env.unwrapped.set_attr(name, [value] * self.num_envs)
+
+    def call(self, name: str, arguments: Any, keywords: Any) -> list[Any]:
+        asked = arguments[0] if name == "set_wrapper_attr" and arguments else name
+        if all_copies_have(self.env, asked):
+            return list(self.env.unwrapped.call(name, *arguments, **keywords))
+        return [call(self.env, name, arguments, keywords)]
+
+    def render(self, row: int) -> Any:
+        frames = self.env.render()
+        return None if frames is None else frames[row]
+
+    def close(self) -> None:
+        self.env.close()
+
+    def _begin(self, starts: np.ndarray) -> None:
+        firsts = self._encoded(lambda seen: self._frames.first(seen, starts), self._seen)
+        pairs = zip(firsts, self.observation, strict=True)
+        self.observation = tuple([in_rows(starts, new, old) for new, old in pairs])
+
+    def _led_to(self, finished: list[int]) -> Any:
+        """Where the actions led, also for the copies that have been reset since."""
+        is_reset = "final_obs" in self._info
+        if finished and is_reset != (self._mode is AutoresetMode.SAME_STEP):
+            raise UsageError(
+                "With metadata['autoreset_mode'] = AutoresetMode.SAME_STEP, and only then, an "
+                "episode's last observation must be in info['final_obs']."
+            )
+        if not (finished and is_reset):
+            return self._seen
+        batches = []
+        for path, _ in leaves(self.observation_space, "observation"):
+            batches.append(batch := np.array(firsts := value_at(self._seen, path)))
+            for row in finished:
+                batch[row] = last = value_at(self._info["final_obs"][row], path)
+                if np.shares_memory(last, firsts):
+                    raise UsageError(
+                        "info['final_obs'] is the very array that the reset wrote to, so an "
+                        "episode's last observation is lost. Copy it before the reset."
+                    )
+        return nest(self.observation_space, iter(batches))
+
+    def _encoded(self, encode: Any, observation: Any) -> Parts:
+        """Copies, since many environments write their next observation over this one."""
+        layout = self.task.observations
+        try:
+            parts = zip(encode(observation), layout.dtypes, strict=True)
+        except UsageError:
+            for row in range(self.num_envs):
+                try:
+                    layout.frame.encode(self.raw_observation(row))
+                except UsageError as error:
+                    raise EnvFailed(row, error) from None
+            raise
+        return tuple([np.array(part, dtype, order="C") for part, dtype in parts])
+
+    def _read_masks(self) -> None:
+        rows, self._unread = self._unread, np.zeros(self.num_envs, bool)
+        if not (self._reader and rows.any()):
+            return
+        self._masks, whole = self._masks.copy(), self._info.get(self._reader.key or "")
+        if isinstance(whole, np.ndarray) and whole.shape == self._masks.shape:
+            with suppress(UsageError):  # the slow way says which copy is at fault
+                self._masks[rows] = self._reader.form.batch(whole[rows])
+                return
+        by_method = self._by_method()
+        for row in rows.nonzero()[0].tolist():
+            try:
+                self._masks[row] = self._mask_of(row, _info_of(self._info, row), by_method)
+            except UsageError as error:
+                raise EnvFailed(row, error) from None
+
+    def _mask_of(self, row: int, info: dict[str, Any], by_method: Any) -> np.ndarray:
+        if by_method is not None:
+            return self._reader.form.flat(by_method[row])
+        env = getattr(self.env.unwrapped, "envs", {row: self.env})[row]
+        return self._reader.read(env, self.raw_observation(row), info)
+
+    def _by_method(self) -> Any:
+        """All rows' masks, if they come from a method."""
+        given = (self._info, self._info.get("final_info"), self._seen)
+        if not self._reader.takes_method or self._reader.is_in(*given):
+            return None
+        if method := mask_method(self.env):
+            return method()
+        return self.env.unwrapped.call(METHOD) if all_copies_have(self.env, METHOD) else None
 
 
-def row_of(batch: Any, space: Any, index: int) -> Any:
-    """One copy's observation."""
-    return nest(space, (value_at(batch, path)[index] for path, _ in leaves(space, "observation")))
+class _Infos:
+    """Each row's `info`, taken apart only when asked. After a reset, that of the last step."""
+
+    def __init__(self, info: Mapping[str, Any], ended: np.ndarray) -> None:
+        self._info, self._ended = info, ended
+
+    def __getitem__(self, row: int) -> dict[str, Any]:
+        is_final = self._ended[row] and "final_info" in self._info
+        return _info_of(self._info["final_info"] if is_final else self._info, row)
 
 
-def info_of(info: Mapping[str, Any], index: int, ended: bool = False) -> dict[str, Any]:
-    """One copy's `info`. Where it has already been reset, that of its last step."""
-    if ended and "final_info" in info:
-        info = info["final_info"]
+def _info_of(info: Mapping[str, Any], row: int) -> dict[str, Any]:
     return {
-        name: info_of(value, index) if isinstance(value, Mapping) else value[index]
+        name: _info_of(value, row) if isinstance(value, Mapping) else value[row]
         for name, value in info.items()
         if str(name)[:1] != "_"
-        and _has_row(value, index, is_marked=f"_{name}" in info or name == "cost")
-        if f"_{name}" not in info or info[f"_{name}"][index]
+        and _has_row(value, row, is_marked=f"_{name}" in info or name == "cost")
+        if f"_{name}" not in info or info[f"_{name}"][row]
     }
 
 
-def _has_row(value: Any, index: int, is_marked: bool) -> bool:
+def _has_row(value: Any, row: int, is_marked: bool) -> bool:
     """A simulator's own `info` may also hold what is not about any one copy."""
     if isinstance(value, Mapping):
         return is_marked
-    return (isinstance(value, list) or bool(getattr(value, "shape", None))) and index < len(value)
-
-
-def call_copies(env: Any, name: str, arguments: Any, keywords: Any) -> list[Any]:
-    """An answer from each copy, or else one from the vector environment or a wrapper of it."""
-    inner = env.unwrapped
-    # Asked first, because an error in an AsyncVectorEnv's worker ends that process.
-    if isinstance(inner, _OF_COPIES) and all(inner.call("has_wrapper_attr", name)):
-        return list(inner.call(name, *arguments, **keywords))
-    if name == "set_wrapper_attr":
-        set_attributes(env, {arguments[0]: [*arguments, *keywords.values()][1]})
-        return [True]
-    return [call(env, name, arguments, keywords)]
-
-
-def set_vector_attributes(env: Any, values: Mapping[str, Any]) -> None:
-    """On the vector environment or a wrapper of it, or else on each of the copies inside."""
-    for name, value in values.items():
-        try:
-            set_attributes(env, {name: value})
-        except UsageError:
-            inner = env.unwrapped
-            if not (isinstance(inner, _OF_COPIES) and all(inner.call("has_wrapper_attr", name))):
-                raise
-            inner.set_attr(name, [value] * inner.num_envs)
-
-
-class FirstCopy(gymnasium.Env[Any, Any]):
-    """A vector environment as a single one, for evaluation and checks. All copies act alike.
-
-    With `masks`, the others take the first action that they are allowed.
-    """
-
-    masks: Any = None  # `CopyMasks`
-
-    def __init__(self, vector: VectorEnv[Any, Any, Any]) -> None:
-        if getattr(vector.unwrapped, "is_async", False):
-            raise UsageError("This EnvPool steps only some of its copies. Leave out batch_size.")
-        self.vector, self.metadata, self.render_mode = vector, vector.metadata, vector.render_mode
-        self.observation_space = vector.single_observation_space
-        self.action_space = vector.single_action_space
-        self._actions = FlatActions(self.action_space, scale_actions=False)
-        self._resets_by_hand = reset_mode(vector) is AutoresetMode.DISABLED
-
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        super().reset(seed=seed)
-        observations, info = self.vector.reset(seed=seed)
-        self._read_masks(observations, info, np.ones(self.vector.num_envs, bool))
-        return row_of(observations, self.observation_space, 0), info_of(info, 0)
-
-    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
-        actions = self._actions.from_env(action)[None].repeat(self.vector.num_envs, 0)
-        if self.masks:
-            actions[1:] = self._actions.first_allowed(self.masks.values[1:])
-        result = self.vector.step(self._actions.to_vector_env(actions))
-        batch, reward, terminated, truncated, info = five_values(result)
-        ended = np.logical_or(terminated, truncated)
-        first = row_of(batch, self.observation_space, 0)
-        self._read_masks(batch, info, ~ended | ("final_obs" in info))
-        if ended[0] and "final_obs" in info:
-            first = info["final_obs"][0]
-        elif ended[1:].any() and not ended[0] and self._resets_by_hand:
-            self._read_masks(*self.vector.reset(options={"reset_mask": ended.copy()}), ended)
-        return first, reward[0], bool(terminated[0]), bool(truncated[0]), info_of(info, 0, ended[0])
-
-    def render(self) -> Any:
-        frames = self.vector.render()
-        return None if frames is None else frames[0]
-
-    def close(self) -> None:
-        self.vector.close()
-
-    def _read_masks(self, observations: Any, info: Any, rows: np.ndarray) -> None:
-        if self.masks:
-            self.masks.update(observations, info, rows)
-
-
-def vector_of(env: gymnasium.Env[Any, Any]) -> Any:
-    """The vector environment behind one that `EnvSource` made, or None."""
-    return env.unwrapped.vector if isinstance(env.unwrapped, FirstCopy) else None
+    return (isinstance(value, list) or bool(getattr(value, "shape", None))) and row < len(value)

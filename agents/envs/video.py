@@ -5,12 +5,13 @@ import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import gymnasium
 import numpy as np
 
+from agents.envs.batch import EnvBatch
 from agents.envs.rendering import frame_of
 from agents.errors import RunError, UsageError, missing_extra
 from agents.system.processes import start_shielded
@@ -39,34 +40,23 @@ def find_ffmpeg() -> str:
     return imageio_ffmpeg.get_ffmpeg_exe()
 
 
-def pace(env: gymnasium.Env[Any, Any], max_fps: float) -> tuple[int, float]:
+def pace(env: Any, max_fps: float) -> tuple[int, float]:
     """(steps a frame, frames a second) of a video that plays in real time."""
     steps_per_second = env.metadata.get("render_fps") or _USUAL_FPS
     stride = math.ceil(steps_per_second / max_fps)
     return stride, steps_per_second / stride
 
 
-class Filmed(gymnasium.Wrapper[Any, Any, Any, Any]):
+@dataclass(frozen=True)
+class Camera:
     """Hands over the first and last frame of each episode, and every `stride`-th between."""
 
-    def __init__(
-        self, env: gymnasium.Env[Any, Any], take: Callable[[np.ndarray], None], stride: int
-    ) -> None:
-        super().__init__(env)
-        self._take, self._stride, self._steps = take, stride, 0
+    take: Callable[[np.ndarray], None]
+    stride: int
 
-    def reset(self, **options: Any) -> Any:
-        result = self.env.reset(**options)
-        self._steps = 0
-        self._take(frame_of(self.env))
-        return result
-
-    def step(self, action: Any) -> Any:
-        result = self.env.step(action)
-        self._steps += 1
-        if self._steps % self._stride == 0 or any(result[2:4]):
-            self._take(frame_of(self.env))
-        return result
+    def watch(self, batch: EnvBatch, row: int, steps: int, is_over: bool = False) -> None:
+        if is_over or steps % self.stride == 0:
+            self.take(frame_of(batch, row))
 
 
 @contextmanager

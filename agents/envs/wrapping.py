@@ -9,9 +9,10 @@ from gymnasium import wrappers
 from gymnasium.vector import VectorEnv, VectorRewardWrapper, VectorWrapper
 
 from agents.config.environment import Wrapping
-from agents.config.stored import name_of
+from agents.config.fingerprints import name_of
+from agents.config.secrets import without_secrets
 from agents.envs.costs import CostWrapper
-from agents.envs.lookup import misspelt, resolve
+from agents.envs.lookup import check_keywords, resolve
 from agents.envs.normalize_wrapper import NormalizeWrapper
 from agents.errors import UsageError, suggestion, summary
 
@@ -19,7 +20,7 @@ from agents.errors import UsageError, suggestion, summary
 _TRANSPARENT = (
     *(gymnasium.RewardWrapper, VectorRewardWrapper, CostWrapper, NormalizeWrapper),
     *(wrappers.TimeLimit, wrappers.RecordEpisodeStatistics, wrappers.RecordVideo),
-    *(wrappers.NormalizeReward, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker),
+    *(wrappers.OrderEnforcing, wrappers.PassiveEnvChecker),
 )
 
 
@@ -45,16 +46,15 @@ def wrap(env: Any, entry: Wrapping) -> Any:
     (wrapper, arguments), name = entry, wrapper_name(entry[0])
     kind = VectorEnv if isinstance(env, VectorEnv) else gymnasium.Env
     fix = " A vector environment takes those of gymnasium.wrappers.vector." * (kind is VectorEnv)
+    check_keywords(imported(wrapper), arguments, f"The wrapper {name}")
     try:
         wrapped = imported(wrapper)(env, **arguments)
     except (UsageError, gymnasium.error.DependencyNotInstalled):
         raise
     except Exception as error:
-        if fault := misspelt(error, imported(wrapper), arguments):
-            raise UsageError(f"The wrapper {name} {fault}") from None
         raise UsageError(
-            f"The wrapper {name} failed ({summary(error)}). It is called with the environment "
-            f"and its own arguments.{fix}"
+            f"The wrapper {name} failed ({without_secrets(summary(error))}). It is called with "
+            f"the environment and its own arguments.{fix}"
         ) from error
     if not isinstance(wrapped, kind):
         raise UsageError(
@@ -100,6 +100,10 @@ def set_attributes(env: Any, values: Mapping[str, Any]) -> None:
 
 def call(env: Any, name: str, arguments: Any, keywords: Any) -> Any:
     """What the method of that name gives, or the value of the attribute."""
+    if name == "set_wrapper_attr" and arguments and not keywords.get("force"):
+        # Gymnasium's own would make up an attribute for a misspelt name.
+        setattr(owner(env, arguments[0]), arguments[0], [*arguments, *keywords.values()][1])
+        return True
     found = getattr(owner(env, name), name)
     if not callable(found) and (arguments or keywords):
         raise UsageError(

@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from agents.collect.setup import EnvSetup
-from agents.envs.masks import MaskForm, key_of
+from agents.collect.transitions import Transitions
 from agents.errors import UsageError, suggestion
 from agents.imitation.array_names import refuse_unknown, stems_of
-from agents.imitation.demonstrations import Demonstrations
 from agents.imitation.npz import LABELS, array_name
 from agents.spaces.frames import Frames
 from agents.spaces.nested import brief, choices, leaves, nest
 from agents.spaces.observations import ObservationLayout, Parts
+from agents.spaces.task import Task
 from agents.system.memory import check_fits
 
 
@@ -23,34 +22,34 @@ def check_steps_fit(
     steps: float, layout: ObservationLayout, action_size: int, fix: str = "Use fewer episodes."
 ) -> None:
     """Refuse more steps of demonstrations than memory can hold."""
-    # An observation is held as it came, as the networks read it, and in replay. The moments take
-    # two copies of its readings in float64, and a recorder has a few Python objects for each step.
-    row = 3 * sum(part.nbytes for part in layout.allocate(1))
+    # An observation is held as it came, and twice each in transitions and replay. Statistics take
+    # two copies of its features in float64, and a recorder has a few Python objects for each step.
+    row = 5 * sum(part.nbytes for part in layout.allocate(1))
     row += 16 * math.prod(layout.readings_shape) + 32 * action_size + 500
     check_fits(steps * row, f"{steps:,.0f} steps of demonstrations", fix)
 
 
 def checked(
-    recording: Mapping[str, np.ndarray], setup: EnvSetup, name: str, is_labelled: bool = False
-) -> Demonstrations:
+    recording: Mapping[str, np.ndarray], task: Task, name: str, is_labelled: bool = False
+) -> Transitions:
     try:
-        return _Reader(recording, setup).demonstrations(is_labelled)
+        return _Reader(recording, task).demonstrations(is_labelled)
     except UsageError as error:
         raise UsageError(f"{name}: {error} docs/demonstrations.md has the layout.") from None
 
 
 class _Reader:
-    def __init__(self, recording: Mapping[str, np.ndarray], setup: EnvSetup) -> None:
-        self._recording, self._setup, self._names = recording, setup, list(recording)
+    def __init__(self, recording: Mapping[str, np.ndarray], task: Task) -> None:
+        self._recording, self._task, self._names = recording, task, list(recording)
         refuse_unknown(self._names)
-        self._first = self._name("actions", next(leaves(setup.actions.space, "action"))[0])
+        self._first = self._name("actions", next(leaves(task.actions.space, "action"))[0])
         if not self._names or not (first := self._read(self._first)).size:
             raise UsageError(f"There is no episode: {self._first} has no row.")
         self._steps = len(first)
-        check_steps_fit(self._steps, setup.observations, setup.actions.action_size)
+        check_steps_fit(self._steps, task.observations, task.actions.action_size)
 
-    def demonstrations(self, is_labelled: bool) -> Demonstrations:
-        has_masks, action = bool(self._setup.source.action_mask), self._actions("actions")
+    def demonstrations(self, is_labelled: bool) -> Transitions:
+        has_masks, action = self._task.has_mask, self._actions("actions")
         seen = self._observations("observations")
         ended, terminated, is_clear = self._ends()
         if self._has("last_observations"):
@@ -68,17 +67,21 @@ class _Reader:
         reward = np.full(self._steps, np.nan)
         if self._has("rewards"):
             reward[:] = self._array(self._name("rewards"), ())
-        return Demonstrations(
+        following = tuple(np.roll(part, -1, 0) for part in observation)
+        for part, own in zip(following, last_parts, strict=True):
+            part[ended] = own
+        return Transitions(
             observation,
             action,
-            self._actions(LABELS) if is_labelled else action,
             reward,
+            (),
+            following,
             terminated,
-            ended,
+            ended & ~terminated,
             self._masks(action) if has_masks else (),
             # A step that was cut has no known outcome without its next observation and next mask.
-            ~ended | terminated | (is_clear & (not has_masks)),
-            last_parts,
+            valid=~ended | terminated | (is_clear & (not has_masks)),
+            extras={"label": self._actions(LABELS) if is_labelled else action},
         )
 
     def _ends(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -143,7 +146,7 @@ class _Reader:
 
     def _observations(self, stem: str, episodes: int | None = None) -> list[np.ndarray]:
         arrays = []
-        for leaf in self._setup.observations.frame.leaves:
+        for leaf in self._task.observations.frame.leaves:
             name = self._name(stem, leaf.path)
             arrays.append(self._array(name, leaf.space.shape, episodes))
             # As in training, a reading may pass its Box's bounds.
@@ -152,7 +155,7 @@ class _Reader:
         return arrays
 
     def _actions(self, stem: str) -> np.ndarray:
-        layout, columns = self._setup.actions, []
+        layout, columns = self._task.actions, []
         for path, leaf in leaves(layout.space, "action"):
             array = self._array(name := self._name(stem, path), leaf.shape)
             # Only its author knows whether such a file is unclipped, or in other units.
@@ -163,21 +166,18 @@ class _Reader:
         return layout.clip((np.concatenate(columns, axis=1) - layout.shift) / scale)
 
     def _masks(self, action: np.ndarray) -> np.ndarray:
-        layout, key = self._setup.actions, key_of(self._setup.source.action_mask)
+        layout, key = self._task.actions, self._task.mask_key
         name = self._name("observations", (key,))
         if name not in self._names or self._has("action_masks"):
             name = self._name("action_masks")
-        mask = self._flags(name, (MaskForm(layout.space).size,))
-        wide = np.zeros((self._steps, layout.width), bool)
-        wide[:, layout.choice_columns] = mask
-        for span in (span for span in layout.spans if span.kind == "choice"):
-            chosen = action[:, span.actions.start].round().astype(int)
-            is_allowed = wide[:, span.columns][np.arange(self._steps), chosen]
-            _refuse("actions", chosen, ~is_allowed, f"is forbidden by its mask in {name}")
+        mask = self._flags(name, (layout.mask_size,))
+        _refuse(
+            "actions", action, ~layout.allowed(mask, action), f"is forbidden by its mask in {name}"
+        )
         return mask
 
     def _encoded(self, seen: list[Any], last: list[Any], ended: np.ndarray) -> tuple[Parts, Parts]:
-        layout = self._setup.observations
+        layout = self._task.observations
         if layout.frame_stack == 1:
             both = (layout.encode(nest(layout.space, iter(x)), (len(x[0]),)) for x in (seen, last))
             one, other = (tuple(map(np.asarray, parts, layout.dtypes)) for parts in both)

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from agents.compiler.loops import repeat
 from agents.errors import UsageError
+from agents.learner import Examples
 from agents.maths.losses import mean
 from agents.models.optimizer import adam, descend
 
@@ -18,18 +19,6 @@ _PATIENCE, _SLOWDOWNS, _SLOWER = 3, 3, 0.25
 _BATCHSIZE, _IMAGE_BATCHSIZE, _LEAST_PIECES = 256, 32, 8
 _RATE, _IMAGE_RATE = 2e-3, 5e-4
 _BYTES_A_CALL = 64e6
-
-
-class Examples(NamedTuple):
-    """Rows `[B]` of demonstrations. With memory they are pieces of episodes, time-major."""
-
-    observation: Any  # normalised parts, and then the memory if there is one
-    action: Any  # as it was taken
-    label: Any  # the action to learn
-    value: Any  # the discounted return in normalised reward, or 0
-    has_value: Any  # 1 or 0
-    mask: Any
-    goes_on: Any  # whether the next row is of the same episode
 
 
 def held_out(ended: np.ndarray) -> np.ndarray:

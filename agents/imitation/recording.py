@@ -1,66 +1,82 @@
 """Playing a controller, and keeping its steps."""
 
-import itertools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sized
 from typing import Any
 
-import gymnasium
 import numpy as np
 
-from agents.acting.controller import BadAction, Controller
-from agents.envs.checked import checked_reset, failure, finite_number
-from agents.envs.masks import masking_of
+from agents.acting.controller import Controller
+from agents.collect.playing import Game
+from agents.envs.source import EnvSource
 from agents.errors import UsageError
 from agents.imitation.npz import LABELS, Recording, arrays_of
+from agents.system.memory import check_fits
+
+# (observation, mask, the controller's action, whether the episode begins) ↦ the action to take
+Driver = Callable[[Any, Any, Any, bool], Any]
+
+
+class _Recorder(Controller):
+    """Notes what it is shown, and what is done about it."""
+
+    def __init__(self, controller: Controller, driver: Driver | None, env: Any) -> None:
+        self._controller, self._driver, self._env = controller, driver, env
+        self.rows = defaultdict[str, list[Any]](list)
+
+    def reset(self) -> None:
+        self._controller.reset()
+        self._is_first = True
+
+    def __call__(self, observation: Any, mask: Any = None) -> Any:
+        self.keep("observations", self._env.observation_space, observation)
+        if mask is not None:
+            self.rows["action_masks"].append(mask.copy())
+        action = self._controller(observation, mask)
+        if self._driver:
+            self.keep(LABELS, self._env.action_space, action)
+            action, self._is_first = self._driver(observation, mask, action, self._is_first), False
+        self.keep("actions", self._env.action_space, action)
+        return action
+
+    def keep(self, stem: str, space: Any, value: Any) -> None:
+        for name, array in arrays_of(stem, space, value).items():
+            self.rows[name].append(array)
 
 
 def record_episodes(
     controller: Controller,
-    env: gymnasium.Env[Any, Any],
+    source: EnvSource,
+    env: Any,
     seeds: Iterable[int],
-    max_steps: float,
+    max_steps: float = math.inf,
     total_steps: float = math.inf,
-    driver: Callable[[Any, Any, Any, bool], Any] | None = None,
+    driver: Driver | None = None,
+    is_whole: bool = False,
 ) -> Recording:
-    """An episode for each seed, until `total_steps`.
+    """An episode for each seed, until `total_steps`. A `driver` acts in the controller's place.
 
-    `driver(observation, mask, label, is_first)` acts in the controller's place.
+    With `is_whole`, an episode that reaches `max_steps` is refused.
     """
-    masking, rows = masking_of(env), defaultdict[str, list[Any]](list)
-
-    def keep(stem: str, space: Any, value: Any) -> None:
-        for name, array in arrays_of(stem, space, value).items():
-            rows[name].append(array)
-
+    recorder = _Recorder(controller, driver, env)
+    game, rows = Game(recorder, source, env), recorder.rows
     for episode, seed in enumerate(seeds):
-        if len(rows["rewards"]) >= total_steps:
+        if (left := total_steps - len(rows["rewards"])) <= 0:
             break
-        step = 0
-        try:
-            observation = checked_reset(env, seed)
-            controller.reset()
-            for step in itertools.count(1):
-                keep("observations", env.observation_space, observation)
-                if (mask := masking and masking.present_mask()) is not None:
-                    rows["action_masks"].append(mask)
-                action = controller(observation, mask)
-                if driver:
-                    keep(LABELS, env.action_space, action)
-                    action = driver(observation, mask, action, step == 1)
-                keep("actions", env.action_space, action)
-                observation, reward, terminated, truncated, _ = env.step(action)
-                rows["rewards"].append(finite_number("reward", reward))
-                truncated = truncated or step >= max_steps or len(rows["rewards"]) >= total_steps
-                rows["terminations"].append(bool(terminated))
-                rows["truncations"].append(bool(truncated))
-                if terminated or truncated:
-                    break
-            keep("last_observations", env.observation_space, observation)
-        except BadAction as error:
-            raise UsageError(f"At step {step} of episode {episode}: {error}") from error.__cause__
-        except Exception as error:
-            place = f"The environment failed at step {step} of the controller's episode {episode}"
-            raise failure(place, error) from error
+        each, name = range(seed, seed + game.batch.num_envs), f"the controller's episode {episode}"
+        for _, step, figures in game.episodes(each, [0], min(max_steps, left), name):
+            rows["rewards"].append(float(step.reward[0]))
+            rows["terminations"].append(is_over := bool(step.terminated[0]))
+            rows["truncations"].append(bool(step.truncated[0]) or not (is_over or figures is None))
+        if is_whole and not (step.terminated[0] or step.truncated[0]):
+            raise UsageError(
+                f"An episode had not ended after {max_steps:,} steps. Set --max-steps."
+            )
+        recorder.keep("last_observations", env.observation_space, game.batch.raw_observation(0))
+        if not episode and isinstance(seeds, Sized):  # the first shows what all will take
+            size = sum(np.asarray(values[0]).nbytes + 150 for values in rows.values())
+            check_fits(
+                2 * size * len(rows["rewards"]) * len(seeds), "These episodes", "Record fewer."
+            )
     return {name: np.array(values) for name, values in rows.items()}

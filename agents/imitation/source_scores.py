@@ -6,42 +6,52 @@ import numpy as np
 
 from agents.acting.controller import Controller
 from agents.acting.policy import Policy
-from agents.collect.evaluation import play
+from agents.collect.evaluation import EndlessEpisode, play_in_a_run
+from agents.collect.transitions import Transitions
 from agents.config import AgentConfig
-from agents.imitation.demonstrations import Demonstrations
-from agents.system.seeding import Stream, derive_seed
+from agents.envs.source import EnvSource
+from agents.imitation.episodes import episode_rows
 
 SCORES, SCORES_FILE = "demonstrations", "demonstrations.json"  # in a run's notes, and in its folder
 
 Scores = dict[str, Any]
 
 
-def mean_return(player: Policy | Controller, env: Any, config: AgentConfig, step: int) -> float:
-    """On the episodes of every evaluation."""
-    cap = int(config.settings_at(step).get("clip_eplength", 0))
-    seed = derive_seed(config.seed, Stream.EVALUATION)
-    return play(player, env, config.eval_episodes, seed, cap).mean_return
+def mean_return(
+    player: Policy | Controller, source: EnvSource, env: Any, config: AgentConfig, step: int = 0
+) -> float | None:
+    """On the episodes of every evaluation. None if they do not end."""
+    try:
+        return play_in_a_run(player, source, env, config, step).mean_return
+    except EndlessEpisode:
+        return None
 
 
 def first_scores(
-    source: Controller | Demonstrations, clone: Policy, env: Any, config: AgentConfig
+    teacher: Controller | Transitions, clone: Policy, source: EnvSource, config: AgentConfig
 ) -> Scores:
-    scores: Scores = {"episodes": config.eval_episodes, "clone": mean_return(clone, env, config, 0)}
-    if isinstance(source, Controller):
-        return scores | {"source": mean_return(source, env, config, 0)}
-    returns = source.returns
+    with source.make() as env:
+        scores: Scores = {"episodes": config.eval_episodes}
+        scores["clone"] = mean_return(clone, source, env, config)
+        if isinstance(teacher, Controller):
+            return scores | {"source": mean_return(teacher, source, env, config)}
+    returns = np.add.reduceat(teacher.reward, [rows.start for rows in episode_rows(teacher)])
     known = float(returns.mean()) if np.isfinite(returns).all() else None
     return scores | {"source": known, "recorded_episodes": len(returns)}
 
 
 def in_words(scores: Scores) -> str:
     names = {"source": "the source", "clone": "the clone", "trained": "the trained policy"}
-    lead = ""
+    lead = f"On the same {scores['episodes']} episodes"
     if "recorded_episodes" in scores:
         del names["source"]
         earned = "have no rewards" if scores["source"] is None else f"return {scores['source']:.4g}"
         lead = f"The source's {scores['recorded_episodes']} recorded episodes {earned}. "
-    each = ", ".join(
-        f"{name} scores {scores[key]:.4g}" for key, name in names.items() if key in scores
+        lead += f"On {scores['episodes']} other episodes"
+    each = (
+        f"{name} "
+        + ("plays on without end" if scores[key] is None else f"scores {scores[key]:.4g}")
+        for key, name in names.items()
+        if key in scores
     )
-    return f"{lead}On the same {scores['episodes']} episodes, {each}."
+    return f"{lead}, {', '.join(each)}."

@@ -5,15 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from agents.callbacks.tracker_clients import check_installed
-from agents.collect.setup import inspect_environment
 from agents.config import AgentConfig
 from agents.config.base import folded
 from agents.errors import UsageError
 from agents.imitation.sources import open_source
 from agents.jobs.job import Job
-from agents.runs.trust import trust_keys
-from agents.training.sizes import check_fits_memory
+from agents.training.inspection import inspect_run
+from agents.training.rates import check_can_learn
 
 if TYPE_CHECKING:
     from agents.agent import Agent
@@ -25,14 +23,11 @@ def checked(job: Job) -> "tuple[type[Agent], dict[str, Any], AgentConfig]":
         raise UsageError("The seeds come from --seeds. Leave out --seed and --set seed=...")
     kind, cfg = job.load()
     given = folded(cfg | job.overrides)
-    config, setup, _ = inspect_environment(
-        kind.Config.from_dict(given), given, kind.action_heads, kind.check_actions, kind.needs_cost
-    )
-    check_fits_memory(config, setup.observations)
-    check_installed(config.trackers)
+    config, setup, _ = inspect_run(kind, kind.Config.from_dict(given), given)
+    if not job.resume:
+        check_can_learn(config, 0)
     if config.demonstrations is not None and not job.resume:  # checkpoints do not need it
-        open_source(config.demonstrations, setup)
-    trust_keys(vars(config))
+        open_source(config.demonstrations, setup.task)
     return kind, cfg, config
 
 

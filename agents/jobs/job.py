@@ -70,7 +70,7 @@ class Job:
         else:
             agent = kind(cfg | self.overrides, run_dir=self.folder, quiet=quiet)
         if self.source:
-            agent.run.source = source_record(self.source, cfg)
+            agent.run.folder.source = source_record(self.source, cfg)
         if agent.is_complete:
             print("This run is complete. --set total_steps=... extends it.")
             from agents.callbacks.tracking import send_again  # it imports Keras
@@ -130,7 +130,7 @@ def _edits(cfg: dict[str, Any], run: Path) -> dict[str, Any]:
 
 def closing_lines(agent: "Agent") -> list[str]:
     """The score, and where to find the results."""
-    recent = agent.rollouts.episodes.recent
+    recent = agent.episodes.recent
     score, _, cost = recent.means(agent.config.cost_names)
     at_a_cost = "" if cost is None else f", at a cost of {in_words(cost)}"
     lines = []
@@ -142,7 +142,7 @@ def closing_lines(agent: "Agent") -> list[str]:
         ]
     elif agent.step:
         lines = [f"No episode has ended in {agent.step:,} steps. clip_eplength cuts long ones."]
-    if agent.demonstration_scores and agent.quiet:  # or else the run has said so
+    if agent.demonstration_scores and agent.run.quiet:  # or else the run has said so
         lines.append(source_scores.in_words(agent.demonstration_scores))
     lines += agent.closing_remarks() if agent.step else []
     if agent.run_dir and agent.config.save_models:

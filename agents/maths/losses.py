@@ -58,3 +58,8 @@ def huber(error: tf.Tensor, delta: float) -> tf.Tensor:
     """½ error² up to `delta`, and from there on a line with the same slope."""
     near = tf.minimum(tf.abs(error), delta)
     return near * (tf.abs(error) - 0.5 * near)
+
+
+def value_of(action: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
+    """Each row's value of its action. The gradient of a gather would be a slow scatter."""
+    return tf.reduce_sum(values * tf.one_hot(action, values.shape[1]), axis=1)

@@ -22,6 +22,7 @@ class HostActor:
     ) -> None:
         self.model, self._read_weights = actor, WeightReader(stored_variables(actor))
         self._compiled = Program(lambda inputs: forward(actor, inputs), device, jit_compile)
+        self.device = device
         self.recipe: Recipe | None = None
         try:
             self.recipe = recipe_of(actor, shapes)

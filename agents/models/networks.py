@@ -15,7 +15,6 @@ from agents.models.builders import LAST, Shape, cnn_encoder, mlp
 from agents.models.dict_encoder import dict_encoder, shapes_by_key
 from agents.models.recurrent import Recurrent, columns
 from agents.spaces.observations import ObservationLayout
-from agents.system.seeding import seeded as seeded
 
 
 def forward(model: keras.Model, inputs: Sequence[Any]) -> tf.Tensor:
@@ -99,7 +98,7 @@ class NetworkFactory:
 
     def remembering(self, recurrent: Recurrent, score_size: int) -> tuple[keras.Model, keras.Model]:
         """An actor, (*parts, memory) ↦ scores and the next memory, and a critic on that cell."""
-        *parts, memory = inputs = [*self._inputs(), keras.Input((self._config.memory_width,))]
+        *parts, memory = inputs = [*self._inputs(), keras.Input((recurrent.width,))]
         features, after = recurrent.step(parts, memory)
         try:
             scores, value = (
@@ -114,10 +113,12 @@ class NetworkFactory:
             inputs, value
         )
 
-    def own_critic(self, outputs: int = 1, **defaults: Any) -> keras.Model:
+    def own_critic(
+        self, recurrent: Recurrent | None, outputs: int = 1, **defaults: Any
+    ) -> keras.Model:
         """A critic of states that shares no weight. It reads the actor's memory, if any."""
-        if self._config.memory_width:
-            return self.action_critic(self._config.memory_width, outputs=outputs, **defaults)
+        if recurrent:
+            return self.action_critic(recurrent.width, outputs=outputs, **defaults)
         return self.network("critic", outputs, **defaults)
 
     def bounded_actor(self, action_size: int, **defaults: Any) -> keras.Model:

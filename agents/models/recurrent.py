@@ -29,6 +29,11 @@ class Recurrent:
         gates, cell = (4, _lstm(size)) if kind == "lstm" else (3, _gru(size))
         return cls(encoder, layers.Dense(gates * size, name="to_gates"), cell, size)
 
+    @property
+    def width(self) -> int:
+        """Of the memory."""
+        return int(self.cell.output.shape[1])
+
     def step(self, parts: Sequence[Any], memory: Any) -> tuple[Any, Any]:
         """In Keras' layers: what the heads read, and the next memory."""
         features = self._features(parts)
@@ -40,7 +45,7 @@ class Recurrent:
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """`step` through pieces of `length` steps, which lie time-major in rows `[length * P]`.
 
-        Each starts from its first row's memory, and forgets after a row that is not `goes_on`.
+        Each starts from its first row's memory, and so does a row after one that is not `goes_on`.
         """
         features = self._features(parts)
         # One product for all steps. Only the memory's own share has to wait for its turn.
@@ -48,14 +53,13 @@ class Recurrent:
             tf.reshape(x, (length, -1, x.shape[-1]))
             for x in (self.projection(features), tf.cast(goes_on, tf.float32)[:, None])
         )
-        shares, first = (
-            tf.TensorArray(tf.float32, length).unstack(shares),
-            memory[: shares.shape[1]],
-        )
+        stored = tf.reshape(memory, (length, -1, memory.shape[-1]))
+        shares, first = tf.TensorArray(tf.float32, length).unstack(shares), stored[0]
+        fresh = tf.concat([stored[1:], stored[:1]], 0) * (1 - goes_on)
 
         def advance(time: tf.Tensor, before: tf.Tensor, found: tf.TensorArray) -> Any:
             after = self.cell([shares.read(time), before])
-            return time + 1, after * goes_on[time], found.write(time, after)
+            return time + 1, after * goes_on[time] + fresh[time], found.write(time, after)
 
         found = tf.TensorArray(tf.float32, length, element_shape=first.shape)
         found = tf.while_loop(

@@ -1,6 +1,6 @@
 """The part of replay that holds demonstrations, which nothing writes over."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from agents.collect.transitions import Transitions
 from agents.replay.store import Replay
@@ -11,10 +11,10 @@ class KeptReplay:
     def __init__(self, of_size: Callable[[int], Replay]) -> None:
         self._of_size, self.replay = of_size, of_size(1)
 
-    def fill(self, episodes: Sequence[Transitions]) -> None:
-        self.replay = self._of_size(max(sum(episode.reward.size for episode in episodes), 1))
-        for episode in episodes:
-            self.replay.add(episode)
+    def fill(self, steps: Transitions) -> None:
+        self.replay = self._of_size(max(steps.reward.size, 1))
+        if steps.reward.size:
+            self.replay.add(steps)
 
     def state(self) -> State:
         return self.replay.state()

@@ -24,9 +24,9 @@ class Priorities:
     def nbytes(self) -> int:
         return sum(level.nbytes for level in self._levels)
 
-    def add(self, rows: np.ndarray) -> None:
+    def add(self, rows: np.ndarray, valid: np.ndarray | bool = True) -> None:
         """Give new rows the highest priority so far."""
-        self._set(rows, self._highest)
+        self._set(rows, self._highest * valid)
 
     def update(self, rows: np.ndarray, errors: np.ndarray) -> None:
         masses = (np.abs(errors.ravel()) + FLOOR) ** EXPONENT

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from agents.errors import UsageError
 from agents.runs.run_folder import CHECKPOINTS, saved_checkpoints
+from agents.system.memory import TooLarge
 from agents.system.storage import (
     FORMAT_VERSION,
     State,
@@ -43,19 +44,11 @@ def read_latest(run: Path) -> State:
         try:
             state = read_state(path, f"Going back to {saved[-1].name}." if saved else fix)
         except UsageError as error:
-            if not saved:
+            if not saved or isinstance(error, TooLarge):
                 raise
             log.warning(str(error))
             continue
         if "format_version" not in state:
             raise UsageError(f"{path} is not a checkpoint. {fix}")
         check_version(int(state["format_version"]), path)
-        return _from_version_1(state) if state["format_version"] == 1 else state
-
-
-def _from_version_1(state: State) -> State:
-    state["rollouts"] = state.pop("supply", {})
-    for env in state["rollouts"].get("collector", {}).values():
-        if isinstance(env, dict) and "noise" in env:
-            env["memory"] = env.pop("noise")
-    return state
+        return state

@@ -3,7 +3,6 @@
 import json
 import logging
 import math
-import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -25,11 +24,6 @@ log = logging.getLogger("agents")
 
 _SPACES = ".spaces"
 _NORMALIZER_KEYS = {"clip_observations": "clip_obs", "num_stab_envnorm": "epsilon"}
-
-
-def resumed_config(folder: Path, algorithm: str, changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Until its caller uses the one in `agents.runs.recall`."""
-    return sys.modules["agents.runs.recall"].resumed_config(folder, algorithm, AgentConfig, changes)
 
 
 def resumed_state(folder: Path, config: AgentConfig, spaces: Mapping[str, Any]) -> State | None:

@@ -69,8 +69,6 @@ class RunState:
             if isinstance(state[name], dict) and name != _DATA:
                 log.warning(f"This resume is not exact: `create` makes no {name} to restore into.")
         for name, part in parts.items():
-            if name not in state and state.get("format_version") == 1:
-                continue  # that format held fewer parts
             try:
                 part.restore(state.get(name, {}))
             except (KeyError, ValueError) as error:

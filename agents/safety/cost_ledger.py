@@ -129,6 +129,5 @@ class CostLedger:
 
     def restore(self, state: State) -> None:
         self.iterations, self.violations = int(state["iterations"]), int(state["violations"])
-        self._violations_of = state.get("violations_of", self._violations_of)
-        # Before format 3, the unit was settled from the start.
-        self.unit, self.is_settled = state.get("unit", self.unit), state.get("is_settled", np.True_)
+        self._violations_of = state["violations_of"]
+        self.unit, self.is_settled = state["unit"], state["is_settled"]

@@ -7,18 +7,17 @@ from typing import Any
 import numpy as np
 
 from agents.acting.actions import ActionLayout
-from agents.acting.controller import BadAction, Controller
+from agents.acting.controller import Controller
 from agents.config.keys import Kind
-from agents.config.stored import pin_fingerprint
-from agents.errors import summary
+from agents.errors import ControllerFailed, summary
 from agents.imitation.cloning import Cloning
 
 SHOWN_STEPS = 10_000
 
 policy_source = Kind(
     "a saved model's folder, or a function f(observation) -> action",
-    lambda value: isinstance(value, str | os.PathLike) or callable(value),
-    lambda value: value if callable(value) else os.fspath(value),
+    lambda value: isinstance(value, str | os.PathLike) or type(value) is int or callable(value),
+    lambda value: value if callable(value) else str(value),
 )
 
 
@@ -34,7 +33,6 @@ def imitate(
     def with_noise(observation: Any, mask: Any, label: Any, is_first: bool) -> Any:
         return actions.to_env(actions.from_env(label) + actions.draw_noise(rng, 1, sigma))[0]
 
-    pin_fingerprint(function)
     cloning.learn(cloning.ask(_Clipped(function, actions), SHOWN_STEPS, with_noise))
 
 
@@ -52,7 +50,7 @@ class _Clipped(Controller):
             if np.size(action) not in (1, len(flat)) or not np.isfinite(flat).all():
                 raise ValueError(f"it gave {action!r}")
         except Exception as error:
-            raise BadAction(
+            raise ControllerFailed(
                 f"safe_start failed ({summary(error)}). It must take one observation, and return "
                 f"one action of {self._actions.space}."
             ) from None

@@ -11,6 +11,7 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from agents.errors import UsageError
+from agents.spaces.masks import MaskColumns, masked_leaves
 from agents.spaces.nested import brief, choices, leaves, nest, value_at
 
 # Environments often write "no bound" as the largest float.
@@ -54,7 +55,13 @@ class FlatActions:
         boxes = [span for span in self.spans if span.kind == "continuous"]
         self.continuous_columns = _indices([span.columns for span in boxes])
         self.continuous_actions = _indices([span.actions for span in boxes])
-        self.choice_columns = _indices([x.columns for x in self.spans if x.kind == "choice"])
+        counts = masked_leaves(space)[1]
+        self.mask_size, self._mask_starts = sum(counts), np.cumsum([0, *counts])[:-1]
+        has_choices = any(span.kind == "choice" for span in self.spans)
+        self.masked_kind = "choice" if has_choices else "binary"
+        masked = [span for span in self.spans if span.kind == self.masked_kind]
+        self._masked_actions = _indices([span.actions for span in masked])
+        self._mask_columns = MaskColumns([x.columns for x in masked], self.width, not has_choices)
         self.is_continuous = len(boxes) == len(self.spans)
         self.is_bounded = all(
             float(np.abs([leaf.low, leaf.high]).max()) < _NO_BOUND
@@ -81,23 +88,24 @@ class FlatActions:
         """Actions `[..., A]` as the environment felt them, still in the actor's units."""
         return np.clip(actions, *self.limits).astype(np.float32)
 
-    def first_allowed(self, masks: np.ndarray) -> np.ndarray:
-        """Actions `[B, A]` that are zero, but for each choice's first option in flat masks."""
-        actions, wide = (
-            np.zeros((len(masks), n), np.float32) for n in (self.action_size, self.width)
-        )
-        wide[:, self.choice_columns] = masks
-        for span in self.spans:
-            if span.kind == "choice":
-                actions[:, span.actions.start] = wide[:, span.columns].argmax(axis=1)
-        return actions
+    def draw_uniform(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """The draws `[count, width]` from which `uniform` chooses."""
+        return rng.uniform(-1, 1, (count, self.width)).astype(np.float32)
 
-    def allows(self, mask: np.ndarray, action: Any) -> bool:
-        """Whether a flat mask allows a member of the space."""
-        flat, wide = self.from_env(action), np.zeros(self.width, bool)
-        wide[self.choice_columns] = mask
-        chosen = [x for x in self.spans if x.kind == "choice"]
-        return all(wide[x.columns][round(flat[x.actions.start])] for x in chosen)
+    def uniform(self, draws: Any, mask: Any = None, xp: Any = np) -> Any:
+        """Random actions that the mask allows. Draws of 0 give the middle, or the first option."""
+        draws, actions = draws if mask is None else self._mask_columns.apply(draws, mask, xp), []
+        for span in self.spans:
+            own = draws[:, span.columns]
+            if span.kind != "continuous":
+                own = xp.argmax(own, axis=1)[:, None] if span.kind == "choice" else own > 0
+            actions.append(xp.asarray(own, np.float32))
+        return xp.concatenate(actions, axis=1)
+
+    def allowed(self, masks: np.ndarray, actions: np.ndarray) -> Any:
+        """`[B]`: whether flat masks allow these actions."""
+        options = self._mask_starts + np.rint(actions[:, self._masked_actions]).astype(int)
+        return np.take_along_axis(masks, options, axis=1).all(axis=1)
 
     def to_env(self, actions: np.ndarray) -> Any:
         """Actions `[B, A]` as a sequence of B members of the space."""
@@ -120,11 +128,11 @@ class FlatActions:
         each = (np.asarray(_as_members(leaf, applied[:, own])) for leaf, own in self._leaves)
         return nest(self.space, each)
 
-    def from_env(self, action: Any) -> np.ndarray:
+    def from_env(self, action: Any, dtype: Any = np.float32) -> np.ndarray:
         """A member of the space as an action `[A]`."""
         values = [np.ravel(value_at(action, path)) for path, _ in leaves(self.space, "action")]
         scale = np.where(self.scale > 0, self.scale, 1)
-        return ((np.concatenate(values) - self.shift) / scale).astype(np.float32)
+        return ((np.concatenate(values) - self.shift) / scale).astype(dtype)
 
     def member(self, action: Any) -> Any:
         """Someone else's action in the space's own types, if it lies in the space."""

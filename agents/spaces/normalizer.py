@@ -81,6 +81,11 @@ class Normalizer:
         )
 
     @property
+    def awaits_reward(self) -> bool:
+        """Whether rewards are to be scaled, and all so far were 0."""
+        return self.norm_reward and not max(self.returns.high, -self.returns.low) > 0
+
+    @property
     def reward_scale(self) -> float:
         """What rewards are divided by."""
         if not self.norm_reward:
@@ -119,12 +124,12 @@ class Normalizer:
         return 0.0
 
     def update_returns(
-        self, rewards: np.ndarray, ended: np.ndarray, carried: np.ndarray
+        self, rewards: np.ndarray, ended: np.ndarray, carried: np.ndarray, valid: Any = ()
     ) -> np.ndarray:
         """Merge in rewards `[T, N]`. Takes and gives the open episodes' discounted returns."""
         if self.norm_reward:
             returns, carried = episode_sums(rewards, ended, carried, self.gamma)
-            self.returns.update(returns.ravel())
+            self.returns.update(returns[valid].ravel())
         return carried
 
     def state(self) -> State:

@@ -20,6 +20,7 @@ from agents.spaces.nested import Path, brief, choices, label, leaves, stacked
 Parts = tuple[np.ndarray, ...]
 
 MAX_READINGS = 1_000_000
+UNREAD: Any = spaces.Tuple(())  # stands for any space whose observations no network reads
 _SMALLEST_IMAGE, _MANY_BYTES = 5, 100
 
 
@@ -167,7 +168,7 @@ class ObservationLayout:
         self.readings = [leaf for leaf in self.leaves if not leaf.is_image]
         self.images = [leaf for leaf in self.leaves if leaf.is_image]
         width = sum(leaf.width for leaf in self.readings)
-        if width > MAX_READINGS or not (width or self.images):
+        if width > MAX_READINGS or not (width or self.images or space is UNREAD):
             raise UsageError(
                 f"The observation space {space} has {width:,} values once choices are one-hot; "
                 f"1 to {MAX_READINGS:,} are supported. Wrap the environment to change it."

@@ -1,39 +1,23 @@
-"""The training loop of every algorithm. To callbacks, an iteration is an epoch of one batch."""
+"""The training loop of every learner. To callbacks, an iteration is an epoch of one batch."""
 
 import math
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from agents.acting.behaviour import Exploration
 from agents.collect.episodes import Episodes
 from agents.collect.rollouts import Rollouts
-from agents.collect.transitions import Transitions
-from agents.config import AgentConfig
 from agents.config.limits import to_columns
 from agents.envs.info import means
 from agents.errors import diverged
+from agents.learner import Learner
 from agents.runs.progress import Logs, Progress
 
 
-class Algorithm(NamedTuple):
-    """What the loop calls. `Agent` describes each."""
-
-    exploration: Callable[[dict[str, Any]], Exploration]
-    update: Callable[[Transitions, dict[str, Any]], dict[str, Any]]
-    merge_moments: Callable[[Transitions], None]
-    check_weights: Callable[[], None]
-
-
 def train(
-    config: AgentConfig,
-    progress: Progress,
-    rollouts: Rollouts,
-    algorithm: Algorithm,
-    callbacks: Sequence[Any],
-    is_stopped: Callable[[], bool],
+    learner: Learner, rollouts: Rollouts, callbacks: Sequence[Any], is_stopped: Callable[[], bool]
 ) -> None:
     """Collect and update until `total_steps` or `is_stopped()`."""
 
@@ -42,6 +26,7 @@ def train(
         for callback in callbacks:
             getattr(callback, event)(*arguments)
 
+    config, progress = learner.config, learner.progress
     size = config.steps_per_env * config.num_envs
     epochs = progress.iteration + math.ceil((config.total_steps - progress.step) / size)
     notify("set_params", {"epochs": epochs, "steps": 1, "verbose": 0})
@@ -52,16 +37,18 @@ def train(
         notify("on_epoch_begin", progress.iteration, {})
         settings = config.settings_at(progress.step)
         if progress.step == 0:
-            rollouts.prime(algorithm.exploration(settings), settings)
-        transitions = rollouts.collect(progress.step, algorithm.exploration(settings), settings)
+            rollouts.prime(learner.exploration(settings), settings)
+        transitions = rollouts.collect(progress.step, learner.exploration(settings), settings)
+        size = rollouts.steps
         logs = _first_columns(progress, rollouts.episodes, size)
 
         # The weights are still those that earned these episodes.
         notify("on_train_batch_begin", 0, logs)
-        figures = algorithm.update(transitions, settings)
+        figures = learner.update(transitions, settings)
         logs |= _scalars(figures, progress.step + size)
         logs |= means(rollouts.final_infos, "info/")
-        algorithm.merge_moments(transitions)
+        learner.merge_observations(transitions)
+        rollouts.merge_returns()
         notify("on_train_batch_end", 0, logs)
 
         seconds = time.perf_counter() - clock
@@ -72,7 +59,8 @@ def train(
         progress.histograms = {tag: x for tag, x in figures.items() if np.ndim(x)}
         logs |= {"steps_per_second": size / seconds, "wall_seconds": progress.wall_seconds}
         notify("on_epoch_end", progress.iteration - 1, logs)
-    algorithm.check_weights()
+    if not all(np.isfinite(weight.numpy()).all() for weight in learner.weights):
+        raise diverged("A weight", progress.step)
     notify("on_train_end", logs)
 
 

@@ -18,14 +18,12 @@ from agents.callbacks.recorder import VideoRecorder
 from agents.callbacks.saving import Saver
 from agents.callbacks.tensorboard_log import TensorBoardLog
 from agents.callbacks.tracking import Tracking
-from agents.config import AgentConfig
 from agents.config.stored import record
 from agents.errors import RunError
 from agents.imitation.source_scores import SCORES
-from agents.runs.progress import Progress
-from agents.runs.run_folder import RunFolder
+from agents.learner import Learner
 from agents.system.stopping import StopRequest
-from agents.training.live import LiveEnvironments
+from agents.training.run import Run
 
 log = logging.getLogger("agents")
 
@@ -34,19 +32,14 @@ _STOPPING = "Stopping after this iteration. Ctrl-C now leaves the last checkpoin
 
 @contextmanager
 def session(
-    config: AgentConfig,
-    progress: Progress,
-    live: LiveEnvironments,
-    run: RunFolder,
-    own: Sequence[Any],
-    quiet: bool,
-    command: str,
+    learner: Learner, run: Run, own: Sequence[Any], command: str
 ) -> Iterator[tuple[list[Any], StopRequest]]:
     """All callbacks, with the user's `own` among them, and the request that a signal makes."""
-    source, stop = live.evaluation_source, StopRequest(_STOPPING)
+    config, progress, stop = learner.config, learner.progress, StopRequest(_STOPPING)
+    source = run.evaluation_source
 
     def go_on(lead: str) -> str:
-        return f"{lead}\n  {command} --resume {shlex.quote(str(run.path))}"
+        return f"{lead}\n  {command} --resume {shlex.quote(str(run.folder.path))}"
 
     try:
         with _naming_a_full_disk(), ExitStack() as stack:
@@ -55,28 +48,28 @@ def session(
                 return stack.enter_context(closing(thing))
 
             recorder = opened(VideoRecorder(source, config.seed)) if config.video_interval else None
-            stack.enter_context(live.in_use(progress.step))
+            stack.enter_context(run.in_use(progress.step))
             stack.enter_context(stop.listening())
             # Earlier callbacks add to the logs that later ones read.
-            callbacks = [Evaluation(live.for_evaluation())] if config.eval_interval else []
-            later = [PlainNumbers()] * bool(own)
-            folder = stack.enter_context(run.writing(record(config)))
+            callbacks = [Evaluation(source, run.for_evaluation())] if config.eval_interval else []
+            later = [PlainNumbers()] if own else []
+            folder = stack.enter_context(run.folder.writing(record(config)))
             later += [opened(ProgressCsv(folder, progress.step))] if folder else []
-            later += [AgainstSource(folder, live.for_scoring)] * (SCORES in progress.notes)
+            later += [AgainstSource(folder)] if SCORES in progress.notes else []
             later += [opened(Tracking(name, folder)) for name in config.trackers or ()]
             if folder:
                 board = opened(TensorBoardLog(folder, progress, recorder))
                 later += [board, Saver(folder, before_checkpoint=board.mark)]
                 own = [WithSummaries(each, board.as_default, progress) for each in own]
             callbacks += [*own, *later]
-            yield callbacks + ([] if quiet else [opened(ProgressBar())]), stop
+            yield callbacks + ([] if run.quiet else [opened(ProgressBar())]), stop
     except RunError as error:
-        if run.can_resume:
+        if run.folder.can_resume:
             error.add_note(go_on("The last good state is saved. Go on from it with:"))
         raise
     if stop.is_made():
         stopped = f"Stopped at step {progress.step}."
-        log.warning(go_on(f"{stopped} Go on with:") if run.can_resume else stopped)
+        log.warning(go_on(f"{stopped} Go on with:") if run.folder.can_resume else stopped)
         stop.raise_if_made()
 
 

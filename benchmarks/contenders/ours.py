@@ -50,7 +50,7 @@ def main(work: dict[str, Any]) -> None:
         agent = kind(cfg | {"log_dir": logs})
         clock(agent.rollouts, "collect", "collecting")
         clock(agent, "update", "update")
-        clock(agent, "merge_moments", "update")
+        clock(agent, "merge_observations", "update")
         clock(Saver, "on_train_batch_begin", "saving")
         clock(Saver, "on_epoch_end", "saving")
         History.on_epoch_end = lap  # type: ignore[method-assign,assignment]

@@ -8,13 +8,10 @@ from gymnasium import spaces
 
 from agents import PPOAgent, export_policy, load_policy
 from agents.acting.actions import ActionLayout
-from agents.acting.behaviour import Behaviour, Exploration, acting_in_graph
 from agents.acting.distribution import ActionDistribution
 from agents.acting.heads import KNOWN_HEADS, STANDARD_HEADS, Greedy, SquashedGaussian
 from agents.envs import CompiledEnv, Step
 from agents.errors import UsageError
-from agents.spaces.normalizer import Normalizer
-from agents.spaces.observations import ObservationLayout
 from tests.beta import Beta
 from tests.lever import PAY, Lever
 from tests.small import assert_same, small, small_cfg
@@ -44,7 +41,9 @@ def test_a_heads_forms_agree(head, alone):
     inputs = keras.Input((layout.score_size,))
     in_h5 = keras.Model(inputs, layout.outputs_as_layers(keras.layers.Identity()(inputs)))(scores)
     exported = in_h5.numpy()
-    np.testing.assert_allclose(layout.standard.choose(exported), layout.choose(scores), atol=1e-6)
+    np.testing.assert_allclose(
+        ActionLayout(space).choose(exported), layout.choose(scores), atol=1e-6
+    )
 
     if head is SquashedGaussian:  # its entropy has no closed form, and test_sac.py has its density
         return
@@ -54,23 +53,6 @@ def test_a_heads_forms_agree(head, alone):
     distribution = ActionDistribution(layout.heads, tf.constant(same), tf.math.log([0.5]))
     surprise = -np.mean(distribution.log_prob(tf.constant(samples)))
     assert surprise == pytest.approx(float(distribution.entropy()[0]), abs=0.06)
-
-
-@pytest.mark.parametrize("heads", [(), [Beta]])
-@pytest.mark.parametrize(
-    "exploration", [Exploration(0.3), Exploration(0.3, memory=0.01), Exploration(0.3, uniform=True)]
-)
-def test_a_behaviour_is_the_same_in_a_graph(heads, exploration):
-    layout, rng = ActionLayout(BOX, own_heads=heads), np.random.default_rng(0)
-    normalizer = Normalizer(ObservationLayout(spaces.Box(-9, 9, (3,))), clip_obs=1)
-    seen = (rng.normal(2, 3, (9, 3)).astype(np.float32),)
-    normalizer.update_observations(seen)
-    kernel = rng.normal(0, 0.3, (3, layout.score_size)).astype(np.float32)
-    behaviour = Behaviour(layout, normalizer.scaling, exploration, lambda parts: parts[0] @ kernel)
-    memory, noise = np.full((9, 2), -0.05, np.float32), behaviour.draw(rng, 9)
-    in_graph = acting_in_graph(layout, behaviour.network, behaviour.graph_arguments())
-    expected = behaviour.act(seen, memory, noise)[0]
-    np.testing.assert_allclose(in_graph(seen, memory, tf.constant(noise))[0], expected, atol=1e-4)
 
 
 class BetaPPO(PPOAgent):

@@ -13,8 +13,8 @@ from agents import PPOAgent, check, evaluate, evaluate_policy, export_policy, lo
 from agents.acting.actions import ActionLayout
 from agents.acting.distribution import ActionDistribution
 from agents.envs import CompiledEnv, Step
-from agents.envs.masks import MaskForm
 from agents.errors import RunError, UsageError
+from agents.spaces.masks import MaskForm
 from tests.beta import Beta
 from tests.errands import Doors, unlocked
 from tests.shipping import seasoned
@@ -200,7 +200,7 @@ def test_a_bad_mask_of_a_vector_or_a_compiled_environment_names_the_copy(eager):
             {"memory": "gru"},
             "LBPO has no memory. PPO, TRPO, CPO and PPO-Lagrangian have it",
         ),
-        ("ppo", {"action_mask": True}, "needs Discrete or MultiDiscrete actions"),
+        ("ppo", {"action_mask": True}, "needs Discrete, MultiDiscrete or MultiBinary actions"),
     ],
 )
 def test_what_cannot_work_is_refused(algorithm, keys, said):
@@ -210,7 +210,7 @@ def test_what_cannot_work_is_refused(algorithm, keys, said):
 
 @pytest.mark.parametrize("where", ["info", "observation", "method"])
 def test_a_mask_on_offer_is_pointed_out_and_the_check_obeys_it(where, caplog, capsys):
-    small(environment=lambda: Doors(where))
+    small(environment=lambda: Doors(where)).call_envs("time")
     assert len(caplog.messages) == 1
     caplog.clear()
     agent = small(environment=(env := Doors(where)))

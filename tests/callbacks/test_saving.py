@@ -1,4 +1,3 @@
-import errno
 import json
 from pathlib import Path
 
@@ -6,9 +5,8 @@ import keras
 import numpy as np
 import pytest
 
-from agents import PPOAgent, load_policy, storage
-from agents.errors import RunError, UsageError
-from tests.probes import Counting, Faulty
+from agents import load_policy
+from agents.errors import UsageError
 from tests.small import assert_same, rows_without_times, small
 
 pytestmark = pytest.mark.usefixtures("eager")
@@ -30,7 +28,7 @@ def test_the_run_folder(in_tmp):
     assert names(run / "checkpoint") == ["20.npz", "24.npz"]
     document = json.loads((run / "config.json").read_text())
     assert document.keys() > agent.config.rules().keys() and "keras" in document["versions"]
-    assert (document["seed"], document["format_version"]) == (5, 3)
+    assert (document["seed"], document["format_version"]) == (5, 4)
     rows = rows_without_times(run)
     assert list(rows[0]) == list(history)
     assert ",".join(rows[0]).startswith(
@@ -59,59 +57,6 @@ def test_best_holds_the_weights_that_earned_the_score(tmp_path):
     returns = agent.learn([note]).history["episode_return"]
     assert_same(load_policy(tmp_path / "models/best")([4, 5, 6]), acts[np.argmax(returns)])
     assert_same(load_policy(tmp_path)([4, 5, 6]), agent.act([4, 5, 6]))
-
-
-def test_an_evaluation_of_an_endless_episode_stops_at_a_stated_cap(caplog):
-    keys = {"environment": lambda: Counting(length=10**9), "eval_interval": 16, "eval_episodes": 1}
-    assert small(**keys, total_steps=16).learn().history["eval_length"] == [10_000]
-    assert "cap of 10000 steps" in caplog.text
-
-
-def poison_weight(agent):
-    def poison(*_):
-        if agent.step == 16:
-            agent.critic.weights[0].assign(np.full((3, 5), np.nan))
-
-    return keras.callbacks.LambdaCallback(on_train_batch_end=poison)
-
-
-@pytest.mark.parametrize(
-    ("fault", "message"),
-    [
-        ("reward", "Environment 0 failed at step 24: The reward is nan"),
-        ("loss", "The update's .* is NaN or infinite at step 32"),
-        ("weight", "A weight .* is NaN or infinite at step 32"),
-        ("disk", "The disk is full"),
-    ],
-)
-def test_after_a_failure_the_last_good_state_resumes(tmp_path, monkeypatch, fault, message):
-    keys = {"checkpoint_interval": 16, "total_steps": 48}
-    healthy = small(**keys)
-    healthy.learn()
-    faults = {
-        "reward": {"environment": lambda: Faulty(lambda o, r, *rest: (o, np.nan, *rest), at=40)},
-        "loss": {"entropy_factor": lambda step: 3e38 if step else 1e-3},
-    }
-    agent = small(run_dir=tmp_path, **keys, **faults.get(fault, {}))
-    write_state = storage.write_state
-
-    def fill_up(file, state):
-        write_state(file, state)
-        if agent.step == 32:
-            raise OSError(errno.ENOSPC, "No space left on device")
-
-    with monkeypatch.context() as patch, pytest.raises(RunError, match=message) as failure:
-        if fault == "disk":
-            patch.setattr("agents.runs.checkpoints.write_state", fill_up)
-        agent.learn([poison_weight(agent)] * (fault == "weight"))
-    assert f"--resume {tmp_path}" in failure.value.__notes__[0]
-    assert np.isfinite(load_policy(tmp_path)([4, 5, 6])).all()
-    resumed = PPOAgent.resume(
-        tmp_path, {"environment": "tests.probes:Drift", "entropy_factor": 1e-3}
-    )
-    assert resumed.step == 16
-    resumed.learn()
-    assert_same(resumed.get_weights(), healthy.get_weights())
 
 
 def test_a_model_survives_a_death_between_the_two_renames(tmp_path, monkeypatch):

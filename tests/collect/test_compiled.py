@@ -96,7 +96,8 @@ def test_numpy_in_a_compiled_environment_is_explained():
 )
 def test_twins_agree_with_gymnasium_step_by_step(ours, theirs):
     source, env = EnvSource(ours), gymnasium.make(theirs)
-    twin = source.compiled_form(source.make())
+    with source.make() as view:
+        twin = source.compiled_form(view)
     assert (twin.observation_space, twin.action_space) == (env.observation_space, env.action_space)
     assert twin.max_episode_steps == env.spec.max_episode_steps
     env.action_space.seed(0)

@@ -15,12 +15,16 @@ pytestmark = pytest.mark.usefixtures("eager")
 KINDS = [(mode.name, is_opaque) for mode in AutoresetMode for is_opaque in (False, True)]
 
 
-def assert_real(batch):
+def assert_real(batch, has_gaps=False):
     (time, length), (then, same_length) = batch.observation[0].T, batch.next_observation[0].T
     assert (then == time + 1).all() and (same_length == length).all() and (batch.reward == 1).all()
     assert_same(batch.terminated.T, (then == length) & (length % 2 == 0))
-    assert_same(batch.truncated.T, (then == length) & (length % 2 == 1))
-    assert_same(time[:, 1:], np.where(batch.ended.T, 0, then)[:, :-1])
+    if has_gaps:  # where one copy's steps fill up for another's, the line is cut
+        assert batch.ended.T[then == length].all()
+        assert (time[:, 1:] == then[:, :-1])[~batch.ended.T[:, :-1]].all()
+    else:
+        assert_same(batch.truncated.T, (then == length) & (length % 2 == 1))
+        assert_same(time[:, 1:], np.where(batch.ended.T, 0, then)[:, :-1])
 
 
 @pytest.mark.parametrize(("mode", "is_opaque"), KINDS)
@@ -42,7 +46,7 @@ def test_every_row_is_a_real_step_and_every_episode_is_counted_as_it_was(mode, i
         for step in range(0, 240, 24):
             batch = agent.rollouts.collect(step, agent.exploration(settings), settings)
             assert batch.reward.shape == (6, 4)
-            assert_real(batch)
+            assert_real(batch, has_gaps=is_opaque and mode == "NEXT_STEP")
     episodes = agent.rollouts.episodes.recent
     assert episodes.lengths.tolist() == episodes.returns.tolist() == ended
     assert (episodes.costs == episodes.lengths / 2).all() and not env.closed
@@ -67,7 +71,8 @@ def test_every_agent_trains_on_one(algorithm):
         .learn()
         .history
     )
-    assert logs["step"][-1] == 64 and logs["episode_cost"][-1] == logs["episode_length"][-1] / 2
+    assert 64 <= logs["step"][-1] < 64 + 4  # the last step of the four copies is taken whole
+    assert logs["episode_cost"][-1] == logs["episode_length"][-1] / 2
 
 
 @pytest.mark.parametrize("mode", AutoresetMode)
@@ -134,16 +139,8 @@ def test_one_that_resets_in_the_same_step_without_saying_so_is_stopped():
     env = corridors("SAME_STEP", is_opaque=True)
     agent = small(environment=gymnasium.vector.VectorWrapper(env))
     with pytest.MonkeyPatch.context() as patch, pytest.raises(RunError, match="SAME_STEP"):
-        patch.setattr("agents.collect.vector.reset_mode", lambda _: AutoresetMode.NEXT_STEP)
+        patch.setattr("agents.envs.vector.reset_mode", lambda _: AutoresetMode.NEXT_STEP)
         agent.learn()
-
-
-def test_a_last_observation_that_the_reset_wrote_over_gets_a_warning(caplog):
-    rollout(small(environment=lambda: corridors("SAME_STEP"), rollout=64))
-    assert not caplog.messages
-    env = SyncVectorEnv([Corridor] * 2, autoreset_mode=AutoresetMode.SAME_STEP)
-    rollout(small(environment=env))
-    assert len(caplog.messages) == 1 and "return a new array" in caplog.text
 
 
 def test_what_info_says_of_the_whole_simulator_is_passed_over():

@@ -105,7 +105,7 @@ def other_value(config, name):
 
 def numbers(agent):
     with agent.rollouts.running():
-        state = agent.capture_state()
+        state = agent.run.capture(agent)
     del state["rollouts"], state["progress"]
     return [np.asarray(x).tobytes() for x in tf.nest.flatten(state)]
 

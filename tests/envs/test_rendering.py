@@ -46,22 +46,30 @@ def drawing(picture):
 )
 def test_grey_and_rgba_pictures_become_rgb(picture, colour):
     expected = np.full((4, 5, 3), colour, np.uint8)
-    np.testing.assert_array_equal(frame_of(drawing(picture)), expected, strict=True)
+    np.testing.assert_array_equal(
+        frame_of(mock.Mock(render=lambda row: picture)), expected, strict=True
+    )
 
 
 @pytest.mark.parametrize(
     "picture", [None, "text", np.ones((4, 5, 3)), np.full((4, 5, 3), 256), np.ones((3, 8, 8), int)]
 )
 def test_what_is_not_a_picture_is_refused(picture):
-    with pytest.raises(UsageError, match=r"cannot render: render\(\) gave .* uint8 image"):
-        EnvSource(lambda: drawing(picture)).make_for_video()
+    with (
+        pytest.raises(UsageError, match=r"cannot render: render\(\) gave .* uint8 image"),
+        EnvSource(lambda: drawing(picture)).make_for_video(),
+    ):
+        pass
 
 
 @pytest.mark.filterwarnings("ignore:.*render")
 @pytest.mark.parametrize("environment", [Counting, lambda: gymnasium.make("agents/CartPole-v1")])
 def test_an_environment_that_cannot_render_is_told_how_to(environment):
-    with pytest.raises(UsageError, match=r"cannot render.*must take render_mode"):
-        EnvSource(environment).make_for_video()
+    with (
+        pytest.raises(UsageError, match=r"cannot render.*must take render_mode"),
+        EnvSource(environment).make_for_video(),
+    ):
+        pass
 
 
 def test_pygame_draws_quietly_without_a_display():
@@ -73,8 +81,11 @@ def test_pygame_draws_quietly_without_a_display():
 
 def test_a_missing_pygame_prints_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "pygame", None)
-    with pytest.raises(UsageError, match=r'pip install "\.\[video\]"'):
-        EnvSource("CartPole-v1").make_for_video()
+    with (
+        pytest.raises(UsageError, match=r'pip install "\.\[video\]"'),
+        EnvSource("CartPole-v1").make_for_video(),
+    ):
+        pass
 
 
 @on_linux
@@ -90,15 +101,22 @@ def test_mujoco_draws_without_a_display():
 def test_a_missing_gl_library_is_named(monkeypatch):
     pytest.importorskip("mujoco")
     monkeypatch.setattr(ctypes.util, "find_library", lambda name: None)
-    with pytest.raises(UsageError, match=r"no GL library.*apt install libosmesa6"):
-        EnvSource("InvertedPendulum-v5").make_for_video()
+    with (
+        pytest.raises(UsageError, match=r"no GL library.*apt install libosmesa6"),
+        EnvSource("InvertedPendulum-v5").make_for_video(),
+    ):
+        pass
 
 
 @on_linux
 def test_a_window_without_a_display_is_refused_also_after_filming():
-    EnvSource(Clock).make_for_video()
-    with pytest.raises(UsageError, match=r"no display.*video_interval"):
-        EnvSource(Clock).make_in_window()
+    with EnvSource(Clock).make_for_video():
+        pass
+    with (
+        pytest.raises(UsageError, match=r"no display.*video_interval"),
+        EnvSource(Clock).make_in_window(),
+    ):
+        pass
 
 
 def test_a_window_shows_each_step():

@@ -8,7 +8,8 @@ from tests.probes import Drift
 
 def test_a_module_is_found_in_the_working_directory(in_tmp):
     (in_tmp / "found_here.py").write_text("from tests.probes import Drift as make")
-    assert isinstance(EnvSource("found_here:make").make().unwrapped, Drift)
+    with EnvSource("found_here:make").make() as env:
+        assert isinstance(env.unwrapped, Drift)
 
 
 @pytest.mark.parametrize(
@@ -23,11 +24,11 @@ def test_a_module_is_found_in_the_working_directory(in_tmp):
     ],
 )
 def test_a_bad_environment_is_named_with_its_fix(in_tmp, environment, message):
-    with pytest.raises(UsageError, match=message):
-        EnvSource(environment).make()
+    with pytest.raises(UsageError, match=message), EnvSource(environment).make():
+        pass
 
 
 def test_a_plain_id_is_never_compiled():
     for name, is_compiled in [("CartPole-v1", False), ("agents/CartPole-v1", True)]:
-        source = EnvSource(name)
-        assert (source.compiled_form(source.make()) is not None) == is_compiled
+        with (source := EnvSource(name)).make() as env:
+            assert (source.compiled_form(env) is not None) == is_compiled

@@ -5,8 +5,11 @@ import numpy as np
 import psutil
 import pytest
 
+from agents.acting.controller import Controller
+from agents.collect.evaluation import play
 from agents.envs import video
-from agents.envs.video import Filmed, pace, video_file
+from agents.envs.source import EnvSource
+from agents.envs.video import Camera, pace, video_file
 from agents.errors import RunError, UsageError
 from tests.films import Clock, times, watch
 
@@ -16,10 +19,8 @@ FRAME = np.zeros((8, 8, 3), np.uint8)
 
 def film(path, env, stride=1, **options):
     with video_file(path, 10, **options) as take:
-        filmed = Filmed(env, take, stride)
-        filmed.reset()
-        while not filmed.step(np.zeros(1, np.float32))[2]:
-            pass
+        idle = Controller(lambda observation: [0], env.action_space)
+        play(idle, EnvSource(env), env, 1, 0, camera=Camera(take, stride))
 
 
 @pytest.mark.parametrize("name", ["clip.mp4", "clip.gif", "new/-a b:'é %d.MP4"])

@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from agents import record
-from agents.collect.setup import inspect_environment
+from agents import PPOAgent, record
 from agents.config import AgentConfig
 from agents.errors import UsageError
+from agents.imitation.episodes import discounted_returns, episode_rows, for_replay
 from agents.imitation.sources import open_source
 from agents.ppo import PPOConfig
+from agents.training.inspection import inspect_run
 from tests.imitation.tasks import Homing, Signs, go_home, read_lamp
 from tests.probes import AnySpaces
 from tests.small import assert_same
@@ -19,10 +20,10 @@ from tests.small import assert_same
 TASKS = "tests.imitation.tasks"
 
 
-def setup_of(task, **keys):
+def task_of(task, **keys):
     keys |= {"environment": task, "action_mask": task is Signs}
     config: AgentConfig = PPOConfig.from_dict(keys)
-    return inspect_environment(config, (), (), lambda _: None, False)[1]
+    return inspect_run(PPOAgent, config, ())[1].task
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +44,7 @@ def read(recorded, tmp_path):
         arrays = {name: x.copy() for name, x in recorded[task].items()}
         change(arrays)
         np.savez(tmp_path / "shown.npz", **arrays)
-        return open_source(str(tmp_path / "shown.npz"), setup_of(task))
+        return open_source(str(tmp_path / "shown.npz"), task_of(task))
 
     return with_changes
 
@@ -108,17 +109,17 @@ def test_a_last_episode_that_is_cut_short_stays_out_of_replay_by_its_last_step(r
         del arrays["last_observations"], arrays["truncations"]
         mapped(lambda x: x[:50])(arrays)
 
-    shown, whole = read(Homing, cut), list(read().transitions())
-    episodes = list(shown.transitions())
-    assert [len(x.reward) for x in episodes] == [20, 20, 9] and len(shown.label) == 50
-    assert not episodes[2].terminated.any() and episodes[2].truncated[-1]
-    assert_same(episodes[2].next_observation[0], whole[2].next_observation[0][:9])
-    assert whole[0].next_observation[0][:, 0, 1].tolist() == list(range(1, 21))
+    shown, whole = read(Homing, cut), for_replay(read())
+    kept = for_replay(shown)
+    assert np.flatnonzero(kept.ended).tolist() == [19, 39, 48] and len(shown.extras["label"]) == 50
+    assert not kept.terminated[40:].any() and kept.truncated[-1]
+    assert_same(kept.next_observation[0][40:], whole.next_observation[0][40:49])
+    assert whole.next_observation[0][:20, 0, 1].tolist() == list(range(1, 21))
 
 
 def test_values_stop_at_an_end_and_go_on_past_a_cut(read):
-    shown = read()._replace(ended=np.array([0, 1, 0, 1], bool), terminated=np.arange(4) == 1)
-    assert shown.values(np.array([1.0, 2, 4, 4]), 0.5).tolist() == [2, 2, 8, 8]
+    shown = read()._replace(truncated=np.arange(4) == 3, terminated=np.arange(4) == 1)
+    assert discounted_returns(shown, np.array([1.0, 2, 4, 4]), 0.5).tolist() == [2, 2, 8, 8]
 
 
 def test_pickled_objects_are_refused_and_not_run(read, tmp_path):
@@ -160,7 +161,7 @@ def in_turn(*changes):
 )
 def test_other_libraries_names_give_the_same(read, names):
     shown = read(Homing, in_turn(as_cuts, renamed(**names)))
-    assert shown.episodes() == [slice(0, 20), slice(20, 40), slice(40, 60)]
+    assert episode_rows(shown) == [slice(0, 20), slice(20, 40), slice(40, 60)]
     assert_same(shown, read(Homing, as_cuts))
     assert_same(read(Homing, renamed(**names)), read())
 
@@ -192,7 +193,7 @@ def test_an_end_of_no_stated_kind_is_for_good_only_if_no_time_limit_can_explain_
     shown = read(Homing, change)
     assert np.flatnonzero(shown.ended).tolist() == [19, 24, 44]
     assert np.flatnonzero(shown.terminated).tolist() == [24]
-    assert np.flatnonzero(~shown.leads_on).tolist() == [19, 44]
+    assert np.flatnonzero(~shown.valid).tolist() == [19, 44]
 
 
 def test_next_observations_say_where_a_cut_led_and_where_one_is_not_marked(read):
@@ -207,7 +208,7 @@ def test_a_next_observation_from_after_the_reset_stays_out_of_replay(read):
         del arrays["last_observations"]
         arrays["next_obs"] = np.roll(arrays["observations"], -1, 0)
 
-    assert np.flatnonzero(~read(Homing, in_turn(as_cuts, change)).leads_on).tolist() == [19, 39]
+    assert np.flatnonzero(~read(Homing, in_turn(as_cuts, change)).valid).tolist() == [19, 39]
 
 
 def test_steps_out_of_order_are_refused(read):
@@ -233,13 +234,13 @@ def test_arrays_that_are_not_needed_stay_unread(read, tmp_path):
     with zipfile.ZipFile(tmp_path / "shown.npz", "a") as archive:
         archive.writestr("video.npy", b"")
         archive.getinfo("video.npy").file_size = 10**13
-    assert_same(open_source(str(tmp_path / "shown.npz"), setup_of(Homing)), expected)
+    assert_same(open_source(str(tmp_path / "shown.npz"), task_of(Homing)), expected)
 
 
 def test_a_compressed_file_that_is_damaged_anywhere_is_refused_or_gives_the_same(
     recorded, read, tmp_path
 ):
-    expected, setup, file = read(), setup_of(Homing), tmp_path / "damaged.npz"
+    expected, setup, file = read(), task_of(Homing), tmp_path / "damaged.npz"
     np.savez_compressed(file, **recorded[Homing])
     whole, refused = file.read_bytes(), 0
     for place in range(0, whole.index(b"PK\x01\x02"), 7):
@@ -257,7 +258,7 @@ def test_a_compressed_file_that_is_damaged_anywhere_is_refused_or_gives_the_same
 def test_steps_that_fit_only_until_they_are_stacked_or_one_hot_are_refused(
     tmp_path, monkeypatch, space, frame_stack
 ):
-    setup = setup_of(lambda: AnySpaces(space, spaces.Discrete(2)), frame_stack=frame_stack)
+    setup = task_of(lambda: AnySpaces(space, spaces.Discrete(2)), frame_stack=frame_stack)
     zeros = np.zeros(1000, np.uint8)
     np.savez(tmp_path / "shown.npz", observations=zeros, actions=zeros, terminations=zeros)
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=5e6))
@@ -275,7 +276,7 @@ def test_minari_actions_count_as_clipped_unless_they_are_in_other_units(tmp_path
         episode = EpisodeBuffer(None, 0, None, seen, actions[:, None], np.zeros(20), ends, ends)
         both = {"observation_space": Homing.observation_space, "action_space": space}
         minari.create_dataset_from_buffers(f"own/{name}-v0", [episode], **both)
-        return open_source(f"minari:own/{name}-v0", setup_of(Homing))
+        return open_source(f"minari:own/{name}-v0", task_of(Homing))
 
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
     actions = np.float32([2.5, -40, *[1] * 18])
@@ -318,8 +319,8 @@ def test_a_minari_dataset_gives_its_episodes(task, rule, tmp_path, monkeypatch):
     spaces = {"observation_space": env.observation_space, "action_space": env.action_space}
     minari.create_dataset_from_buffers("own/rule-v0", buffers, **spaces)
 
-    shown = open_source("minari:own/rule-v0", setup_of(task))
-    np.testing.assert_allclose(shown.returns, played)
-    assert shown.terminated.sum() == 2 and shown.leads_on.all()
+    shown = open_source("minari:own/rule-v0", task_of(task))
+    np.testing.assert_allclose([shown.reward[x].sum() for x in episode_rows(shown)], played)
+    assert shown.terminated.sum() == 2 and shown.valid.all()
     with pytest.raises(UsageError, match=r"no Minari dataset.*minari download own/other-v0"):
-        open_source("minari:own/other-v0", setup_of(task))
+        open_source("minari:own/other-v0", task_of(task))

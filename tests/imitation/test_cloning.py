@@ -175,7 +175,10 @@ def test_the_command_clones_and_stops_and_the_run_can_go_on(tmp_path, capsys):
         ({"demonstrations": 3}, "demonstrations must be a controller"),
         ({"demonstrations": "nowhere.npz"}, "nowhere.npz, which does not exist"),
         ({"demonstrations": "tests.imitation.tasks:go_hom"}, "Did you mean 'go_home'"),
-        ({"demonstrations": lambda _: [3.0]}, "step 1 of episode 0.*not in the action space"),
+        (
+            {"demonstrations": lambda _: [3.0]},
+            "step 1 of the controller's episode 0.*not in the action space",
+        ),
         ({"demonstrations": None, "total_steps": 0}, "or 0 with demonstrations"),
         (SIGNS | {"demonstrations": lambda _: 1}, "forbidden by the mask"),
     ],

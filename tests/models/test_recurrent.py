@@ -92,7 +92,7 @@ def test_acting_and_the_update_have_the_same_states(eager, algorithm, kind, keys
     assert raw.ended[:-1].any() and np.abs(after).sum(axis=2).all()  # also at a time limit
     np.testing.assert_allclose(before[1:], np.where(raw.ended[..., None], 0, after)[:-1], atol=1e-5)
     assert not first.memory[0].any()
-    if "SAME_STEP" not in str(agent.rollouts.collector.__dict__.get("_mode")):
+    if not agent.run.setup.is_batch:  # a vector environment starts anew after a pause
         assert_same(before[0].any(axis=1), ~first.ended[-1])  # carried from the last rollout
     tf.nest.map_structure(
         lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), agent._relived(batch), batch

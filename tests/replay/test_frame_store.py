@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
+from agents.migrations.checkpoints import _replay
 from agents.replay.store import Replay
 from agents.spaces.observations import ObservationLayout
 from agents.system.storage import numbered
@@ -56,10 +57,10 @@ def test_images_come_back_as_they_went_in_and_each_frame_is_kept_once(seen, keys
 
 def test_a_replay_of_the_first_format_has_whole_images():
     agent, rows, before, after = played(SCREEN, frame_stack=2)
-    order, rest = np.argsort(rows), list(agent.replay.state()["fields"].values())
+    order, rest = np.argsort(rows), list(agent.replay.state()["columns"].values())[:3]
     fields = numbered([before[0][order], after[0][order], *rest])
     fresh = played(SCREEN, blocks=1, frame_stack=2)[0].replay
-    fresh.restore({"added": agent.replay.added, "fields": fields})
+    fresh.restore(_replay({"added": agent.replay.steps, "fields": fields}, agent.observations, 2))
     assert_same([fresh.observation(rows, side) for side in (0, 1)], [before, after])
     assert not fresh.steps_left(rows).any()
 

@@ -6,6 +6,7 @@ from scipy import stats
 from agents.collect.transitions import Transitions
 from agents.errors import UsageError
 from agents.replay.priorities import Priorities
+from agents.replay.sampler import Sampler
 from agents.replay.store import Replay
 from agents.spaces.observations import ObservationLayout
 
@@ -26,7 +27,7 @@ def test_it_holds_the_latest_transitions_whole_across_the_seam(steps, prioritize
     for count in steps:
         replay.add(numbered(total, count))
         total += 2 * count
-    _, sample = replay.sample(np.random.default_rng(0), (2, 200))
+    _, sample = Sampler(replay).sample(np.random.default_rng(0), (2, 200))
     n = sample.observation[0][..., 0]
     assert set(n.ravel()) == set(range(max(total - 7, 0), total))
     assert (sample.next_observation[0][..., 0] == -n).all() and (sample.reward == 3 * n).all()
@@ -35,7 +36,7 @@ def test_it_holds_the_latest_transitions_whole_across_the_seam(steps, prioritize
 
 @pytest.mark.parametrize(
     ("space", "row_bytes"),
-    [(spaces.Box(0, 1, (3,)), 33), (spaces.Box(0, 255, (8, 8, 3), np.uint8), 201)],
+    [(spaces.Box(0, 1, (3,)), 34), (spaces.Box(0, 255, (8, 8, 3), np.uint8), 202)],
 )
 def test_its_size_is_close_to_that_of_its_fields(space, row_bytes):
     replay = Replay(10_000, ObservationLayout(space), 1, prioritized=True)
@@ -43,7 +44,7 @@ def test_its_size_is_close_to_that_of_its_fields(space, row_bytes):
 
 
 def test_a_buffer_too_large_for_memory_is_refused_with_its_size():
-    with pytest.raises(UsageError, match=r"takes 19,000\.0 GB.*Set buffer_size to"):
+    with pytest.raises(UsageError, match=r"take 20,000\.0 GB.*Lower buffer_size.*50,000,000"):
         Replay(10**12, ONE_READING, 1)
 
 

@@ -10,11 +10,13 @@ from agents.collect.transitions import Transitions
 from agents.envs.goals import Goals
 from agents.envs.tasks.bit_flip import BitFlipEnv
 from agents.errors import UsageError
-from agents.replay.sampler import Hindsight, Sampler
+from agents.replay.hindsight import Hindsight
+from agents.replay.sampler import Sampler
 from agents.replay.store import Replay
 from agents.spaces.observations import ObservationLayout
 from tests.small import rollout, small
 
+NO_INFO = np.zeros((2, 0))
 LINE = spaces.Box(-np.inf, np.inf, (1,))
 GAMMA = 0.5
 
@@ -145,11 +147,11 @@ class DoubledThroughout(Doubled):
         ("ddpg", {"environment": lambda: SyncVectorEnv([Walk] * 2)}, 1),
     ],
 )
-def test_goals_are_replaced_before_normalisation(eager, caplog, algorithm, keys, factor):
-    keys = {"environment": Walk, "normalize_observations": True, "batchsize": 64} | keys
+def test_goals_are_replaced_before_normalisation(eager, algorithm, keys, factor):
+    keys = {"environment": Walk, "normalize_rewards": False, "batchsize": 64} | keys
     agent = small(algorithm, **keys, hindsight=True, clip_observations=None)
-    agent.merge_moments(rollout(agent)[0])
-    scaling, agent.merge_moments = agent.normalizer.scaling, lambda transitions: None
+    agent.merge_observations(rollout(agent)[0])
+    scaling, agent.merge_observations = agent.normalizer.scaling, lambda transitions: None
     (sample,) = samples_given(agent)
     width = sample.observation[0].shape[-1]
     zero, one = (scaling((np.full((1, width), x, np.float32),))[0] for x in (0, 1))
@@ -158,12 +160,6 @@ def test_goals_are_replaced_before_normalisation(eager, caplog, algorithm, keys,
     np.testing.assert_allclose(sample.reward, -factor * distance, atol=0.01)
     # The real goal never varies, so moments of it alone would blow the new ones up.
     assert (sample.reward == 0).any() and np.abs(sample.observation[0][..., -1]).max() < 30
-    assert "two different rewards" not in caplog.text
-
-
-def test_a_wrapper_that_pays_by_another_rule_is_pointed_out_once(eager, caplog):
-    small("sac", environment=Walk, env_wrappers=[Doubled], hindsight=True).learn()
-    assert caplog.text.count("two different rewards") == 1
 
 
 @pytest.mark.parametrize(
@@ -173,7 +169,10 @@ def test_a_wrapper_that_pays_by_another_rule_is_pointed_out_once(eager, caplog):
 def test_a_reward_written_for_one_goal_is_asked_for_each(caplog, reward):
     (env := Walk()).compute_reward = reward
     goals = Goals(env, ObservationLayout(env.observation_space))
-    assert goals.reward(np.float32([[1], [5]]), np.float32([[2], [2]])).tolist() == [-1, -3]
+    assert goals.reward(np.float32([[1], [5]]), np.float32([[2], [2]]), NO_INFO).tolist() == [
+        -1,
+        -3,
+    ]
     assert "does not take a batch" in caplog.text
 
 
@@ -181,9 +180,11 @@ def test_one_answer_stands_for_a_batch_only_if_no_goal_is_read(caplog):
     env, achieved = Walk(), np.float32([[0], [1e9]])
     env.compute_terminated = lambda a, b, info: False
     goals = Goals(env, layout := ObservationLayout(env.observation_space))
-    assert goals.terminated(achieved, achieved).tolist() == [False, False] and not caplog.text
+    assert (
+        goals.terminated(achieved, achieved, NO_INFO).tolist() == [False, False] and not caplog.text
+    )
     env.compute_terminated = lambda a, b, info: bool(np.abs(a).max() > 1e8)
-    assert Goals(env, layout).terminated(achieved, achieved).tolist() == [False, True]
+    assert Goals(env, layout).terminated(achieved, achieved, NO_INFO).tolist() == [False, True]
 
 
 class Priced(Walk):
@@ -194,15 +195,15 @@ class Priced(Walk):
 
 
 @pytest.mark.parametrize("way", ["schedule", "call"])
-def test_new_goals_are_paid_by_the_present_rule(eager, caplog, way):
+def test_new_goals_are_paid_by_the_present_rule(eager, way):
     schedules = {"price": lambda step: 1.0 if step < 16 else -1.0} if way == "schedule" else {}
-    agent = small("sac", environment=Priced, hindsight=True, env_schedules=schedules, batchsize=64)
+    keys = {"env_schedules": schedules, "batchsize": 64, "normalize_observations": False}
+    agent = small("sac", environment=Priced, hindsight=True, **keys)
     if way == "call":
         agent.call_envs("set_wrapper_attr", "price", -1.0)
     (sample,) = samples_given(agent)
     relabelled = sample.reward[sample.observation[0][..., 1] != -7]
     assert relabelled.min() >= 0 < relabelled.max()
-    assert "two different rewards" not in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -210,7 +211,6 @@ def test_new_goals_are_paid_by_the_present_rule(eager, caplog, way):
     [
         ({"observation_space": spaces.Dict(achieved_goal=LINE)}, "finds no desired_goal"),
         ({"compute_reward": None}, "finds no compute_reward"),
-        ({"compute_reward": lambda self, a, b, info: info["fuel"]}, "info is empty"),
         (
             {"observation_space": spaces.Dict(achieved_goal=LINE, desired_goal=spaces.Discrete(2))},
             "cannot use",

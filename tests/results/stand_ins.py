@@ -31,25 +31,3 @@ def write_run(folder, returns, costs=None, ended=None, **keys):
 def write_group(folder, scores, **keys):
     for seed, score in enumerate(scores):
         write_run(folder / f"seed-{seed}", [0, score], seed=seed, **keys)
-
-
-class Trainer:
-    """Takes the place of a job's process. `behave(keys, write, stop)` may give an exit status."""
-
-    def __init__(self):
-        self.jobs = []
-        self.behave = lambda keys, write, stop: write(keys["seed"])
-
-    def __call__(self, job, stop):
-        self.jobs.append(job)
-        keys = job.load()[1] | job.overrides
-
-        def write(score, cost=None, share=1.0, output=""):
-            rows = int(keys["total_steps"] * share) // 100
-            write_run(job.folder, [score] * rows, [cost] * rows, **keys)
-            (job.folder / "checkpoint").mkdir(exist_ok=True)
-            (job.folder / "checkpoint" / f"{100 * rows}.npz").touch()
-            with (job.folder / "output.log").open("a") as file:
-                file.write(output)
-
-        return self.behave(keys, write, stop) or 0

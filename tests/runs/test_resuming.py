@@ -112,7 +112,7 @@ def test_a_changed_config_is_reported_by_key(run, caplog):
     [
         (PPOAgent, {}, "ppo_clip is Python code.*Give the config again"),
         (PPOAgent, SAME_CODE | {"hidden_sizes": (9,)}, "hidden_sizes cannot change"),
-        (PPOAgent, SAME_CODE | {"shared_log_std": True}, "does not fit this config"),
+        (PPOAgent, SAME_CODE | {"shared_log_std": True}, "shared_log_std cannot change"),
         (PPOAgent, SAME_CODE | {"num_envs": 2}, "num_envs=1"),
         (DDPGAgent, {}, "python -m agents.ppo --resume"),
     ],

@@ -66,7 +66,8 @@ def test_state_that_cannot_be_saved_is_refused_when_the_agent_is_built(tmp_path,
     with pytest.raises(UsageError, match=r"cannot hold the agent's extra.*state\(\) and restore"):
         keeping("extra", value)(small_cfg(), run_dir=tmp_path / "run")
     assert not list(tmp_path.iterdir())
-    assert "_extra" not in keeping("_extra", value)(small_cfg(), run_dir=tmp_path).capture_state()
+    agent = keeping("_extra", value)(small_cfg(), run_dir=tmp_path)
+    assert "_extra" not in agent.run.capture(agent)
 
 
 def test_state_that_turns_up_later_and_cannot_be_saved_is_named_once(eager, tmp_path, caplog):

@@ -55,7 +55,7 @@ def test_another_agents_model_is_imitated_and_its_own_is_loaded(tmp_path):
 @pytest.mark.parametrize(
     ("start", "message"),
     [
-        (3, "safe_start must be a saved model's folder, or a function"),
+        (3.5, "safe_start must be a saved model's folder, or a function"),
         ("nowhere", "nowhere does not exist"),
         (lambda: 0, "safe_start failed.*one observation"),
         (lambda observation: [0, 0, 0], "safe_start failed.*one action of Box"),

@@ -9,7 +9,7 @@ from tensorflow.python.eager import context
 from agents import load_policy
 from agents.errors import UsageError
 from agents.models.h5_reader import H5Model
-from agents.training.devices import select_device
+from agents.system.devices import select_device
 from tests.small import small
 
 # Devices can be divided only before TensorFlow first uses them, so this needs its own process.

@@ -1,0 +1,85 @@
+"""Carries: the numbers that one step of an episode hands to the next.
+
+Each is an array `[B, width]` with a name, and starts every episode at zero. Any of them combine.
+"""
+
+import dataclasses
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+
+from agents.spaces.actions import FlatActions
+
+# By class name. A saved model names its carries, and never imports one.
+KNOWN_CARRIES: dict[str, type["Carry"]] = {}
+
+
+@dataclass(frozen=True)
+class Carry(ABC):
+    """A frozen dataclass whose fields are plain JSON. An agent lists its own in `carries()`."""
+
+    name: ClassVar[str]
+    # What it changes: the exploration noise, the network's inputs, or the action that is applied.
+    stage: ClassVar[Literal["noise", "network", "action"]]
+
+    def __init_subclass__(cls) -> None:
+        KNOWN_CARRIES[cls.__name__] = cls
+
+    @abstractmethod
+    def width(self, actions: FlatActions) -> int: ...
+
+    def apply(self, held: Any, value: Any, xp: Any) -> tuple[Any, Any]:
+        """The new noise or action, and what to hold next. `xp` is NumPy, or TensorFlow's form."""
+        raise NotImplementedError
+
+    def as_layers(self, held: Any, action: Any) -> tuple[Any, Any]:
+        """The same for continuous actions, in built-in Keras layers, for policy.h5 and exports."""
+        raise NotImplementedError
+
+    def to_json(self) -> dict[str, Any]:
+        return {"kind": type(self).__name__, **dataclasses.asdict(self)}
+
+
+@dataclass(frozen=True)
+class Memory(Carry):
+    """A recurrent layer's state. The actor takes it last, and gives the next after its scores."""
+
+    name, stage = "memory", "network"
+    size: int
+
+    def width(self, actions: FlatActions) -> int:
+        return self.size
+
+
+@dataclass(frozen=True)
+class CorrelatedNoise(Carry):
+    """n ← kept × n + fresh noise."""
+
+    name, stage = "noise", "noise"
+    kept: float
+
+    def width(self, actions: FlatActions) -> int:
+        return actions.width
+
+    def apply(self, held: Any, value: Any, xp: Any) -> tuple[Any, Any]:
+        noise = value + np.float32(self.kept) * held
+        return noise, noise
+
+
+@dataclass(frozen=True)
+class RepeatedChoice(Carry):
+    """A random choice of `Greedy` lasts this many steps, or until the next (arXiv 2006.01782)."""
+
+    name, stage = "repeat", "noise"
+    steps: int
+
+    def width(self, actions: FlatActions) -> int:
+        return actions.width + 1  # the ranking, and the steps that it has left
+
+    def apply(self, held: Any, value: Any, xp: Any) -> tuple[Any, Any]:
+        is_new = xp.max(value, axis=1, keepdims=True) > 0
+        left = xp.where(is_new, np.float32(self.steps), held[:, -1:])
+        noise = xp.where(~is_new & (left > 0), held[:, :-1], value)
+        return noise, xp.concatenate([noise, xp.maximum(left - 1, np.float32(0))], axis=1)

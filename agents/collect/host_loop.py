@@ -1,0 +1,106 @@
+"""The one loop that steps environments on the host: for training, evaluation and recording."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from agents.acting.behaviour import forgetting
+from agents.acting.description import Carried
+from agents.collect.transitions import Transitions
+from agents.envs.batch import EnvBatch, Outcome
+from agents.envs.info import Figures, Tallies
+from agents.system.storage import State
+
+# (parts, mask, carried) ↦ (the action that is chosen, the one that is applied, carried)
+Act = Callable[[Any, Any, Carried], tuple[Any, Any, Carried]]
+
+
+class HostLoop:
+    """Keeps what each row's episode has in progress: its carries, its length and its tallies."""
+
+    def __init__(self, batch: EnvBatch, blank: Carried, aggregates: Mapping[str, str]) -> None:
+        self.batch, self._carried = batch, blank
+        self._tallies, self._has_tallies = Tallies(aggregates, batch.num_envs), bool(aggregates)
+        self._time, self._began = 0, np.zeros(batch.num_envs, int)
+        self._over: list[int] = []  # rows whose next episode is yet to start
+
+    def reset(self, seeds: Sequence[int]) -> None:
+        self.batch.reset(seeds)
+        self._forget(slice(None))
+
+    def restart(self, rows: list[int] | None = None) -> None:
+        """Start the next episode in these rows, or in those whose last one is over."""
+        if rows := self._over if rows is None else rows:
+            self.batch.restart(rows)
+            self._forget(rows)
+
+    def steps(
+        self, act: Act, max_length: float = math.inf, with_next_mask: bool = False
+    ) -> Iterator[tuple[Transitions, Outcome, dict[int, Figures]]]:
+        """Each step's transitions `[N]`, its outcome, and the figures of episodes that ended."""
+        batch, has_mask = self.batch, self.batch.task.has_mask
+        deadline = self._began.min() + max_length  # no episode is due to be cut before this
+        while True:
+            if self._over:
+                self.restart()
+            observation, held = batch.observation, self._carried
+            mask = batch.masks() if has_mask else None
+            action, applied, self._carried = act(observation, mask, held)
+            outcome = batch.step(applied)
+            after, reward, terminated, truncated, info, valid = outcome
+            self._time += 1
+            if type(valid) is not tuple and not np.all(valid):
+                self._skip(np.logical_not(valid), held)
+            for row in range(batch.num_envs) if self._has_tallies else ():
+                if type(valid) is tuple or valid[row]:
+                    self._tallies.add(row, info[row])
+            if self._time >= deadline:
+                truncated = np.logical_or(truncated, self._time - self._began >= max_length)
+                deadline = self._began.min() + max_length
+            figures = {}
+            if any(terminated) or any(truncated):
+                self._over = np.logical_or(terminated, truncated).nonzero()[0].tolist()
+                figures = {row: self.figures(row, outcome) for row in self._over}
+            next_mask = batch.next_masks() if with_next_mask else ()
+            rest = (terminated, truncated, () if mask is None else mask, next_mask, valid, held)
+            step = Transitions(observation, action, reward, batch.costs(outcome), after, *rest)
+            yield step, outcome, figures
+
+    def figures(self, row: int, last: Outcome) -> Figures:
+        """Those of the row's episode, if it ends with this outcome."""
+        return self._tallies.figures(row, last.info[row])
+
+    def state(self) -> list[State]:
+        return [
+            own
+            | {
+                "carried": {name: held[row].copy() for name, held in self._carried.items()},
+                "steps": self._time - self._began[row],
+                "tallies": self._tallies.values[row].copy(),
+            }
+            for row, own in enumerate(self.batch.state())
+        ]
+
+    def restore(self, states: list[State]) -> list[int]:
+        """Gives the rows whose episode is lost, and which have to be started."""
+        lost = self.batch.restore(states)
+        for row in set(range(len(states))) - set(lost):
+            state, tallies = states[row], self._tallies.values
+            self._began[row] = self._time - int(state["steps"])
+            # The config may have changed: a new carry starts blank, and a new tally is not known.
+            tallies[row] = (
+                state["tallies"] if state["tallies"].shape == tallies[row].shape else np.nan
+            )
+            for name, held in self._carried.items():
+                held[row] = state.get("carried", {}).get(name, 0)
+        return lost
+
+    def _skip(self, rows: np.ndarray, held: Carried) -> None:
+        self._began += rows
+        self._carried = {k: np.where(rows[:, None], held[k], x) for k, x in self._carried.items()}
+
+    def _forget(self, rows: Any) -> None:
+        self._carried, self._over = forgetting(self._carried, rows), []
+        self._began[rows], self._tallies.values[rows] = self._time, 0

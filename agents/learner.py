@@ -1,0 +1,246 @@
+"""What an algorithm fills in. It knows its task, and no environment or folder."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple
+
+import agents.backend  # noqa: F401
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from agents.acting.actions import ActionLayout
+from agents.acting.behaviour import Behaviour
+from agents.acting.carries import Carry, Memory
+from agents.acting.description import Exploration, PolicyDescription
+from agents.acting.heads import Head
+from agents.acting.policy import Policy
+from agents.collect.episodes import Episodes
+from agents.collect.setup import EnvSetup
+from agents.collect.transitions import Transitions
+from agents.compiler.program import Program
+from agents.config.base import AgentConfig
+from agents.config.limits import Costs
+from agents.deploy.description import Description
+from agents.models.host_actor import HostActor
+from agents.models.keras_settings import check_keras_settings
+from agents.models.networks import NetworkFactory, forward, has_convolutions
+from agents.models.recurrent import Recurrent
+from agents.runs.progress import Progress
+from agents.spaces.normalizer import Normalizer
+from agents.spaces.task import Task
+from agents.system.devices import select_device
+from agents.system.seeding import Stream, derive_seed, generator, seeded
+
+# The value of each key that may be a schedule, at the start of an iteration.
+Settings = dict[str, Any]
+# Numbers for progress.csv and TensorBoard, by tag. Arrays become histograms.
+Figures = dict[str, Any]
+
+
+class Examples(NamedTuple):
+    """Rows `[B]` for supervised learning. With memory they are pieces of episodes, time-major."""
+
+    observation: Any  # normalised parts, and then the memory if there is one
+    action: Any  # as it was taken
+    label: Any  # the action to learn
+    value: Any  # the discounted return in normalised reward, or 0
+    has_value: Any  # 1 or 0
+    mask: Any
+    goes_on: Any  # whether the next row is of the same episode
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What is known of weights that have replaced an agent's own."""
+
+    model: Description | None = None
+    demonstrations: Transitions | None = None  # those of a clone
+    value_size: float | None = None  # the mean size of the values that a clone's critic learned
+
+    @property
+    def extras(self) -> dict[str, float]:
+        return self.model.extras if self.model else {}
+
+
+class Learner(keras.Model):
+    """An algorithm supplies `Config`, `create`, `exploration` and `update`.
+
+    Checkpoints hold each attribute that `create` sets, and each public one that is set later.
+    """
+
+    algorithm: ClassVar[str]  # the name of its module and of its presets' file
+    Config: ClassVar[type[AgentConfig]]
+    needs_cost: ClassVar[bool] = False
+    critic_takes_action: ClassVar[bool] = False  # as its last input
+    action_heads: ClassVar[Sequence[type[Head]]] = ()  # each replaces the standard one of its kind
+    late_columns: ClassVar[tuple[str, ...]] = ()  # figures that the first iterations lack
+
+    optimizer: Any = None  # Keras' callbacks look for one
+    actor: keras.Model
+    critic: keras.Model
+    log_std_stateless: keras.Variable
+    recurrent: Recurrent | None = None
+
+    def __init__(self, config: AgentConfig, task: Task) -> None:
+        super().__init__()
+        check_keras_settings(bool(task.observations.images) and config.has_own_layers)
+        self.config, self.task, self.device = config, task, select_device(config.device)
+        self.observations = task.observations
+        self.actions = ActionLayout(task.actions.space, config.scale_actions, self.action_heads)
+        self.episodes = Episodes(config.num_envs, bool(task.observations.readings), task.cost_names)
+        self.history, self.stop_training = None, False
+        self._declared = _Declared()
+        self.progress = Progress()
+        self.normalizer = Normalizer(
+            task.observations,
+            config.normalize_observations,
+            config.normalize_rewards,
+            config.clip_observations,
+            config.clip_rewards,
+            config.gamma_env_normalization,
+            config.num_stab_envnorm,
+        )
+        with tf.device(self.device), seeded(derive_seed(config.seed, Stream.WEIGHTS)):
+            self.create(NetworkFactory(config, task.observations))
+        self._declared.is_creating, self.built = False, True
+        blank = PolicyDescription(task, self.actions, Exploration(0), self.carries()).blank_inputs(
+            1
+        )
+        with tf.device(self.device):
+            shapes = [x.shape[1:] for x in blank]
+            self._host_actor = HostActor(self.actor, shapes, self.device, config.jit_compile)
+
+    @classmethod
+    def for_task(cls, config: AgentConfig, task: Task) -> "Learner":
+        """The networks alone, without the run that an agent's own constructor adds."""
+        new: Any = cls.__new__
+        Learner.__init__(learner := new(cls, config, task), config, task)
+        return learner
+
+    # What an algorithm supplies.
+
+    def create(self, networks: NetworkFactory) -> None:
+        """Make `actor`, `critic`, `log_std_stateless`, the optimisers and the update's program."""
+        raise NotImplementedError
+
+    def exploration(self, settings: Settings) -> Exploration:
+        """The noise of the next rollout."""
+        raise NotImplementedError
+
+    def update(self, transitions: Transitions, settings: Settings) -> Figures:
+        """Learn from a rollout of NumPy arrays that are not yet normalised."""
+        raise NotImplementedError
+
+    # What it may change.
+
+    @classmethod
+    def check_actions(cls, actions: ActionLayout) -> None:
+        """Raise a `UsageError` if the algorithm does not fit the action space."""
+
+    def carries(self) -> list[Carry]:
+        """What the policy hands from one step to the next."""
+        return [Memory(self.recurrent.width)] if self.recurrent else []
+
+    def equip(self, setup: EnvSetup) -> EnvSetup:
+        """Make what only training needs, such as replay, and say what else is to be collected."""
+        return setup
+
+    def weights_replaced(self, origin: Origin) -> None:
+        """Bring all else in line with networks that were loaded or cloned."""
+
+    def initial_values(self) -> dict[str, Callable[[float], None]]:
+        """For each key that gives a weight's first value, what assigns it."""
+        return {}
+
+    def extras(self) -> dict[str, float]:
+        """What else a model folder must hold. It comes back in an `Origin`."""
+        return {}
+
+    def imitation_loss(self, examples: Examples) -> tf.Tensor:
+        """`[B]`: what cloning lowers. This is for a deterministic actor."""
+        error = forward(self.actor, examples.observation) - examples.label
+        return tf.reduce_sum(tf.square(error), axis=1)
+
+    def saved_networks(self) -> dict[str, keras.Model]:
+        """The networks of a model folder, by the stem of their file."""
+        return {"actor": self.actor, "critic": self.critic}
+
+    def state_value(self, observation: Sequence[tf.Tensor], mask: Any = ()) -> tf.Tensor:
+        """`[B]`, in normalised reward. A critic of actions judges the actor's own."""
+        if self.critic_takes_action:
+            scores = forward(self.actor, observation)
+            observation = [*observation, self.actions.choose_in_graph(scores)]
+        return tf.reduce_min(forward(self.critic, observation), axis=1)
+
+    def merge_observations(self, transitions: Transitions) -> None:
+        """Take a rollout into the running statistics, after its update."""
+        self.normalizer.update_observations(transitions.observation)
+
+    def score(self, mean_return: float, mean_cost: Costs | None) -> float | None:
+        """What `models/best` is chosen by. None rules a policy out."""
+        return mean_return
+
+    def closing_remarks(self) -> list[str]:
+        """Lines to print after the final score."""
+        return []
+
+    # What it is given.
+
+    @property
+    def step(self) -> int:
+        """Environment steps so far, over all environments."""
+        return self.progress.step
+
+    @property
+    def host_actor(self) -> HostActor:
+        return self._host_actor
+
+    def program(self, function: Callable[..., Any]) -> Program:
+        """A function of tensors, compiled for the agent's device on its first call."""
+        # On a CPU, XLA leaves convolutions' gradients in a loop to a naive kernel, which is many
+        # times slower than TensorFlow's own.
+        convolves = self.device.startswith("/CPU") and has_convolutions(self)
+        return Program(function, self.device, self.config.jit_compile and not convolves)
+
+    def update_rng(self) -> np.random.Generator:
+        """This iteration's random numbers. Each call starts the same sequence."""
+        return generator(self.config.seed, Stream.UPDATE, self.step)
+
+    def normalized(self, transitions: Any) -> Any:
+        """Transitions, or a sample from replay, as the networks read them. Cost stays raw."""
+        return transitions._replace(
+            observation=self.normalizer.scaling(transitions.observation),
+            next_observation=self.normalizer.scaling(transitions.next_observation),
+            reward=self.normalizer.scale_rewards(transitions.reward).astype(np.float32),
+        )
+
+    def describe_policy(self) -> PolicyDescription:
+        """As it is now, with the noise that it has outside any warm-up."""
+        noise = Exploration(self.exploration(self.config.settings_at(self.step)).scale)
+        recipe = self._host_actor.recipe
+        return PolicyDescription(self.task, self.actions, noise, self.carries(), recipe)
+
+    def policy(self) -> Policy:
+        """The present policy, as `load_policy` would give it. Ask again after training on."""
+        network = self._host_actor.network()
+        policy = Policy(Behaviour(self.describe_policy(), self.normalizer.scaling, network))
+        policy.max_episode_steps = self.config.settings_at(self.step).get("clip_eplength")
+        return policy
+
+    def declared(self) -> dict[str, Any]:
+        """The attributes that a checkpoint holds."""
+        return {name: x for name, x in vars(self).items() if name in self._declared.names}
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        declared = self.__dict__.get("_declared")
+        if declared and name not in self.__dict__ and (declared.is_creating or name[0] != "_"):
+            declared.names.add(name)
+        super().__setattr__(name, value)
+
+
+@dataclass
+class _Declared:
+    names: set[str] = field(default_factory=set)
+    is_creating: bool = True

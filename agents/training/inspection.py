@@ -1,0 +1,187 @@
+"""A first look at a run's environment, which settles its task and how its copies are made."""
+
+import dataclasses
+import logging
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from gymnasium import wrappers
+
+from agents.acting.actions import ActionLayout
+from agents.callbacks.tracker_clients import check_installed
+from agents.collect.setup import EnvSetup
+from agents.config import AgentConfig
+from agents.config.environment import is_object
+from agents.envs.batch import EnvBatch
+from agents.envs.checked import blaming, cost_in, no_cost
+from agents.envs.compiled import CompiledEnv
+from agents.envs.normalize_wrapper import NormalizeWrapper
+from agents.envs.resumable import Resets
+from agents.envs.source import EnvSource
+from agents.envs.vector import VectorBatch
+from agents.envs.vector_kinds import all_copies_have
+from agents.envs.wrapping import layers
+from agents.errors import UsageError
+from agents.runs.trust import trust_keys
+from agents.spaces.masks import MaskForm, key_of
+from agents.spaces.nested import describe, mismatch
+from agents.spaces.observations import ObservationLayout
+from agents.spaces.task import Task
+from agents.training.sizes import check_fits_memory
+
+if TYPE_CHECKING:
+    from agents.learner import Learner
+
+log = logging.getLogger("agents")
+
+
+def inspect_run(
+    kind: "type[Learner]", config: AgentConfig, given: Collection[str]
+) -> tuple[AgentConfig, EnvSetup, CompiledEnv | None]:
+    """The config as the environment allows it, the setup, and the compiled form if there is one.
+
+    `given` has the keys that the user has set. All that can be refused early is refused here.
+    """
+    source = EnvSource.of(vars(config))
+    with source.make() as env:
+        is_batch = isinstance(env, EnvBatch)
+        config = _for_batch(config, given, env) if is_batch else config
+        config = _for_object(config, given, is_batch) if source.is_object else config
+        _check_not_normalized(env)
+        actions = ActionLayout(env.action_space, config.scale_actions, kind.action_heads)
+        kind.check_actions(actions)
+        if source.action_mask and MaskForm(actions.space) and not actions.takes_masks:
+            raise UsageError("action_mask needs a head with one score for each option.")
+        task = Task(
+            ObservationLayout(env.observation_space, config.joins_frames, config.frame_stack),
+            actions,
+            bool(source.action_mask),
+            key_of(source.action_mask),
+            kind.needs_cost,
+            config.cost_names,
+        )
+        batch, compiled = source.as_batch(env, task), source.compiled_form(env)
+        if config.env_schedules:
+            if compiled and hasattr(env.unwrapped, "compiled"):
+                raise UsageError(
+                    "env_schedules does not work with a compiled environment, whose attributes are "
+                    "fixed when it is traced. Use a Gymnasium form of it."
+                )
+            batch.set_attributes(config.attributes_at(0))
+            compiled = None
+        if kind.needs_cost:
+            if "cost" not in (info := first_info(batch, source.name)):
+                raise UsageError(
+                    f"The environment {source.name} reports {no_cost(task.cost_names)}"
+                )
+            cost_in(info, True, task.cost_names)
+        stacks = (
+            x.stack_size for x in _wrappers(env) if isinstance(x, wrappers.FrameStackObservation)
+        )
+        stacked = config.frame_stack if config.frame_stack > 1 else next(stacks, 1)
+    _check_evaluation(config, task)
+    check_fits_memory(config, task.observations, actions.score_size)
+    check_installed(config.trackers)
+    trust_keys(vars(config))
+    resets = Resets(config.seed, config.reseed_interval, config.random_start_actions)
+    how = (config.num_envs, is_batch, config.render, config.has_replay, stacked)
+    return config, EnvSetup(source, task, resets, *how), compiled
+
+
+def first_info(batch: EnvBatch, name: str) -> Any:
+    """That of one step in the middle of the action space."""
+    task = batch.task
+    with blaming(lambda _: f"The environment {name} failed at its first step"):
+        batch.reset(range(batch.num_envs))
+        draws = np.zeros((batch.num_envs, task.actions.width), np.float32)
+        return batch.step(
+            task.actions.uniform(draws, batch.masks() if task.has_mask else None)
+        ).info[0]
+
+
+def _wrappers(env: Any) -> list[Any]:
+    """A vector environment's are followed by those of its first copy, if that is at hand."""
+    if not isinstance(env, VectorBatch):
+        return list(layers(env))
+    copies = getattr(env.env.unwrapped, "envs", ())
+    return [*layers(env.env), *(layers(copies[0]) if copies else ())]
+
+
+def _check_not_normalized(env: Any) -> None:
+    """Such a wrapper's statistics would be neither saved nor shared with evaluation."""
+    kinds = {"NormalizeObservation": "obs_rms", "NormalizeReward": "return_rms"}
+    theirs = tuple(getattr(home, name) for home in (wrappers, wrappers.vector) for name in kinds)
+    moving = [
+        type(x).__name__
+        for x in _wrappers(env)
+        if (isinstance(x, theirs) and x.update_running_mean)
+        or (isinstance(x, NormalizeWrapper) and x.training)
+    ]
+    if isinstance(env, VectorBatch) and not hasattr(env.env.unwrapped, "envs"):
+        kinds["NormalizeWrapper"] = "unnormalize_obs"
+        moving += [name for name, mark in kinds.items() if all_copies_have(env.env, mark)]
+    for name in moving:
+        raise UsageError(
+            f"Under {name}, scores would be false or the saved policy useless. Leave that wrapper "
+            "out: agents normalise observations and rewards themselves, inside the policy."
+        )
+
+
+def _for_batch(config: AgentConfig, given: Collection[str], batch: EnvBatch) -> AgentConfig:
+    reasons = {
+        "workers": "It steps its copies by itself. AsyncVectorEnv does so in processes.",
+        "random_start_actions": "Its copies cannot step one at a time. Wrap each copy instead.",
+        "render": "Set video_interval instead.",
+    }
+    if not batch.can_cut:
+        reasons["clip_eplength"] = "This one resets by itself. Give it a time limit of its own."
+    for name, reason in reasons.items():
+        if getattr(config, name):
+            raise UsageError(f"{name} does not work with a vector environment. {reason}")
+    if "num_envs" in given and config.num_envs != batch.num_envs:
+        raise UsageError(
+            f"num_envs is {config.num_envs}, but the vector environment has {batch.num_envs} "
+            f"copies. Set num_envs={batch.num_envs}, or leave it out."
+        )
+    return dataclasses.replace(config, num_envs=batch.num_envs)
+
+
+def _for_object(config: AgentConfig, given: Collection[str], is_batch: bool) -> AgentConfig:
+    other = config.eval_environment
+    if is_object(other) and other.unwrapped is config.environment.unwrapped:
+        raise UsageError(
+            "eval_environment is the very object that trains, and evaluating would break into "
+            "its episodes. Build a second one."
+        )
+    copies = {"workers": config.workers, "num_envs": config.num_envs > 1 and not is_batch}
+    if other is None:
+        names = ("eval_interval", "video_interval", "eval_env_kwargs")
+        copies |= {name: getattr(config, name) for name in names}
+    for name in filter(copies.get, copies):
+        fix = "pass an id, a class or a function as environment"
+        fix = fix if name in ("workers", "num_envs") else f"set eval_environment, or {fix}"
+        if name in given:
+            raise UsageError(
+                f"{name} needs another copy of the environment, which is a single object. "
+                f"Leave {name} out, or {fix}."
+            )
+        log.warning(f"Evaluation is left out, since the environment is a single object: {fix}.")
+        left_out: dict[str, Any] = {name: None}
+        config = dataclasses.replace(config, **left_out)
+    return config
+
+
+def _check_evaluation(config: AgentConfig, task: Task) -> None:
+    if config.eval_environment is None and not config.eval_env_kwargs:
+        return
+    name = "eval_env_kwargs" if config.eval_environment is None else "eval_environment"
+    try:
+        with EnvSource.of(vars(config), evaluation=True).make() as env:
+            spaces = {"observation": env.observation_space, "action": env.action_space}
+    except UsageError as error:
+        error.add_note(f"This is the environment of evaluation, by {name}.")
+        raise
+    for role, own in (("observation", task.observations.space), ("action", task.actions.space)):
+        if fault := mismatch(role, describe(own), spaces[role]):
+            raise UsageError(f"{name} does not fit: training has {fault}. They must be the same.")
