@@ -19,7 +19,6 @@ cartpole_cfg = {
     **_over(50_000),
     "environment": "CartPole-v1",
     "n_step": 5,
-    "normalize_observations": True,
 }
 
 acrobot_cfg = {
@@ -34,14 +33,20 @@ acrobot_cfg = {
 mountain_car_cfg = {
     **_over(120_000, 2e-3),
     "environment": "MountainCar-v0",
-    "normalize_observations": True,
     "exploration_repeat": 25,  # only a long push gets up the hill
     "n_step": 5,
     "target_update_interval": 100,
     "huber_delta": 10,
 }
 
-lunar_lander_cfg = {**_over(100_000), "environment": "LunarLander-v3", "n_step": 3}
+lunar_lander_cfg = {
+    **_over(100_000),
+    "environment": "LunarLander-v3",
+    "n_step": 3,
+    # Tuned for this task's own units. For another, leave both keys out.
+    "normalize_observations": False,
+    "normalize_rewards": False,
+}
 
 taxi_cfg = {
     **_over(100_000),
@@ -67,6 +72,7 @@ atari_cfg = {
     "frame_stack": 4,
     "clip_eplength": 27_000,
     "reward_transform": lambda reward: (reward > 0) - (reward < 0),
+    "normalize_rewards": False,  # their signs have no unit
     "total_steps": 10_000_000,
     "hidden_sizes": (),  # the CNN ends in a layer of 512
     "batchsize": 32,

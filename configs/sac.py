@@ -9,8 +9,6 @@ reaching_dot_cfg = {
     "environment": "agents/ReachingDot-v0",
     "total_steps": 40_000,
     "gamma": 0.95,
-    "normalize_observations": True,
-    "normalize_rewards": True,
 }
 
 pendulum_cfg = {
@@ -25,7 +23,6 @@ mountain_car_cfg = {
     **_small,
     "environment": "MountainCarContinuous-v0",
     "total_steps": 50_000,
-    "normalize_observations": True,
     "gamma": 0.999,
     "tau": 0.01,
     # Slow noise rocks the car to the goal before it learns to stand still.
@@ -36,6 +33,9 @@ mountain_car_cfg = {
 
 # Small networks suit a CPU.
 _mujoco = {
+    # Tuned for these robots' own units. For another task, leave both keys out.
+    "normalize_observations": False,
+    "normalize_rewards": False,
     "hidden_sizes": (128, 128),
     "batchsize": 128,
     "warmup_steps": 5000,
@@ -79,5 +79,5 @@ fetch_reach_cfg = {
     "total_steps": 20_000,
     "hindsight": True,
     "gamma": 0.95,
-    "normalize_observations": True,
+    "normalize_rewards": False,  # they are 0 or -1
 }

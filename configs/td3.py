@@ -9,8 +9,6 @@ reaching_dot_cfg = {
     "environment": "agents/ReachingDot-v0",
     "total_steps": 40_000,
     "gamma": 0.95,
-    "normalize_observations": True,
-    "normalize_rewards": True,
 }
 
 pendulum_cfg = {
@@ -26,13 +24,15 @@ mountain_car_cfg = {
     **_small,
     "environment": "MountainCarContinuous-v0",
     "total_steps": 60_000,
-    "normalize_observations": True,
     # Slow, strong noise rocks the car to the goal before it learns to stand still.
     "noise_sigma": 0.25,
     "noise_theta": 0.03,
 }
 
 _mujoco = {
+    # Tuned for these robots' own units. For another task, leave both keys out.
+    "normalize_observations": False,
+    "normalize_rewards": False,
     "total_steps": 1_000_000,
     "adam_actor_alpha": 1e-3,
     "warmup_steps": 10_000,
