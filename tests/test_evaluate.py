@@ -56,7 +56,8 @@ def test_known_episodes_give_known_figures(counter, score, capsys):
     assert score(counter, *CLOCK) == expected | {"mean_cost": None, "info": {"time": 6}}
     assert main([str(counter), *CLOCK, "--max-steps", "3"]) == 0
     assert capsys.readouterr().out == (
-        "Return 6.00 ± 0.00, length 3.0, over 10 episodes\n10 were cut short by --max-steps.\ntime: 3\n"
+        "Return 6.00 ± 0.00, length 3.0, over 10 episodes\n"
+        "10 were cut short by --max-steps.\ntime: 3\n"
     )
 
 
