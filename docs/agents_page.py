@@ -6,11 +6,12 @@ from typing import Any
 import gymnasium
 import numpy as np
 from gymnasium import spaces
-from gymnasium.vector import SyncVectorEnv
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 import agents
 from agents.acting.heads import Gaussian
 from agents.algorithms import ALGORITHMS
+from agents.envs.tasks.twins import PointCircle
 from agents.errors import UsageError
 
 PAGE = Path(__file__).with_name("agents.md")
@@ -23,7 +24,7 @@ Take the first row that is true of your task. `python -m agents.check` lists the
 |---|---|
 | Even training must keep a [cost limit](safety.md). | [LBPO](lbpo.md) |
 | The final policy must keep one. | [CPO](cpo.md), or [PPO-Lagrangian](ppo_lagrangian.md) |
-| It is paid only at a goal that it names. | SAC or DQN, with [`hindsight`](replay.md#hindsight) |
+| Only reaching a given goal is rewarded. | SAC or DQN, with [`hindsight`](replay.md#hindsight) |
 | One observation does not show its state. | PPO, with [`memory`](masks_and_memory.md) |
 | A step takes a millisecond or more, and actions are continuous. | [SAC](sac.md) |
 | A step takes that long, and an action is one choice. | [DQN](dqn.md) |
@@ -37,17 +38,26 @@ each. [TRPO](trpo.md) is like PPO, with no actor learning rate to tune. [TD3](td
 
 {grid}
 
-A "no" is refused before training, with the reason. Every agent starts from
-[demonstrations](demonstrations.md), resumes to the bit, runs with `--seeds`, `--ray`, sweeps and
-[trackers](trackers.md), and exports to all formats. A
-[vector environment](real_tasks.md#vector-environments) takes no workers, and does not resume
-exactly.
+A "no" is refused before training, with the reason. Every agent can start from
+[demonstrations](demonstrations.md), resume, run in sweeps and on Ray, and export to all formats.
 
-`python docs/agents_page.py` makes this page, by building each agent for each row.
+## What cannot be combined
+
+Some keys depend on the kind of environment, for every agent:
+
+{environments}
+
+These pairs are refused too:
+
+{pairs}
+
+`python docs/agents_page.py` makes this page, by building an agent for each case.
 """
 
 
 class Sketch(gymnasium.Env[Any, Any]):
+    level = 0
+
     def __init__(self, seen: Any, taken: Any, info: dict[str, Any]) -> None:
         self.observation_space, self.action_space, self._info = seen, taken, info
 
@@ -59,6 +69,15 @@ class Sketch(gymnasium.Env[Any, Any]):
 
     def compute_reward(self, achieved_goal: Any, desired_goal: Any, info: Any) -> Any:
         return 0.0
+
+
+class PaidByInfo(Sketch):
+    def compute_reward(self, achieved_goal: Any, desired_goal: Any, info: Any) -> Any:
+        return info["effort"]
+
+
+class OwnCompiled(PointCircle):
+    level = 0
 
 
 class OwnHead(Gaussian):
@@ -75,7 +94,7 @@ def _features(taken: Any) -> dict[str, dict[str, Any]]:
     nest = spaces.Tuple([BOX, spaces.Discrete(3), spaces.Box(0, 255, (6, 6), np.uint8)])
     compiled = "agents/PointCircle-v0" if taken is BOX else "agents/CartPole-v1"
     return {
-        "Observations: Boxes, choices, images, nests": _on(nest, taken),
+        "Observations: any space, images too": _on(nest, taken),
         "An environment without a cost": _on(BOX, taken, cost=False),
         "A compiled environment": {"environment": compiled},
         "A vector environment": {"environment": lambda: SyncVectorEnv([plain["environment"]] * 2)},
@@ -105,10 +124,65 @@ _ACTIONS = {
 }
 
 
+def _vector(mode: AutoresetMode) -> Any:
+    return lambda: SyncVectorEnv([_on()["environment"]] * 2, autoreset_mode=mode)
+
+
+def _environment_rows() -> list[list[str]]:
+    kinds = {
+        "an id, class or function": _on()["environment"],
+        "[an object](real_tasks.md#an-environment-that-is-already-built)": Sketch(BOX, BOX, {}),
+        "[compiled](environment.md#a-compiled-environment)": OwnCompiled,
+        "[vector](real_tasks.md#vector-environments)": _vector(AutoresetMode.NEXT_STEP),
+        "vector that resets itself": _vector(AutoresetMode.SAME_STEP),
+    }
+    cases: dict[str, dict[str, Any]] = {
+        "`workers`": {"workers": 2},
+        "`num_envs` of your choice": {"num_envs": 4},
+        "`eval_interval` without `eval_environment`": {"eval_interval": 1000},
+        "`env_schedules`": {"env_schedules": {"level": lambda step: 1}},
+        "`clip_eplength`": {"clip_eplength": 10},
+        "`random_start_actions`": {"random_start_actions": 2},
+    }
+    return [["", *kinds]] + [
+        [case, *(_builds(agents.PPOAgent, keys | {"environment": x}) for x in kinds.values())]
+        for case, keys in cases.items()
+    ]
+
+
+def _refused_pairs() -> list[str]:
+    goals = spaces.Dict(achieved_goal=BOX, desired_goal=BOX)
+    by_info = {"environment": lambda: PaidByInfo(goals, BOX, {}), "hindsight": True}
+    shown = {"demonstrations": lambda observation: np.zeros(2), "demonstration_steps": 100}
+    cases = {
+        "`render` and a vector environment": (
+            agents.PPOAgent,
+            {"environment": _vector(AutoresetMode.NEXT_STEP), "render": True},
+        ),
+        "`action_mask` and only continuous actions": (
+            agents.PPOAgent,
+            _on() | {"action_mask": True},
+        ),
+        "`encoder_model` and `dict_encoder_model`": (
+            agents.PPOAgent,
+            _on(goals) | {"encoder_model": print, "dict_encoder_model": print},
+        ),
+        "Any two of `demonstrations`, `safe_start` and `model_load_path_prefix`": (
+            agents.LBPOAgent,
+            _on() | shown | {"safe_start": shown["demonstrations"]},
+        ),
+        "`demonstrations`, and `hindsight` on a reward that reads `info`": (
+            agents.SACAgent,
+            by_info | shown,
+        ),
+    }
+    return [f"- {name}" for name, case in cases.items() if _builds(*case) == "no"]
+
+
 def page() -> str:
     kinds = [agents.agent_class(name) for name in ALGORITHMS]
     names = [kind.__name__.removesuffix("Agent").replace("Lag", "-Lag") for kind in kinds]
-    rows = [["", *names], ["---"] * (1 + len(names))]
+    rows = [["", *names]]
     rows += [[case, *(_builds(kind, cfg) for kind in kinds)] for case, cfg in _ACTIONS.items()]
     own = [_features(spaces.Discrete(2) if name == "dqn" else BOX) for name in ALGORITHMS]
     for case in own[0]:
@@ -116,7 +190,16 @@ def page() -> str:
     headed = [type(kind.__name__, (kind,), {"action_heads": (OwnHead,)}) for kind in kinds]
     title = "[An action head of your own](add_an_algorithm.md#a-new-action-head)"
     rows.append([title, *(_builds(kind, _on()) for kind in headed)])
-    return _TEXT.format(grid="\n".join(f"| {' | '.join(row)} |" for row in rows))
+    return _TEXT.format(
+        grid=_table(rows),
+        environments=_table(_environment_rows()),
+        pairs="\n".join(_refused_pairs()),
+    )
+
+
+def _table(rows: list[list[str]]) -> str:
+    rows = [rows[0], ["---"] * len(rows[0]), *rows[1:]]
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
 def _builds(kind: Any, cfg: dict[str, Any]) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 import agents
 from agents.algorithms import ALGORITHMS
-from agents.config import AgentConfig, OnPolicyConfig
+from agents.config import AgentConfig, LinearSchedule, OnPolicyConfig
 from agents.off_policy import OffPolicyConfig
 from agents.on_policy import StochasticConfig
 
@@ -24,8 +24,26 @@ _SHORTER = {
     ">= ": "≥",
     "<= ": "≤",
     "> 0": ">0",
+    " and ≤": ", ≤",
+    "' or '": "', '",
 }
+# The keys of all agents are many. Each of these starts a group.
+_GROUPS = {
+    "environment": "The environment",
+    "seed": "The run",
+    "actor_model": "Networks",
+    "adam_actor_alpha": "Optimisers",
+    "normalize_observations": "Normalisation",
+    "scale_actions": "Actions and episodes",
+    "eval_interval": "Evaluation",
+    "model_save_interval": "Saving, starting and logging",
+}
+_HEADER = ["| key | default | takes | |", "|---|---|---|---|"]
 _INTRODUCTION = """# Config keys
+
+```sh
+python -m agents.ppo --env CartPole-v1 --set total_steps=2e4 --set gamma=0.98
+```
 
 A config is a [dict](training.md#a-config-file), and every key but `environment` has a default.
 Counts such as `epochs` go up to a million. `python docs/config_page.py` makes this page.
@@ -60,28 +78,39 @@ def page() -> str:
 
 
 def _section(title: str, lead: str, config: Any, base: Any) -> str:
-    inherited = {field.name: _default(field) for field in dataclasses.fields(base)} if base else {}
-    rows = ["| key | default | takes | |", "|---|---|---|---|"]
+    inherited = {field.name: field for field in dataclasses.fields(base)} if base else {}
+    rows, other_defaults = list(_HEADER) if base else [], []
     for field in dataclasses.fields(config):
-        is_new = field.name not in inherited or inherited[field.name] != _default(field)
-        if is_new and field.name not in config.unused:
-            rule = field.metadata["rule"]
-            default = "" if field.name == "environment" else f"`{_default(field)!r}`"
+        name, rule, before = field.name, field.metadata["rule"], inherited.get(field.name)
+        if not base and name in _GROUPS:
+            rows += ["", f"### {_GROUPS[name]}", "", *_HEADER]
+        if name in config.unused:
+            continue
+        if before is None or before.metadata["rule"].help != rule.help:
             takes = rule.text
             for long, short in _SHORTER.items():
                 takes = takes.replace(long, short)
-            # A key that only has another default here is explained further up.
-            explained = "" if field.name in inherited else rule.help
-            rows.append(f"| `{field.name}` | {default} | {takes} | {explained} |")
-    if unused := ", ".join(f"`{name}`" for name in config.unused):
-        lead = f"It never reads these, and refuses them: {unused}. {lead}".strip()
-    return "\n\n".join(filter(None, [f"## {title}", lead, "\n".join(rows)])) + "\n"
+            default = "" if name == "environment" else f"`{_default(field)}`"
+            rows.append(f"| `{name}` | {default} | {takes} | {rule.help} |")
+        elif _default(before) != _default(field):
+            other_defaults.append(f"`{name}={_default(field)}`")
+    unused = ", ".join(f"`{name}`" for name in config.unused)
+    paragraphs = [
+        f"## {title}",
+        lead,
+        "\n".join(rows).strip(),
+        other_defaults and f"Other defaults: {', '.join(other_defaults)}.",
+        unused and f"Never read, and so refused: {unused}.",
+    ]
+    return "\n\n".join(str(text) for text in paragraphs if text) + "\n"
 
 
-def _default(field: Any) -> Any:
-    return (
-        field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
-    )
+def _default(field: Any) -> str:
+    is_plain = field.default_factory is dataclasses.MISSING
+    value = field.default if is_plain else field.default_factory()
+    if isinstance(value, LinearSchedule) and value.steps:
+        return f"LinearSchedule({value.initial}, {value.final}, {value.steps})"
+    return repr(value)
 
 
 if __name__ == "__main__":

@@ -6,16 +6,14 @@ from functools import partial
 from importlib import import_module
 from pathlib import Path
 
-import gymnasium
 import keras
 import nbformat
 import numpy as np
 import pytest
 from nbclient import NotebookClient
 
-from agents import check
+from agents import check, evaluate_policy, load_policy
 from agents.cli.train import main as train
-from agents.collect.evaluation import play
 from agents.results import read_runs
 from tests.callbacks.events import events
 from tests.small import long
@@ -24,8 +22,8 @@ ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 
 
-def run_examples(page):
-    """Save the blocks that start with a file's name, and run the others as one script."""
+def save_examples(page):
+    """Save the blocks that start with a file's name. The others become one script."""
     script = ""
     for block in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL):
         if named := re.match(r"# (\w+\.py)\n", block):
@@ -34,13 +32,16 @@ def run_examples(page):
             script += block
     Path("examples.py").write_text(script, "utf-8")
     sys.path.insert(0, str(Path.cwd()))
+
+
+def run_examples(page):
+    save_examples(page)
     return runpy.run_path("examples.py")
 
 
 def test_the_readmes_example_learns(in_tmp):
     policy = run_examples("README.md")["policy"]
-    with gymnasium.make("CartPole-v1") as env:
-        assert play(policy, env, 10, 0).returns.mean() > 100  # 22 at random
+    assert evaluate_policy(policy, "CartPole-v1").mean_return > 100  # 22 at random
 
 
 @pytest.mark.long
@@ -72,7 +73,7 @@ def test_each_shipped_form_of_a_mask_and_a_memory_plays_the_policys_episode(in_t
         observation, reward, *ends, info = env.step(policy(observation, mask=info["action_mask"]))
         total, ended = total + reward, any(ends)
     assert names["returns"] == [total] * 4 and names["observation"] == observation
-    np.testing.assert_allclose(names["memory"], policy._memory, atol=1e-4)
+    np.testing.assert_allclose(names["memory"], policy._carried["memory"], atol=1e-4)
 
 
 def test_our_side_of_the_idioms_of_stable_baselines3(in_tmp):
@@ -127,6 +128,27 @@ def test_the_examples_of_environments_check_and_learn(in_tmp, capsys):
     )
     assert check.main(["--env", "thermostat:Thermostat"]) == 0
     assert "a resume is exact" in capsys.readouterr().out
+
+
+def test_the_batched_example_plays_the_episodes_of_the_single_one(in_tmp):
+    save_examples("docs/environment.md")
+    assert (
+        train("ppo", ["--env", "rooms:Rooms", "--set", "total_steps=1024", "--run-dir", "r"]) == 0
+    )
+    batched, single = (evaluate_policy("r", x) for x in ("rooms:Rooms", "thermostat:Thermostat"))
+    np.testing.assert_allclose(batched.returns, single.returns, rtol=1e-4)
+
+
+def test_the_example_of_a_carry_smooths_a_saved_policys_actions(in_tmp):
+    save_examples("docs/add_an_algorithm.md")
+    agent = import_module("smooth").SmoothPPO({"environment": "Pendulum-v1", "log_dir": None})
+    policy = load_policy(folder := agent.save_model("run"))
+    first, second = (policy([1, 0, 1]) for _ in range(2))
+    assert first != 0 and second == pytest.approx(1.8 * first)
+    shipped = keras.models.load_model(folder / "policy.h5", compile=False)
+    given = {"observation": np.float32([[1, 0, 1]]), "last_action": np.zeros((1, 1))}
+    found = shipped(given | {"last_action": shipped(given)["next_last_action"].numpy()})
+    assert found["output"].numpy()[0] == pytest.approx(second, rel=1e-4)
 
 
 @pytest.mark.long
