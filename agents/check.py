@@ -18,6 +18,7 @@ from agents.acting.actions import ActionLayout
 from agents.cli.flags import add_environment_flags, at_least, environment_keys
 from agents.collect.random_play import RandomPlay, play_at_random
 from agents.collect.setup import EnvSetup
+from agents.collect.transitions import Transitions
 from agents.config.base import folded
 from agents.config.limits import Names, names_of
 from agents.config.sources import load_config
@@ -103,13 +104,13 @@ def _report(keys: dict[str, Any], steps: int) -> None:
     setup = EnvSetup(source, task, Resets(0), batch.num_envs, is_batch=bool(copies))
     found = play_at_random(setup, steps, _SECONDS)
     _say("Seeding", "A vector environment does not resume exactly." if copies else _seeding(found))
-    _say("Scales", *_scales(found, observations))
-    _say("Episodes", _episodes(found))
+    _say("Scales", *_scales(found.steps, observations))
+    _say("Episodes", _episodes(found.steps))
     _say("Info", ", ".join(found.info_names) or "No episode ends with a number in its info.")
-    _say("Cost", *_costs(found, names))
+    _say("Cost", *_costs(found.steps, names))
     _say("Speed", _speed(found, is_compiled, copies))
     fitting = _fitting_agents(found, actions)
-    thrifty = (f"If steps are dear, start with {x}." for x in fitting if x in ("sac", "dqn"))
+    thrifty = (f"If steps are costly, start with {x}." for x in fitting if x in ("sac", "dqn"))
     _say("Agents", ", ".join(fitting), *thrifty)
 
 
@@ -172,16 +173,16 @@ def _seeding(found: RandomPlay) -> str:
     )
 
 
-def _scales(found: RandomPlay, layout: ObservationLayout) -> list[str]:
-    lines = [f"Rewards run from {found.reward.min():.4g} to {found.reward.max():.4g}."]
+def _scales(steps: Transitions, layout: ObservationLayout) -> list[str]:
+    lines = [f"Rewards run from {steps.reward.min():.4g} to {steps.reward.max():.4g}."]
     if layout.images:
         lines.append(f"{len(layout.images)} image(s) go through a CNN, scaled to [0, 1].")
-    if not found.readings.size:
+    if not layout.measured.any():
         return lines
-    spread = found.readings.std(axis=0)
-    varies = np.ptp(found.readings, axis=0) > 0
+    features = steps.observation[0][:, layout.measured].astype(float)
+    spread, varies = features.std(axis=0), np.ptp(features, axis=0) > 0
     lines.append(
-        f"Features run from {found.readings.min():.4g} to {found.readings.max():.4g}, with "
+        f"Features run from {features.min():.4g} to {features.max():.4g}, with "
         f"spreads from {spread.min():.2g} to {spread.max():.2g}."
     )
     if not varies.all():
@@ -189,39 +190,39 @@ def _scales(found: RandomPlay, layout: ObservationLayout) -> list[str]:
     return lines
 
 
-def _episodes(found: RandomPlay) -> str:
-    ends = np.flatnonzero(found.ended)
+def _episodes(steps: Transitions) -> str:
+    ends = np.flatnonzero(steps.ended)
     if not len(ends):
-        return f"None ended in {len(found.ended):,} steps. If none ever does, set clip_eplength."
+        return f"None ended in {len(steps.ended):,} steps. If none ever does, set clip_eplength."
     played = ends[-1] + 1
     return (
         f"{len(ends)} ended. At random they last {played / len(ends):.1f} steps, and return "
-        f"{found.reward[:played].sum() / len(ends):.4g}."
+        f"{steps.reward[:played].sum() / len(ends):.4g}."
     )
 
 
-def _costs(found: RandomPlay, names: Names) -> list[str]:
-    each = (f"{x}: {_cost(replace(found, cost=found.cost[:, i]))}" for i, x in enumerate(names))
-    return list(each) or [_cost(found)]
+def _costs(steps: Transitions, names: Names) -> list[str]:
+    each = (f"{x}: {_cost(steps._replace(cost=steps.cost[:, i]))}" for i, x in enumerate(names))
+    return list(each) or [_cost(steps)]
 
 
-def _cost(found: RandomPlay) -> str:
-    missing = np.isnan(found.cost)
+def _cost(steps: Transitions) -> str:
+    missing = np.isnan(steps.cost)
     if missing.all():
         return f"None is reported as one number; only the safe agents need one. {NO_COST}"
     if missing.any():
         return f"Missing on {missing.mean():.0%} of steps. {NO_COST}"
-    episodes = max(found.ended.sum(), 1)
+    episodes = max(steps.ended.sum(), 1)
     return (
-        f"Above zero on {(found.cost > 0).mean():.1%} of steps, and about "
-        f"{found.cost.sum() / episodes:.4g} an episode at random."
+        f"Above zero on {(steps.cost > 0).mean():.1%} of steps, and about "
+        f"{steps.cost.sum() / episodes:.4g} an episode at random."
     )
 
 
 def _speed(found: RandomPlay, is_compiled: bool, copies: int) -> str:
     if is_compiled:
         return "It is compiled, so training steps it inside XLA."
-    each = found.seconds / len(found.reward)
+    each = found.seconds / len(found.steps.reward)
     if copies:
         return f"{copies / each:,.0f} steps a second, over its {copies} copies."
     advice = "--workers will help." if each > _SLOW_STEP else "Workers would add little."
@@ -229,7 +230,8 @@ def _speed(found: RandomPlay, is_compiled: bool, copies: int) -> str:
 
 
 def _fitting_agents(found: RandomPlay, actions: ActionLayout) -> list[str]:
-    has_cost, is_box = not np.isnan(found.cost).any(), actions.is_continuous and actions.is_bounded
+    has_cost = not np.isnan(found.steps.cost).any()
+    is_box = actions.is_continuous and actions.is_bounded
     fits = {"ppo": True, "trpo": True, "dqn": actions.is_one_choice}
     fits |= dict.fromkeys(("sac", "ddpg", "td3"), is_box)
     fits |= {"ppo_lagrangian": has_cost, "lbpo": has_cost and is_box, "cpo": has_cost}

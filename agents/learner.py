@@ -105,11 +105,9 @@ class Learner(keras.Model):
         with tf.device(self.device), seeded(derive_seed(config.seed, Stream.WEIGHTS)):
             self.create(NetworkFactory(config, task.observations))
         self._declared.is_creating, self.built = False, True
-        blank = PolicyDescription(task, self.actions, Exploration(0), self.carries()).blank_inputs(
-            1
-        )
+        policy = PolicyDescription(task, self.actions, Exploration(0), self.carries())
         with tf.device(self.device):
-            shapes = [x.shape[1:] for x in blank]
+            shapes = [x.shape[1:] for x in policy.blank_inputs(1)]
             self._host_actor = HostActor(self.actor, shapes, self.device, config.jit_compile)
 
     @classmethod

@@ -280,9 +280,7 @@ class OffPolicyAgent(Agent):
     def update(self, transitions: Transitions, settings: Settings) -> Figures:
         config, replay, rng = self.config, self.replay, self.update_rng()
         replay.add(transitions._replace(action=self.actions.clip(transitions.action)))
-        figures: Figures = {
-            "replay_size": len(replay) + (len(self.kept.replay) if self.kept else 0)
-        }
+        figures: Figures = {"replay_size": len(replay) + len(self.kept.replay if self.kept else ())}
         self._record_noise(settings)
         is_due = self._learns_from_latest(int(transitions.is_step.sum()))
         if self.hindsight:
@@ -306,11 +304,8 @@ class OffPolicyAgent(Agent):
         sampler = Sampler(
             replay, config.n_step, config.gamma, self.hindsight, self.normalizer.scale_rewards
         )
-        shown = (
-            int(config.demonstration_share * config.batchsize)
-            if self.kept and self.kept.replay
-            else 0
-        )
+        share = config.demonstration_share if self.kept and self.kept.replay else 0
+        shown = int(share * config.batchsize)
         for _ in range(updates // at_once):
             rows, sample = sampler.sample(rng, (at_once, config.batchsize - shown), correction)
             if self.kept and shown:

@@ -8,8 +8,10 @@ from gymnasium import Space
 
 from agents.acting.heads import STANDARD_HEADS, Gaussian, Head
 from agents.errors import UsageError
+from agents.models.columns import columns
 from agents.spaces.actions import FlatActions
 from agents.spaces.masks import FORBIDDEN, MaskColumns
+from agents.system.lazy import layers, tf
 
 
 class ActionLayout(FlatActions):
@@ -84,17 +86,12 @@ class ActionLayout(FlatActions):
 
     def masked_in_graph(self, scores: Any, mask: Any) -> Any:
         """The same in TensorFlow, where no mask is `()`."""
-        import tensorflow as tf
-
         if mask is None or isinstance(mask, tuple):
             return scores
         return self._scores_mask.apply(scores, mask, tf.experimental.numpy)
 
     def masked_as_layers(self, scores: Any, mask: Any) -> Any:
         """The same from built-in Keras layers, for a mask of 0 and 1."""
-        from keras import layers
-
-        from agents.models.recurrent import columns
 
         def only(own: Any, allowed: Any, forbidden: float) -> Any:
             penalty = layers.Rescaling(forbidden)(layers.Rescaling(-1.0, 1.0)(allowed))
@@ -103,9 +100,7 @@ class ActionLayout(FlatActions):
         if self._scores_mask.covers_all:
             return only(scores, mask, float(FORBIDDEN))
         sides, pieces, used = [(mask, float(FORBIDDEN))], [], 0
-        if (
-            self.masked_kind == "binary"
-        ):  # from pairs to all that may be off, and all that may be on
+        if self.masked_kind == "binary":  # from pairs to those that may be off, and may be on
             count = self.mask_size // 2
             both = layers.Permute((2, 1))(layers.Reshape((count, 2))(mask))
             both = layers.Reshape((2 * count,))(both)
@@ -128,16 +123,10 @@ class ActionLayout(FlatActions):
         return np.concatenate([head.choose(*own) for head, *own in self._split(scores, noise)], 1)
 
     def choose_in_graph(self, scores: Any, noise: Any = None) -> Any:
-        import tensorflow as tf
-
         return tf.concat([h.choose_in_graph(*own) for h, *own in self._split(scores, noise)], 1)
 
     def outputs_as_layers(self, scores: Any) -> Any:
         """What exports give, `[B, width]`: continuous actions before scaling, and logits."""
-        from keras import layers
-
-        from agents.models.recurrent import columns
-
         if not self.own_heads:  # each gives its scores as they are
             return scores
         outputs = [x.as_layers(columns(scores, x.scores.start, x.scores.stop)) for x in self.heads]

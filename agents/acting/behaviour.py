@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from agents.acting.description import Carried, PolicyDescription
+from agents.system.lazy import tf
 
 Network = Callable[[Sequence[Any]], Any]  # normalised parts, and any memory ↦ scores and the next
 
@@ -35,8 +36,6 @@ class Behaviour:
         self, parts: Any, mask: Any, carried: Carried, noise: Any, is_uniform: Any = None
     ) -> tuple[Any, Any, Carried]:
         """The same in TensorFlow, where a tensor says whether to act uniformly."""
-        import tensorflow as tf
-
         actions, after, xp = self.description.actions, dict(carried), tf.experimental.numpy
         scores, drawn = self._scores(parts, after, noise, xp)
         action = actions.choose_in_graph(actions.masked_in_graph(scores, mask), drawn)

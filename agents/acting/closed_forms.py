@@ -22,10 +22,8 @@ class Normal:
         )
 
     def kl_divergence(self, other: "Normal") -> tf.Tensor:
-        z, log_ratio = (
-            (self.mean - other.mean) * tf.exp(-other.log_std),
-            self.log_std - other.log_std,
-        )
+        z = (self.mean - other.mean) * tf.exp(-other.log_std)
+        log_ratio = self.log_std - other.log_std
         return 0.5 * (z * z + tf.math.expm1(2 * log_ratio)) - log_ratio
 
 

@@ -43,10 +43,8 @@ class Controller:
             action = self._actions.member(action)
         except UsageError as error:
             raise ControllerFailed(str(error)) from None
-        if (
-            mask is not None
-            and not self._actions.allowed(mask[None], self._actions.from_env(action)[None])[0]
-        ):
+        chosen = self._actions.from_env(action)[None]
+        if mask is not None and not self._actions.allowed(mask[None], chosen)[0]:
             raise ControllerFailed(
                 f"The controller's action {brief(action)} is forbidden by the mask {brief(mask)}. "
                 "Give it a parameter named mask."

@@ -10,9 +10,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from agents.models.columns import columns
 from agents.spaces.actions import Kind, Span
 from agents.spaces.masks import FORBIDDEN
+from agents.system.lazy import LazyModule, layers, tf
 
+tfp, closed_forms = LazyModule("tensorflow_probability"), LazyModule("agents.acting.closed_forms")
 # By class name. A saved model names its heads, and never imports one.
 KNOWN_HEADS: dict[str, type["Head"]] = {}
 
@@ -77,12 +80,10 @@ class Gaussian(Head):
         return scores
 
     def distribution(self, scores: Any, log_std: Any) -> Any:
-        import tensorflow as tf
-
-        return _tfd().Normal(scores, tf.exp(log_std))
+        return tfp.distributions.Normal(scores, tf.exp(log_std))
 
     def closed_form(self, scores: Any, log_std: Any) -> Any:
-        return _closed_forms().Normal(scores, log_std)
+        return closed_forms.Normal(scores, log_std)
 
 
 class Categorical(Head):
@@ -97,18 +98,16 @@ class Categorical(Head):
         return _plus(scores, noise).argmax(axis=1, keepdims=True).astype(np.float32)
 
     def choose_in_graph(self, scores: Any, noise: Any) -> Any:
-        import tensorflow as tf
-
         return tf.cast(tf.argmax(_plus(scores, noise), 1, tf.int32), tf.float32)[:, None]
 
     def as_layers(self, scores: Any) -> Any:
         return scores
 
     def distribution(self, scores: Any, log_std: Any) -> Any:
-        return _tfd().Categorical(logits=scores[:, None, :])
+        return tfp.distributions.Categorical(logits=scores[:, None, :])
 
     def closed_form(self, scores: Any, log_std: Any) -> Any:
-        return _closed_forms().Categorical(scores[:, None, :])
+        return closed_forms.Categorical(scores[:, None, :])
 
 
 class Bernoulli(Head):
@@ -123,18 +122,16 @@ class Bernoulli(Head):
         return (_plus(scores, noise) > 0).astype(np.float32)
 
     def choose_in_graph(self, scores: Any, noise: Any) -> Any:
-        import tensorflow as tf
-
         return tf.cast(_plus(scores, noise) > 0, tf.float32)
 
     def as_layers(self, scores: Any) -> Any:
         return scores
 
     def distribution(self, scores: Any, log_std: Any) -> Any:
-        return _tfd().Bernoulli(logits=scores)
+        return tfp.distributions.Bernoulli(logits=scores)
 
     def closed_form(self, scores: Any, log_std: Any) -> Any:
-        return _closed_forms().bernoulli(scores)
+        return closed_forms.bernoulli(scores)
 
 
 class SquashedGaussian(Head):
@@ -154,32 +151,19 @@ class SquashedGaussian(Head):
         return np.tanh(mean + np.exp(log_std) * noise)
 
     def choose_in_graph(self, scores: Any, noise: Any) -> Any:
-        import tensorflow as tf
-
-        return (
-            tf.tanh(scores[:, : self.size])
-            if noise is None
-            else self.reparameterized(scores, noise)[0]
-        )
+        if noise is None:
+            return tf.tanh(scores[:, : self.size])
+        return self.reparameterized(scores, noise)[0]
 
     def as_layers(self, scores: Any) -> Any:
-        from keras import layers
-
-        from agents.models.recurrent import columns
-
         return layers.Activation("tanh")(columns(scores, 0, self.size))
 
     def distribution(self, scores: Any, log_std: Any) -> Any:
-        import tensorflow as tf
-        import tensorflow_probability as tfp
-
         mean, log_std = self._moments(scores)
-        return tfp.bijectors.Tanh()(_tfd().Normal(mean, tf.exp(log_std)))
+        return tfp.bijectors.Tanh()(tfp.distributions.Normal(mean, tf.exp(log_std)))
 
     def reparameterized(self, scores: Any, noise: Any) -> tuple[Any, Any]:
         """The action for standard normal noise, and its log-density `[B]`."""
-        import tensorflow as tf
-
         mean, log_std = self._moments(scores)
         u = mean + tf.exp(log_std) * noise
         # log(1 − tanh² u), in a form that stays finite where tanh has saturated
@@ -188,8 +172,6 @@ class SquashedGaussian(Head):
         return tf.tanh(u), tf.reduce_sum(log_density, axis=1)
 
     def _moments(self, scores: Any) -> tuple[Any, Any]:
-        import tensorflow as tf
-
         mean, log_std = tf.split(scores, 2, axis=1)
         return mean, tf.clip_by_value(log_std, *self.LOG_STD_BOUNDS)
 
@@ -205,8 +187,6 @@ class Greedy(Categorical):
         return super().choose(self._ranks(scores, noise, np), None)
 
     def choose_in_graph(self, scores: Any, noise: Any) -> Any:
-        import tensorflow as tf
-
         return super().choose_in_graph(self._ranks(scores, noise, tf.experimental.numpy), None)
 
     def _ranks(self, scores: Any, noise: Any, xp: Any) -> Any:
@@ -216,12 +196,10 @@ class Greedy(Categorical):
         return xp.where(is_random & (scores > FORBIDDEN), noise, scores)
 
     def distribution(self, scores: Any, log_std: Any) -> Any:
-        import tensorflow as tf
-
         rate, allowed = tf.exp(log_std[0]), tf.cast(scores > FORBIDDEN, tf.float32)
         best = tf.one_hot(tf.argmax(scores, axis=1), self.size)
         probs = (1 - rate) * best + rate * allowed / tf.reduce_sum(allowed, 1, keepdims=True)
-        return _tfd().Categorical(probs=probs[:, None, :])
+        return tfp.distributions.Categorical(probs=probs[:, None, :])
 
 
 STANDARD_HEADS: tuple[type[Head], ...] = (Gaussian, Categorical, Bernoulli)
@@ -229,15 +207,3 @@ STANDARD_HEADS: tuple[type[Head], ...] = (Gaussian, Categorical, Bernoulli)
 
 def _plus(scores: Any, noise: Any) -> Any:
     return scores if noise is None else scores + noise
-
-
-def _closed_forms() -> Any:
-    from agents.acting import closed_forms
-
-    return closed_forms
-
-
-def _tfd() -> Any:
-    import tensorflow_probability as tfp
-
-    return tfp.distributions

@@ -85,9 +85,8 @@ class CompiledCollector:
         noise = policy.draw(request.rng(setup.resets.seed), shape[0] * shape[1]).reshape(*shape, -1)
         seed = derive_seed(setup.resets.seed, Stream.RESET, request.stream, request.step)
         # Only agents with replay pay for the choice, which lets their warm-up share the program.
-        uniform = (
-            [policy.exploration.uniform] if setup.has_replay or policy.exploration.uniform else []
-        )
+        is_uniform = policy.exploration.uniform
+        uniform = [is_uniform] if setup.has_replay or is_uniform else []
         try:
             self._episodes, transitions = self.program(
                 self._episodes,
@@ -128,10 +127,8 @@ class CompiledCollector:
     ) -> tuple[_Episodes, Transitions]:
         # Scalars travel in small arrays, since each argument costs as much as ten steps.
         seed, max_length, *uniform = tf.unstack(integers)
-        is_uniform, (center, scale, limit) = (
-            uniform[0] > 0 if uniform else None,
-            tf.unstack(scaling),
-        )
+        is_uniform = uniform[0] > 0 if uniform else None
+        center, scale, limit = tf.unstack(scaling)
 
         def normalize(parts: Any) -> list[tf.Tensor]:
             scaled = (tf.cast(parts[0], center.dtype) - center) * scale
@@ -152,10 +149,6 @@ class CompiledCollector:
                 (observation,), _allowed(mask), now.carried, tf.gather(noise, time), is_uniform
             )
             step = self._env.step(now.state, self._applied(applied), tf.stack([seed, time]))
-            reward, terminated = (
-                tf.reshape(step.reward, [count]),
-                tf.reshape(step.terminated, [count]),
-            )
             after = _Episodes(step.state, now.length + 1, now.head_start, carried)
             truncated = after.length >= max_length
             if self._env.max_episode_steps:
@@ -163,10 +156,10 @@ class CompiledCollector:
             row = Transitions(
                 (observation,),
                 action,
-                tf.cast(reward, tf.float32),
+                _column(step.reward, count),
                 self._cost(step.cost, count),
                 (self._observe(step.state),),
-                tf.cast(terminated, tf.bool),
+                _column(step.terminated, count, tf.bool),
                 truncated,
                 mask,
                 self._mask(step.state) > 0 if self._setup.with_next_mask else (),
@@ -200,12 +193,9 @@ class CompiledCollector:
     def _cost(self, cost: Any, count: int) -> tf.Tensor:
         """Empty if there is none, or if there are several and the agent limits none."""
         if names := self._task.cost_names:
-            return tf.stack([self._one_cost(cost[name], count) for name in names], axis=1)
+            return tf.stack([_column(cost[name], count) for name in names], axis=1)
         is_lone = not (cost is None or isinstance(cost, Mapping))
-        return self._one_cost(cost, count) if is_lone else tf.zeros(0)
-
-    def _one_cost(self, cost: Any, count: int) -> tf.Tensor:
-        return tf.cast(tf.reshape(cost, [count]), tf.float32)
+        return _column(cost, count) if is_lone else tf.zeros(0)
 
     def _observe(self, state: Any) -> tf.Tensor:
         """The one part of a Box's observations."""
@@ -270,6 +260,10 @@ class CompiledCollector:
             f"({summary(error)[:500]}). Its functions must use TensorFlow operations alone, "
             "and keep the state's shapes and dtypes."
         )
+
+
+def _column(values: Any, count: int, dtype: Any = tf.float32) -> tf.Tensor:
+    return tf.cast(tf.reshape(values, [count]), dtype)
 
 
 def _allowed(mask: Any) -> Any:

@@ -90,9 +90,8 @@ class HostLoop:
             state, tallies = states[row], self._tallies.values
             self._began[row] = self._time - int(state["steps"])
             # The config may have changed: a new carry starts blank, and a new tally is not known.
-            tallies[row] = (
-                state["tallies"] if state["tallies"].shape == tallies[row].shape else np.nan
-            )
+            fits = state["tallies"].shape == tallies[row].shape
+            tallies[row] = state["tallies"] if fits else np.nan
             for name, held in self._carried.items():
                 held[row] = state.get("carried", {}).get(name, 0)
         return lost

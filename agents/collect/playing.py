@@ -29,15 +29,15 @@ class Game:
         rng: np.random.Generator | None = None,
         cost_limit: Costs | None = None,
     ) -> None:
-        task = (
-            player.description.task if isinstance(player, Policy) else source.controller_task(env)
+        policy = player.description if isinstance(player, Policy) else None
+        task = replace(
+            policy.task if policy else source.controller_task(env),
+            has_mask=bool(source.action_mask),
+            needs_cost=cost_limit is not None,
+            cost_names=names_of(cost_limit),
         )
-        costs: dict[str, Any] = {
-            "needs_cost": cost_limit is not None,
-            "cost_names": names_of(cost_limit),
-        }
-        self.batch = source.as_batch(env, replace(task, has_mask=bool(source.action_mask), **costs))
-        blank = player.description.blank(self.batch.num_envs) if isinstance(player, Policy) else {}
+        self.batch = source.as_batch(env, task)
+        blank = policy.blank(self.batch.num_envs) if policy else {}
         self._loop = HostLoop(self.batch, blank, source.info_aggregates)
         self._player, self._rng = player, rng
 

@@ -18,12 +18,7 @@ _CHUNK = 25
 
 @dataclass(frozen=True)
 class RandomPlay:
-    """What one environment gave. Arrays start with the steps, `[T]`."""
-
-    readings: np.ndarray  # [T, R]: those that are measurements
-    reward: np.ndarray
-    cost: np.ndarray
-    ended: np.ndarray
+    steps: Transitions  # [T], of one environment
     seconds: float
     repeats: bool  # a fresh copy can take over in the middle of an episode, as in a resume
     info_names: list[str]  # of the figures with which episodes ended
@@ -41,7 +36,7 @@ def play_at_random(setup: EnvSetup, steps: int, seconds: float) -> RandomPlay:
         rollout = collector.collect(Request(chunk * _CHUNK, _CHUNK, 2**31, behaviour))
         names.update(*rollout.final_infos)
         first = rollout.transitions.is_step[:, 0]
-        return combined(lambda arrays: arrays[0][first, :1], [rollout.transitions])
+        return combined(lambda arrays: arrays[0][first, 0], [rollout.transitions])
 
     with closing(HostCollector(setup, policy, everyone)) as first:
         first.open(None)
@@ -57,19 +52,8 @@ def play_at_random(setup: EnvSetup, steps: int, seconds: float) -> RandomPlay:
             _same(play(second, chunk), chunks[chunk]) for chunk in range(takeover, len(chunks))
         )
 
-    layout = setup.task.observations
-    readings = [
-        chunk.observation[0][:, 0][:, layout.measured]
-        if layout.readings
-        else np.zeros((len(chunk.reward), 0))
-        for chunk in chunks
-    ]
-    reward, cost, ended = (
-        np.concatenate([getattr(chunk, name)[:, 0] for chunk in chunks])
-        for name in ("reward", "cost", "ended")
-    )
-    seen = np.concatenate(readings).astype(float)
-    return RandomPlay(seen, reward, cost, ended, spent, repeats, sorted(names))
+    played = combined(np.concatenate, chunks)
+    return RandomPlay(played, spent, repeats, sorted(names))
 
 
 def _same(one: Transitions, other: Transitions) -> bool:

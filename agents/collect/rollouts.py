@@ -32,10 +32,7 @@ from agents.system.storage import State
 log = logging.getLogger("agents")
 
 _NO_CAP = 2**31 - 1
-_FOR_AN_EXACT_RESUME = (
-    "For an exact resume, draw all randomness from self.np_random; python -m agents.check tests "
-    "this."
-)
+_TO_BE_EXACT = "Draw all randomness from self.np_random; python -m agents.check tests this."
 
 
 class Rollouts:
@@ -58,10 +55,8 @@ class Rollouts:
         self.steps = 0  # the real ones among those
         self._unmerged: Transitions | None = None  # whose returns the statistics still lack
         self._open_returns, self._ahead = np.zeros(config.num_envs), 0
-        self._blank, self._unseen = (
-            policy.blank_inputs(config.num_envs),
-            set(config.info_aggregates),
-        )
+        self._blank = policy.blank_inputs(config.num_envs)
+        self._unseen = set(config.info_aggregates)
         self._paused: State | None = None
         self._has_failed = False
         self._could_mask = hasattr(config, "action_mask") and not setup.task.has_mask
@@ -115,14 +110,10 @@ class Rollouts:
             self._has_failed = False
             log.warning("The environments were closed when their rollout failed, and start anew.")
         elif lost and paused is not None:
+            fix = "A vector environment never can." if self._setup.is_batch else _TO_BE_EXACT
             log.warning(
                 f"This resume is not exact: {len(lost)} of {self.config.num_envs} environments "
-                "could not repeat the episode in progress, and start a new one. "
-                + (
-                    "A vector environment never can."
-                    if self._setup.is_batch
-                    else _FOR_AN_EXACT_RESUME
-                )
+                f"could not repeat the episode in progress, and start a new one. {fix}"
             )
         self.episodes.drop(lost)
         self._open_returns[lost] = 0
@@ -172,10 +163,8 @@ class Rollouts:
 
         Only an agent with replay gets rows that are not valid.
         """
-        config, request = (
-            self.config,
-            self._request(step, exploration, settings, Stream.EXPLORATION),
-        )
+        config = self.config
+        request = self._request(step, exploration, settings, Stream.EXPLORATION)
         self.latest, self.final_infos = self._checked(request)
         self.episodes.add(self.latest)
         self._check_aggregates()

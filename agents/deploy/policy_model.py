@@ -12,8 +12,8 @@ from keras import layers
 from agents.acting.actions import ActionLayout
 from agents.acting.description import PolicyDescription
 from agents.deploy.snapshot import Snapshot
+from agents.models.columns import columns
 from agents.models.networks import forward
-from agents.models.recurrent import columns
 from agents.spaces.masks import KEY as MASK
 from agents.spaces.nested import choices
 from agents.spaces.normalizer import PartScaling, Scaling

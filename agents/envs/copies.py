@@ -49,10 +49,8 @@ class Copies(EnvBatch):
         self._copies, self.num_envs, self.task = copies, len(copies), copies[0].task
         first = copies[0].env
         self.observation_space, self.action_space = first.observation_space, first.action_space
-        self.metadata, self.observation = (
-            first.metadata,
-            self.task.observations.allocate(len(copies)),
-        )
+        self.metadata = first.metadata
+        self.observation = self.task.observations.allocate(len(copies))
 
     def reset(self, seeds: Sequence[int]) -> None:
         self._begin(dict(enumerate(seeds)))
@@ -61,10 +59,8 @@ class Copies(EnvBatch):
         self._begin(dict.fromkeys(rows))
 
     def step(self, actions: np.ndarray) -> Outcome:
-        applied, after = (
-            self.task.actions.to_env(actions),
-            tuple(map(np.empty_like, self.observation)),
-        )
+        applied = self.task.actions.to_env(actions)
+        after = tuple(map(np.empty_like, self.observation))
         rewards, ends, cuts, infos = [], [], [], []
         try:
             for row, copy in enumerate(self._copies):

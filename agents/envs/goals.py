@@ -35,12 +35,9 @@ class Goals:
             found[leaf.path], end = (leaf, end), end + leaf.width
         for name in (ACHIEVED, DESIRED):
             if (name,) not in found:
-                is_there = name in getattr(layout.space, "spaces", ())
-                fault = (
-                    f"cannot read a {name} that is an image or a nest"
-                    if is_there
-                    else f"finds no {name} in {layout.space}"
-                )
+                fault = f"finds no {name} in {layout.space}"
+                if name in getattr(layout.space, "spaces", ()):
+                    fault = f"cannot read a {name} that is an image or a nest"
                 raise UsageError(f"hindsight {fault}. {_WHAT_FITS}")
         (achieved, first), (desired, start) = found[ACHIEVED,], found[DESIRED,]
         self._leaf, self._stack = desired.frame or desired, layout.frame_stack
@@ -79,9 +76,8 @@ class Goals:
         )
         given = (np.tile(achieved[rows], (4, 1)), others, np.tile(info[rows], (4, 1)))
         for name in [x for x in self._methods if self._methods[x] and x not in self.asked_singly]:
-            if not np.allclose(
-                self._ask(name, *given), self._ask(name, *given, singly=True), 1e-4, 0
-            ):
+            one_by_one = self._ask(name, *given, singly=True)
+            if not np.allclose(self._ask(name, *given), one_by_one, 1e-4, 0):
                 self._ask_singly(name)
 
     def set_desired(self, readings: np.ndarray, where: np.ndarray, goals: np.ndarray) -> None:
@@ -100,10 +96,9 @@ class Goals:
         for row, values in enumerate(info.tolist() if self.info_names else ()):
             infos[row] = {k: x for k, x in zip(self.info_names, values, strict=True) if x == x}
         goals = [_decoded(self._leaf, x) for x in (achieved, desired)]
+        singly = singly or name in self.asked_singly
         try:
-            return self._answers(
-                name, self._methods[name], *goals, infos, singly=singly or name in self.asked_singly
-            )
+            return self._answers(name, self._methods[name], *goals, infos, singly=singly)
         except Exception as error:
             raise RunError(
                 f"The environment's {name} failed on goals from replay ({summary(error)}). It must "
@@ -111,9 +106,7 @@ class Goals:
             ) from error
 
     def _answers(self, name: str, method: Any, *arguments: Any, singly: bool) -> np.ndarray:
-        each = (
-            [method(*row) for row in zip(*arguments, strict=True)] if singly else method(*arguments)
-        )
+        each = list(map(method, *arguments)) if singly else method(*arguments)
         answers, count = np.asarray_chkfinite(each, float).ravel(), len(arguments[0])
         return np.resize(answers, count) if name in self._constant else answers.reshape(count)
 

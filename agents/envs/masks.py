@@ -24,12 +24,8 @@ class MaskReader:
         if self.key is None:
             self._function = function = resolve(how) if isinstance(how, str) else how
             parameters = inspect.signature(function).parameters.values()
-            needed = [x for x in parameters if x.default is x.empty]
-            if (
-                len(needed) == 1
-                and len(parameters) != 3
-                and needed[0].kind < needed[0].VAR_POSITIONAL
-            ):
+            needed = [x for x in parameters if x.default is x.empty and x.kind < x.VAR_POSITIONAL]
+            if len(needed) == 1 and len(parameters) != 3:
                 self._function = lambda env, observation, info: function(env)
 
     def is_in(self, *holders: Any) -> bool:
@@ -69,9 +65,9 @@ def offered_mask(space: Any, info: Mapping[str, Any], has_method: Any) -> str | 
     """Where `action_mask=True` would find one, given the `info` of a reset."""
     if KEY in info:
         return f"info[{KEY!r}]"
-    return (
-        f"observation[{KEY!r}]" if _has_key(space, KEY) else f"{METHOD}()" if has_method else None
-    )
+    if _has_key(space, KEY):
+        return f"observation[{KEY!r}]"
+    return f"{METHOD}()" if has_method else None
 
 
 def _has_key(space: Any, key: str | None) -> bool:

@@ -47,10 +47,8 @@ class EnvSource:
         """From config keys: the environment of training, or that of evaluation."""
         wrappers = tuple(map(wrapping, keys.get("env_wrappers", ())))
         kwargs, aggregates = keys.get("env_kwargs", {}), keys.get("info_aggregates", {})
-        source = cls(
-            keys["environment"], kwargs, wrappers, aggregates, keys.get("action_mask", False)
-        )
-        source = replace(source, inherited=keys.get("inherited", ()))
+        mask, inherited = keys.get("action_mask", False), keys.get("inherited", ())
+        source = cls(keys["environment"], kwargs, wrappers, aggregates, mask, inherited)
         if not evaluation:
             return source
         other, changes = keys.get("eval_environment"), keys.get("eval_env_kwargs") or {}
@@ -182,9 +180,7 @@ class EnvSource:
         untaken = set() if known is None else set(self.inherited) - set(known)
         kwargs = {name: x for name, x in self.kwargs.items() if name not in untaken}
         check_keywords(maker, kwargs, f"The environment {self.name}")
-        if render_mode and (
-            known is None or "render_mode" in known
-        ):  # or it may have fixed its own
+        if render_mode and (known is None or "render_mode" in known):  # or it has fixed its own
             kwargs["render_mode"] = render_mode
         return _make_registered(maker, kwargs) if isinstance(maker, str) else maker(**kwargs)
 

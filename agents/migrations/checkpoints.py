@@ -11,16 +11,12 @@ def migrated_checkpoint(
     saved: State, fresh: State, layout: ObservationLayout, stacked_frames: int
 ) -> State:
     """`fresh` is the state of a new agent, from which parts that came later are taken."""
-    if (version := int(saved["format_version"])) >= 4:
-        return saved
-    if version == 1:
+    if saved["format_version"] == 1:
         saved["rollouts"] = saved.pop("supply")
         saved = fresh | saved
     rollouts = saved["rollouts"]
-    rollouts |= {
-        "ahead": 0,
-        "collector": _collector(rollouts["collector"], len(rollouts["open_returns"])),
-    }
+    rollouts["collector"] = _collector(rollouts["collector"], len(rollouts["open_returns"]))
+    rollouts["ahead"] = 0
     if "ledger" in saved:  # before format 3, the unit of cost was settled from the start
         saved["ledger"] = fresh["ledger"] | {"is_settled": np.True_} | saved["ledger"]
     for name in {"replay", "kept"} & saved.keys():
@@ -48,13 +44,8 @@ def _collector(saved: State, num_envs: int) -> State:
 
 def _replay(saved: State, layout: ObservationLayout, stack: int) -> State:
     """Its columns had no names. Format 1 has whole images, and each row counts as an episode."""
-    if "columns" in saved:
-        return saved
-    fields, features, added = (
-        in_order(saved["fields"]),
-        int(bool(layout.readings)),
-        int(saved["added"]),
-    )
+    fields, added = in_order(saved["fields"]), int(saved["added"])
+    features = int(bool(layout.readings))
     size, parts = len(fields[0]), len(layout.shapes)
     if "left" not in saved:
         stores = []
@@ -66,8 +57,6 @@ def _replay(saved: State, layout: ObservationLayout, stack: int) -> State:
         saved |= {"left": np.zeros(size, np.uint16), "open_since": np.zeros(0, np.int64)}
         saved["images"] = numbered(store.state(size) for store in stores)
     names = ["observation", "next_observation"] if features else []
-    columns = dict(
-        zip([*names, "action", "reward", "terminated", "next_mask"], fields, strict=False)
-    )
-    valid = np.ones(size, bool)
-    return saved | {"columns": columns | {"valid": valid}, "steps": added}
+    names += ["action", "reward", "terminated", "next_mask"]
+    columns = dict(zip(names, fields, strict=False), valid=np.ones(size, bool))
+    return saved | {"columns": columns, "steps": added}

@@ -12,8 +12,9 @@ from agents.config.base import AgentConfig
 from agents.errors import UsageError, summary
 from agents.maths.losses import dot
 from agents.models.builders import LAST, Shape, cnn_encoder, mlp
+from agents.models.columns import columns
 from agents.models.dict_encoder import dict_encoder, shapes_by_key
-from agents.models.recurrent import Recurrent, columns
+from agents.models.recurrent import Recurrent
 from agents.spaces.observations import ObservationLayout
 
 

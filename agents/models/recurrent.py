@@ -13,6 +13,7 @@ import tensorflow as tf
 from keras import layers
 
 from agents.models.builders import LAST
+from agents.models.columns import columns
 
 
 @dataclass(frozen=True)
@@ -72,14 +73,6 @@ class Recurrent:
         inputs: Any = parts[0] if len(parts) == 1 else list(parts)
         features = inputs if self.encoder is None else self.encoder(inputs, training=False)
         return layers.Flatten(LAST)(features) if len(features.shape) > 2 else features
-
-
-def columns(x: Any, start: int, stop: int) -> Any:
-    """x[:, start:stop] in built-in layers."""
-    if (start, stop) == (0, x.shape[1]):
-        return x
-    column = layers.Reshape((x.shape[1], 1))(x)
-    return layers.Reshape((stop - start,))(layers.Cropping1D((start, x.shape[1] - stop))(column))
 
 
 def _lstm(size: int) -> keras.Model:

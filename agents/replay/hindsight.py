@@ -36,11 +36,8 @@ class Hindsight:
         self, replay: Replay, rows: np.ndarray, desired: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The rows' rewards under these goals, and whether they would have terminated."""
-        goals, after, terminated = (
-            self.goals,
-            replay.columns["next_observation"],
-            replay.take("terminated", rows),
-        )
+        goals, after = self.goals, replay.columns["next_observation"]
+        terminated = replay.take("terminated", rows)
         achieved = after[rows, goals.achieved]
         info = replay.take("info", rows) if goals.info_names else np.zeros((len(rows), 0))
         if goals.ends_episodes:
@@ -98,9 +95,8 @@ class Hindsight:
         near = [
             self._learned(self.goals.reward(achieved + x, desired, info)) for x in (-step, step)
         ]
-        for row in np.flatnonzero(
-            (paid[wrong] < np.minimum(*near)) | (paid[wrong] > np.maximum(*near))
-        )[:1]:
+        is_far = (paid[wrong] < np.minimum(*near)) | (paid[wrong] > np.maximum(*near))
+        for row in np.flatnonzero(is_far):
             raise RunError(
                 f"A step paid {paid[wrong][row]:.4g}, where compute_reward gives "
                 f"{computed[wrong][row]:.4g} for its goals, so hindsight would learn another task. "

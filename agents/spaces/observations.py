@@ -16,6 +16,7 @@ from gymnasium import Space, spaces
 
 from agents.errors import UsageError
 from agents.spaces.nested import Path, brief, choices, label, leaves, stacked
+from agents.system.lazy import tf
 
 Parts = tuple[np.ndarray, ...]
 
@@ -100,8 +101,6 @@ class Leaf:
                 raise self._wrong(f"is {brief(value)}, which is out of range")
 
     def image_in_graph(self, batch: Any) -> Any:
-        import tensorflow as tf
-
         batch = tf.transpose(batch, (0, *(axis + 1 for axis in self.axes)))
         return tf.reshape(batch, (-1, *self.image_shape))
 

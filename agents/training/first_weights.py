@@ -40,16 +40,11 @@ def set_first_weights(learner: Learner, run: Run, given: Collection[str]) -> Non
 
 def load_model(learner: Learner, path: PathLike) -> Description | None:
     folder, before, normalizer = find_model(path), learner.get_weights(), learner.normalizer
-    own = (
-        learner.describe_policy(),
-        learner.saved_networks(),
-        normalizer,
-        learner.log_std_stateless,
-    )
-    was_on = normalizer.norm_obs
+    own = (learner.describe_policy(), learner.saved_networks(), normalizer)
+    was_on, any_bounds = normalizer.norm_obs, learner.config.allow_new_action_bounds
     try:
         with tf.device(learner.device):
-            model = load_into(folder, *own, learner.config.allow_new_action_bounds)
+            model = load_into(folder, *own, learner.log_std_stateless, any_bounds)
     except UsageError:
         learner.set_weights(before)
         raise
@@ -70,12 +65,9 @@ def _start_from_model(learner: Learner, path: str, given: Collection[str]) -> No
         "num_stab_envnorm": normalizer.epsilon,
     }
     if model:  # its critic counts in that unit
-        loaded["normalize_rewards"] = model.config.get(
-            "normalize_rewards", normalizer.returns.count > 0
-        )
-    own = _own_keys(
-        learner, loaded | dict.fromkeys(learner.initial_values()), given, "loaded model"
-    )
+        has_returns = normalizer.returns.count > 0
+        loaded["normalize_rewards"] = model.config.get("normalize_rewards", has_returns)
+    own = _own_keys(learner, loaded, given, "loaded model")
     config, normalizer.norm_reward = learner.config, learner.config.normalize_rewards
     changes = {"clip_obs": config.clip_observations or math.inf, "epsilon": config.num_stab_envnorm}
     normalizer.restore(normalizer.state() | changes)
@@ -86,7 +78,7 @@ def _start_from_clone(learner: Learner, run: Run, given: Collection[str]) -> Non
     teacher = open_source(learner.config.demonstrations, learner.task)
     if (log_std := learner.log_std_stateless).trainable:
         log_std.assign(np.full(log_std.shape, math.log(CLONE_STD)))
-    own = _own_keys(learner, dict.fromkeys(learner.initial_values()), given, "clone")
+    own = _own_keys(learner, {}, given, "clone")
     _assign(learner, own)  # the clone explores with it
     if not run.quiet:
         print("Cloning the demonstrations, and fitting the critic.", file=sys.stderr)
@@ -119,6 +111,7 @@ def _own_keys(
 ) -> dict[str, Any]:
     """The user's values among these keys. For the others, the config takes the loaded ones."""
     config, firsts = learner.config, learner.initial_values()
+    loaded = loaded | dict.fromkeys(firsts)
     own = {name: getattr(config, name) for name in loaded if name in given}
     own = {name: x for name, x in own.items() if not (name in firsts and x is None)}
     for name in [name for name in own if own[name] != loaded[name]]:

@@ -30,7 +30,7 @@ from agents.spaces.observations import ObservationLayout
 from agents.spaces.task import Task
 from agents.training.sizes import check_fits_memory
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # agents.check has no TensorFlow
     from agents.learner import Learner
 
 log = logging.getLogger("agents")
@@ -95,9 +95,8 @@ def first_info(batch: EnvBatch, name: str) -> Any:
     with blaming(lambda _: f"The environment {name} failed at its first step"):
         batch.reset(range(batch.num_envs))
         draws = np.zeros((batch.num_envs, task.actions.width), np.float32)
-        return batch.step(
-            task.actions.uniform(draws, batch.masks() if task.has_mask else None)
-        ).info[0]
+        actions = task.actions.uniform(draws, batch.masks() if task.has_mask else None)
+        return batch.step(actions).info[0]
 
 
 def _wrappers(env: Any) -> list[Any]:

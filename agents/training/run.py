@@ -34,17 +34,11 @@ class Run:
     ) -> None:
         config, name = learner.config, type(learner).__name__.lower()
         self.setup = setup = learner.equip(setup)
-        self.source, self.evaluation_source = (
-            setup.source,
-            EnvSource.of(vars(config), evaluation=True),
-        )
+        self.source = setup.source
+        self.evaluation_source = EnvSource.of(vars(config), evaluation=True)
         self.names, self.quiet = {self.source.name, self.evaluation_source.name}, quiet
-        make = (
-            partial(new_run_folder, config.log_dir, name, self.source.name)
-            if config.log_dir
-            else lambda: None
-        )
-        self.folder = RunFolder(learner.algorithm, path, make)
+        make = partial(new_run_folder, str(config.log_dir), name, self.source.name)
+        self.folder = RunFolder(learner.algorithm, path, make if config.log_dir else lambda: None)
         acting = (learner.describe_policy(), learner.host_actor, learner.normalizer)
         self.rollouts = Rollouts(config, setup, compiled, *acting, learner.episodes)
         self.spaces = {"observation": learner.observations.space, "action": learner.actions.space}
@@ -57,17 +51,15 @@ class Run:
 
     def capture(self, learner: Learner) -> State:
         """What a checkpoint holds."""
-        return self._state.capture(self._attributes(learner), learner.step) | spaces_state(
-            self.spaces
-        )
+        state = self._state.capture(self._attributes(learner), learner.step)
+        return state | spaces_state(self.spaces)
 
     def restore(self, learner: Learner, state: State) -> None:
         attributes = self._attributes(learner)
         if state.get("format_version", FORMAT_VERSION) < FORMAT_VERSION:
             fresh = self._state.capture(learner.declared(), learner.step)
-            state = migrated_checkpoint(
-                state, fresh, learner.observations, self.setup.stacked_frames
-            )
+            stack = self.setup.stacked_frames
+            state = migrated_checkpoint(state, fresh, learner.observations, stack)
         for name, value in self._state.restore(attributes, state).items():
             # One that an update first sets is not there yet. Any other is not the algorithm's.
             is_ours = name in {*vars(learner), *dir(Learner), *Learner.__annotations__}
