@@ -25,7 +25,7 @@ from agents.collect.transitions import Transitions
 from agents.config.base import canonical, folded
 from agents.deploy.description import Description, read_description
 from agents.deploy.folder import PathLike, find_model
-from agents.deploy.snapshot import Snapshot
+from agents.deploy.writer import Snapshot
 from agents.envs.source import EnvSource
 from agents.errors import UsageError
 from agents.imitation.source_scores import SCORES

@@ -12,10 +12,11 @@ from agents.cli.flags import add_environment_flags, environment_keys
 from agents.config.base import folded
 from agents.config.sources import load_config
 from agents.config.stored import restore_value
-from agents.deploy.description import read_algorithm, read_description, read_log_std
+from agents.deploy.description import read_algorithm, read_description
 from agents.deploy.destination import NEEDS, checked_destination, description_path
-from agents.deploy.folder import PathLike, find_model
+from agents.deploy.folder import PathLike, find_model, read_normalizer, read_policy
 from agents.errors import run_command
+from agents.models.h5_file import read_h5
 from agents.runs.environment_keys import outer_wrappers, record_environment
 from agents.saved_policy import rebuilt
 from agents.system.startup import import_tensorflow
@@ -37,24 +38,22 @@ def _export(
 ) -> float:
     out, folder = checked_destination(format, out), find_model(path)
     import_tensorflow()
+    import tensorflow as tf
+
     from agents.deploy.exporter import export
-    from agents.deploy.loading import load_actor
-    from agents.deploy.snapshot import Snapshot
     from agents.system.devices import select_device
 
-    select_device("cpu")  # finds the devices quietly
-    model = read_description(folder)
-    if (snapshot := load_actor(folder)) is None:
-        learner = rebuilt(folder, cfg)
-        snapshot = Snapshot(
-            model, {"actor": learner.actor}, learner.normalizer, read_log_std(folder)
-        )
+    model, stored = read_description(folder), read_h5(folder / "actor.h5")
+    with tf.device(select_device("cpu")):  # which finds the devices quietly
+        if stored.architecture:
+            read_policy(folder)  # refuses files that do not belong together
+        actor = stored.load() if stored.architecture else rebuilt(folder, cfg).actor
     keys = folded({"env_kwargs": restore_value(model.env_keys.get("env_kwargs", {})), **named})
     kept = {name: x for name, x in model.env_keys.items() if name not in keys}
     model = replace(model, env_keys=kept | record_environment(keys))
     if "env_wrappers" in named:
         model = replace(model, needs_wrappers=outer_wrappers(named))
-    return export(replace(snapshot, description=model), format, out)
+    return export(model, actor, read_normalizer(folder, model), format, out)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -64,9 +63,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         allow_abbrev=False,
     )
     add = parser.add_argument
-    add(
-        "path", type=Path, metavar="PATH", help="a model folder, or a run folder for its last model"
-    )
+    add("path", type=Path, metavar="PATH", help="a model folder, or a run for its last model")
     add("--format", required=True, type=str.lower, choices=list(NEEDS))
     add("--out", required=True, type=Path, metavar="FILE", help="a folder, for savedmodel")
     add("--cfg", metavar="FILE.py[:name]", help="the training config, if the actor needs its code")

@@ -15,8 +15,7 @@ from agents.deploy.bundle import embed
 from agents.deploy.destination import checked_destination, format_of
 from agents.deploy.exporter import export
 from agents.deploy.folder import PathLike
-from agents.deploy.snapshot import Snapshot
-from agents.deploy.writer import ModelWriter
+from agents.deploy.writer import ModelWriter, Snapshot
 from agents.errors import UsageError
 from agents.learner import Learner
 from agents.migrations.models import without_epsilon
@@ -118,7 +117,8 @@ class AgentAsModel(Learner):
         By default .onnx is ONNX, .tflite is LiteRT, and any other name is a SavedModel.
         """
         format = format_of(filepath, format)
-        return export(self.snapshot(), format, checked_destination(format, filepath))
+        out = checked_destination(format, filepath)
+        return export(self.snapshot().description, self.actor, self.normalizer, format, out)
 
     def get_weights(self) -> list[np.ndarray]:
         """Keras' weights and then the statistics, without which they are another policy."""

@@ -24,7 +24,6 @@ from agents.config.base import AgentConfig
 from agents.config.limits import Costs
 from agents.deploy.description import Description
 from agents.models.host_actor import HostActor
-from agents.models.keras_settings import check_keras_settings
 from agents.models.networks import NetworkFactory, forward, has_convolutions
 from agents.models.recurrent import Recurrent
 from agents.runs.progress import Progress
@@ -85,7 +84,6 @@ class Learner(keras.Model):
 
     def __init__(self, config: AgentConfig, task: Task) -> None:
         super().__init__()
-        check_keras_settings(bool(task.observations.images) and config.has_own_layers)
         self.config, self.task, self.device = config, task, select_device(config.device)
         self.observations = task.observations
         self.actions = ActionLayout(task.actions.space, config.scale_actions, self.action_heads)

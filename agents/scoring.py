@@ -129,7 +129,7 @@ class Player:
         if isinstance(self.origin, EnvSource):
             return self.origin.action_mask
         if self.description and isinstance(self.origin, Path):
-            recorded = {"action_mask": self.description.action_mask}
+            recorded = {"action_mask": self.description.env_keys.get("action_mask", False)}
             return recall(recorded, {}, self.origin)["action_mask"]
         return getattr(self.act, "needs_mask", False) or takes_mask(self.act, always=True)
 

@@ -9,8 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from agents.models.h5_file import editing, reading
-from agents.models.h5_reader import member, own_dataset, read_datasets
+from agents.models.h5_file import editing, member, own_dataset, read_datasets, reading
 from agents.system.memory import check_fits
 from agents.system.storage import inflated_size, refusing_damage
 

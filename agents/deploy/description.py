@@ -34,11 +34,6 @@ class Description:
     longest_episode: int = 0  # of the recent ones
 
     @property
-    def action_mask(self) -> Any:
-        """As the config's, with a function by its name."""
-        return self.env_keys.get("action_mask", False)
-
-    @property
     def observations(self) -> ObservationLayout:
         return self.policy.task.observations
 

@@ -56,15 +56,14 @@ def checked_destination(format: str, path: PathLike) -> Path:
     return out
 
 
-def deliver(export: Path, description: str, out: Path) -> None:
+def deliver(export: Path, description: dict[str, Any], out: Path) -> None:
     """Copy a file or a folder next to `out`, then rename it and its description into place."""
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".export-", dir=out.parent) as folder:
             new, text, old = (Path(folder, name) for name in ("new", "text", "old"))
             shutil.move(export, new)
-            document = json.loads(description) | {"sha256": _digest(new)}
-            text.write_text(json.dumps(document, indent=2) + "\n")
+            text.write_text(json.dumps(description | {"sha256": _digest(new)}, indent=2) + "\n")
             if out.is_dir():
                 move(out, old)
             move(new, out)

@@ -9,9 +9,9 @@ from gymnasium import spaces
 from agents.acting.actions import ActionLayout
 from agents.acting.behaviour import Behaviour
 from agents.compiler.program import Program
+from agents.deploy.description import Description
 from agents.deploy.formats import Batch, Graph, Runner
 from agents.deploy.policy_model import input_names, shipped_carries
-from agents.deploy.snapshot import Snapshot
 from agents.models.networks import forward
 from agents.spaces.masks import FORBIDDEN, masked_leaves
 from agents.spaces.masks import KEY as MASK
@@ -30,12 +30,7 @@ class Trial:
     With carries, each row is an episode that goes through the observations in turn.
     """
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        of, normalizer, actor = (
-            snapshot.description,
-            snapshot.normalizer,
-            snapshot.networks["actor"],
-        )
+    def __init__(self, of: Description, actor: Any, normalizer: Normalizer) -> None:
         layout, actions, self._carries = of.observations, of.actions, shipped_carries(of.policy)
         probes, names = probe_observations(normalizer), input_names(of.policy)[0]
         self._inputs = {name: probes[x.name] for name, x in zip(names, layout.leaves, strict=True)}

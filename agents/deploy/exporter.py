@@ -1,37 +1,44 @@
-"""From a snapshot to a checked export."""
+"""From a policy to a checked export, and the JSON beside it."""
 
 import logging
 import tempfile
+from collections.abc import Iterator
+from itertools import zip_longest
 from pathlib import Path
+from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
+from gymnasium import spaces
 
+from agents.acting.actions import ActionLayout
+from agents.deploy.description import Description
 from agents.deploy.destination import deliver
 from agents.deploy.export_check import TOLERANCE, Trial
-from agents.deploy.export_description import describe_export, left_outside
 from agents.deploy.formats import FORMATS, Format, Graph
-from agents.deploy.policy_model import PolicyModel
-from agents.deploy.snapshot import Snapshot
+from agents.deploy.policy_model import PolicyModel, shipped_carries
 from agents.errors import AgentsError, RunError, UsageError, summary
 from agents.models.networks import forward
+from agents.spaces.nested import choices, leaves
+from agents.spaces.normalizer import Normalizer
 from agents.system.startup import without_chatter
 
 log = logging.getLogger("agents")
 
+_SHARED = ("format_version", "algorithm", "environment", "step", "frame_stack", "needs_wrappers")
 
-def export(snapshot: Snapshot, name: str, out: Path) -> float:
+
+def export(model: Description, actor: Any, normalizer: Normalizer, name: str, out: Path) -> float:
     """Write in the format of that name, and give the largest difference from the policy."""
-    format, model = FORMATS[name], snapshot.description
-    actor = snapshot.networks["actor"]
+    format = FORMATS[name]
     # A GPU's TF32 products would differ from any export by more than the tolerance.
     with tf.device("/CPU:0"), tempfile.TemporaryDirectory() as scratch:
         precision = model.observations.precision if format.has_float64 else np.dtype(np.float32)
-        trial, path = Trial(snapshot), Path(scratch, "export")
+        trial, path = Trial(model, actor, normalizer), Path(scratch, "export")
         with without_chatter(everything=True):  # converters write pages
             try:
-                graph = _graph(PolicyModel(snapshot, precision))
+                graph = _graph(PolicyModel(model.policy, actor, normalizer.scaling, precision))
                 format.write(graph, path)
                 difference = trial.difference(format.open(path), graph)
             except Exception as error:
@@ -44,9 +51,14 @@ def export(snapshot: Snapshot, name: str, out: Path) -> float:
                 f"The {format.title} export differs from the policy by {difference:.1e} of the "
                 f"action range, where {TOLERANCE:.0e} is allowed, so nothing is written. {fix}"
             )
-        deliver(path, describe_export(name, graph, model), out)
-    for note in left_outside(model):
-        log.warning(note)
+        deliver(path, _describe(name, graph, model), out)
+    if names := ", ".join(model.needs_wrappers):
+        log.warning(f"These wrappers are not inside the export, so use it under them: {names}.")
+    if (count := model.observations.frame_stack) > 1:
+        log.warning(
+            f"The export takes the latest {count} observations, oldest first, as [batch, {count}, "
+            "...]. An episode starts with copies of its first."
+        )
     return difference
 
 
@@ -54,6 +66,48 @@ def _graph(policy: PolicyModel) -> Graph:
     specs = [tf.TensorSpec(x.shape, x.dtype, name) for name, x in policy.inputs.items()]
     flat = keras.Model(list(policy.inputs.values()), policy.model.output)
     return Graph(lambda *inputs: forward(flat, inputs), specs, flat)
+
+
+def _describe(format: str, graph: Graph, model: Description) -> dict[str, Any]:
+    """All that a program needs to feed the export and to read its output."""
+    saved, actions = model.to_json(), model.actions
+    is_box = isinstance(actions.space, spaces.Box)
+    shape = actions.space.shape if is_box else (actions.width,)
+    inputs = [
+        {"name": x.name, "key": path, "dtype": x.dtype.name, "shape": x.shape.as_list()}
+        for x, path in zip_longest(graph.inputs, (leaf.path for leaf in model.observations.leaves))
+    ]
+    carried = {
+        f"next_{name}": {"name": f"next_{name}", "dtype": "float32", "shape": [None, size]}
+        for name, size in shipped_carries(model.policy).items()
+    }
+    return {
+        **{name: saved[name] for name in _SHARED},
+        "env_kwargs": model.env_keys.get("env_kwargs", {}),
+        "env_wrappers": model.env_keys.get("env_wrappers", []),
+        "format": format,
+        "inputs": inputs,
+        "output": {"name": graph.output_name, "dtype": "float32", "shape": [None, *(shape or ())]},
+        **carried,
+        "actions": list(_readings_of(actions)),
+        **{name: saved[name] for name in ("observation_space", "action_space")},
+    }
+
+
+def _readings_of(actions: ActionLayout) -> Iterator[dict[str, Any]]:
+    """How each span of the flat output becomes a part of the action."""
+    heads = iter(actions.heads)
+    for path, leaf in leaves(actions.space, "action"):
+        rules: list[dict[str, Any]]
+        if isinstance(leaf, spaces.Box):
+            rules = [{"rule": "value" if leaf.dtype.kind == "f" else "round"}]
+        elif isinstance(leaf, spaces.MultiBinary):
+            rules = [{"rule": "positive"}]
+        else:
+            rules = [{"rule": "argmax", "start": int(start)} for start in choices(leaf)[0]]
+        for rule in rules:
+            columns = next(heads).columns
+            yield {"key": path, "columns": [columns.start, columns.stop], **rule}
 
 
 def _failure(format: Format, actor: keras.Model, error: Exception) -> AgentsError:

@@ -16,7 +16,7 @@ from agents.deploy.description import (
 from agents.envs.normalize_wrapper import load_moments
 from agents.errors import UsageError
 from agents.migrations.models import has_faulty_recipe
-from agents.models.h5_reader import H5Model, read_h5
+from agents.models.h5_file import H5Model, read_h5
 from agents.models.numpy_network import NumpyNetwork, Recipe
 from agents.spaces.normalizer import Normalizer
 from agents.system.startup import import_tensorflow
@@ -59,7 +59,7 @@ def read_policy(folder: Path) -> Policy | None:
     of, actor = read_description(folder), read_h5(folder / "actor.h5")
     policy = of.policy
     read_log_std(folder)  # a folder that is not whole shows now
-    if not actor.has_architecture and policy.recipe is None:
+    if actor.architecture is None and policy.recipe is None:
         return None
     scaling = read_normalizer(folder, of).scaling
     try:

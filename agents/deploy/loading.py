@@ -1,4 +1,4 @@
-"""Model folders as snapshots."""
+"""A model folder's weights and statistics, put into an agent's own."""
 
 import copy
 from collections.abc import Mapping
@@ -11,11 +11,9 @@ import tensorflow as tf
 
 from agents.acting.description import PolicyDescription
 from agents.deploy.description import DESCRIPTION_FILE, Description, read_description, read_log_std
-from agents.deploy.folder import read_normalizer, read_policy
-from agents.deploy.snapshot import Snapshot
 from agents.envs.normalize_wrapper import load_moments
 from agents.errors import UsageError
-from agents.models.h5_reader import H5Model, read_h5
+from agents.models.h5_file import H5Model, read_h5
 from agents.models.h5_writer import stored_variables
 from agents.models.networks import forward
 from agents.spaces.normalizer import Normalizer
@@ -23,17 +21,6 @@ from agents.spaces.normalizer import Normalizer
 _SAME_LAYERS = (
     "Use the hidden_sizes, activation, models, and critic_layer_norm or dueling of its training."
 )
-
-
-def load_actor(folder: Path) -> Snapshot | None:
-    """A snapshot with the actor alone, or None if only the user's own code knows its layers."""
-    description, actor = read_description(folder), read_h5(folder / "actor.h5")
-    if not actor.has_architecture:
-        return None
-    read_policy(folder)  # refuses files that do not belong together
-    normalizer = read_normalizer(folder, description)
-    with tf.device("/CPU:0"):
-        return Snapshot(description, {"actor": actor.load()}, normalizer, read_log_std(folder))
 
 
 def load_into(
@@ -44,7 +31,7 @@ def load_into(
     log_std: Any,
     any_bounds: bool = False,
 ) -> Description | None:
-    """Put the folder's weights and statistics into an agent's own. Keras 2's has no description."""
+    """Gives the folder's description. One from Keras 2 has none."""
     description, loaded = None, copy.deepcopy(normalizer)
     if any((folder / name).exists() for name in (DESCRIPTION_FILE, "env.npz")):
         _check_description(description := read_description(folder), policy, folder, any_bounds)
@@ -101,7 +88,7 @@ def _copy_weights(stored: H5Model, network: keras.Model) -> None:
         )
     for variable, weight in zip(variables, stored.weights, strict=True):
         variable.assign(weight)
-    if stored.has_architecture and not _agree(stored.load(), network):
+    if stored.architecture and not _agree(stored.load(), network):
         raise UsageError(f"{stored.path} has other layers than this agent. {_SAME_LAYERS}")
 
 

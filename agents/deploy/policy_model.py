@@ -11,7 +11,6 @@ from keras import layers
 
 from agents.acting.actions import ActionLayout
 from agents.acting.description import PolicyDescription
-from agents.deploy.snapshot import Snapshot
 from agents.models.columns import columns
 from agents.models.networks import forward
 from agents.spaces.masks import KEY as MASK
@@ -42,15 +41,15 @@ def input_names(policy: PolicyDescription) -> tuple[list[str], dict[str, int]]:
 class PolicyModel:
     """`model` shares the actor's weights. The statistics are weights too, set by `follow`."""
 
-    def __init__(self, snapshot: Snapshot, export_precision: Any = None) -> None:
+    def __init__(
+        self, policy: PolicyDescription, actor: Any, scaling: Scaling, export_dtype: Any = None
+    ) -> None:
         """An export takes its readings in the given dtype, and has its statistics as constants."""
-        actor, scaling = snapshot.networks["actor"], snapshot.normalizer.scaling
-        observations, actions = snapshot.description.observations, snapshot.description.actions
+        observations, actions = policy.task.observations, policy.actions
         self._numbers = itertools.count()
-        self._precision = (export_precision or observations.precision).name
-        self._is_export = export_precision is not None
+        self._precision = (export_dtype or observations.precision).name
+        self._is_export = export_dtype is not None
         self._center = self._scale = None
-        policy = snapshot.description.policy
         names, further = input_names(policy)
         inputs = {
             leaf.name: keras.Input(

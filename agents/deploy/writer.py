@@ -1,39 +1,50 @@
-"""Snapshots as the files of a model folder."""
+"""A policy at one step, without its agent, as the files of a model folder."""
 
 import io
 import json
 import logging
+from dataclasses import dataclass
 
+import keras
 import numpy as np
 
-from agents.deploy.description import DESCRIPTION_FILE
+from agents.deploy.description import DESCRIPTION_FILE, Description
 from agents.deploy.policy_model import PolicyModel
-from agents.deploy.snapshot import Snapshot
 from agents.errors import diverged
-from agents.models.h5_writer import H5Writer, why_not_plain
-from agents.models.weight_reader import WeightReader
+from agents.models.h5_writer import H5Writer, WeightReader, why_not_plain
+from agents.spaces.normalizer import Normalizer
 from agents.system.storage import FORMAT_VERSION, write_state
 
 log = logging.getLogger("agents")
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The networks are not copies, so an agent's snapshot holds until it next learns."""
+
+    description: Description
+    networks: dict[str, keras.Model]  # by the stem of their file
+    normalizer: Normalizer
+    log_std: np.ndarray
 
 
 class ModelWriter:
     """For the snapshots of one agent. If its layers are the user's, it tries what h5 can hold."""
 
     def __init__(self, first: Snapshot, has_own_layers: bool) -> None:
-        self._writers = {}
+        self._writers, scaling = {}, first.normalizer.scaling
         self.policy: PolicyModel | None = None
         for name, network in first.networks.items():
             reason = why_not_plain(network) if has_own_layers else None
             self._writers[f"{name}.h5"] = H5Writer(network, whole=reason is None)
             if reason:
-                no_policy = ", and there is no policy.h5" * (name == "actor")
+                no_policy = ", and there is no policy.h5" if name == "actor" else ""
                 log.warning(
                     f"The {name} cannot be stored as plain h5: {reason}. So {name}.h5 holds its "
                     f"weights alone{no_policy}. Loading and resuming work with this config."
                 )
             elif name == "actor":
-                self.policy = PolicyModel(first)
+                self.policy = PolicyModel(first.description.policy, network, scaling)
                 self._writers["policy.h5"] = H5Writer(self.policy.model)
         models = [*first.networks.values(), *([self.policy.model] if self.policy else [])]
         self._variables = list({id(x): x for model in models for x in model.weights}.values())

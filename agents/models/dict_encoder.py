@@ -21,10 +21,9 @@ def dict_encoder(builder: Any, layout: ObservationLayout) -> keras.Model:
         own = layers.Cropping1D((start, total - start - leaf.width))(column)
         values[_key(leaf)], start = layers.Reshape(_shape(leaf))(own), start + leaf.width
     model = builder(shapes_by_key(layout))
-    features = _applied(model, values) if isinstance(model, keras.Model) else None
-    if features is None:
+    if not isinstance(model, keras.Model):
         raise TypeError(f"it returned a {type(model).__name__}")
-    return keras.Model(inputs[0] if len(inputs) == 1 else inputs, features)
+    return keras.Model(inputs[0] if len(inputs) == 1 else inputs, _applied(model, values))
 
 
 def shapes_by_key(layout: ObservationLayout) -> dict[str, tuple[int, ...]]:

@@ -7,11 +7,10 @@ import numpy as np
 
 from agents.compiler.program import Program
 from agents.models.builders import Shape
-from agents.models.h5_writer import stored_variables
+from agents.models.h5_writer import WeightReader, stored_variables
 from agents.models.networks import forward
 from agents.models.numpy_network import NumpyNetwork, Recipe
 from agents.models.recipes import NoRecipe, recipe_of
-from agents.models.weight_reader import WeightReader
 
 
 class HostActor:

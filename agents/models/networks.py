@@ -33,16 +33,7 @@ def first_copy(critic: keras.Model) -> keras.Model:
 
 def has_convolutions(model: keras.Model) -> bool:
     """Of every kind, and also inside the user's own layers."""
-    seen, waiting = set(), [model]
-    while waiting:
-        if isinstance(item := waiting.pop(), list | tuple | dict):
-            waiting += item.values() if isinstance(item, dict) else item
-        elif isinstance(item, keras.Layer) and id(item) not in seen:
-            if hasattr(item, "kernel_size"):
-                return True
-            seen.add(id(item))
-            waiting += vars(item).values()
-    return False
+    return any(hasattr(layer, "kernel_size") for layer in model._flatten_layers())
 
 
 def regularization(model: keras.Model, factor: float) -> tf.Tensor:
@@ -58,6 +49,7 @@ class NetworkFactory:
     """Builds networks for one config and observation space. `role` is 'actor' or 'critic'."""
 
     def __init__(self, config: AgentConfig, observations: ObservationLayout) -> None:
+        _check_keras_settings(bool(observations.images) and config.has_own_layers)
         self._config, self._observations = config, observations
 
     def encoder(self, *roles: str) -> keras.Model | None:
@@ -110,9 +102,8 @@ class NetworkFactory:
             raise UsageError(
                 f"{error} With memory it reads flat features, so put convolutions in encoder_model."
             ) from None
-        return keras.Model(inputs, layers.Concatenate()([scores, after])), keras.Model(
-            inputs, value
-        )
+        actor = keras.Model(inputs, layers.Concatenate()([scores, after]))
+        return actor, keras.Model(inputs, value)
 
     def own_critic(
         self, recurrent: Recurrent | None, outputs: int = 1, **defaults: Any
@@ -166,6 +157,25 @@ class NetworkFactory:
 
     def _inputs(self) -> list[Any]:
         return [keras.Input(shape) for shape in self._observations.shapes]
+
+
+def _check_keras_settings(reads_images: bool) -> None:
+    """No agent can work under some. `reads_images` says that the user's own layers get images."""
+    if (floatx := keras.config.floatx()) != "float32":
+        raise UsageError(
+            f"Keras' floatx is {floatx}, and agents work in float32. Call "
+            "keras.config.set_floatx('float32'), or change it in ~/.keras/keras.json."
+        )
+    if (policy := keras.config.dtype_policy().name) != "float32":
+        raise UsageError(
+            f"Keras' dtype policy is {policy}, and agents work in float32, without mixed "
+            "precision. Call keras.config.set_dtype_policy('float32')."
+        )
+    if reads_images and keras.config.image_data_format() != "channels_last":
+        raise UsageError(
+            "Keras' image_data_format is channels_first, and networks get images with their "
+            "channels last. Call keras.config.set_image_data_format('channels_last')."
+        )
 
 
 def _unpacked(inputs: Sequence[Any]) -> Any:

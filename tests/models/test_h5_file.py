@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import agents
-from agents.models.h5_reader import read_h5
+from agents.models.h5_file import read_h5
 from tests.small import small
 
 OBSERVATIONS = np.array([[1, 2, 3]], np.float32)

@@ -125,7 +125,8 @@ def test_each_setting_on_random_weights_behind_a_head_that_starts_at_zero(layer,
         np.testing.assert_allclose(actor.network()([x]), model(x), atol=2e-4)
 
 
-def test_the_private_names_of_keras_that_recipes_follow_are_there():
+def test_the_private_names_of_keras_that_we_use_are_there():
     inputs = keras.Input((1,))
     layer, node, _ = layers.Dense(1)(inputs)._keras_history
     assert layer._inbound_nodes[node].input_tensors == [inputs]
+    assert layer in keras.Sequential([layers.TimeDistributed(layer)])._flatten_layers()

@@ -8,7 +8,7 @@ from tensorflow.python.eager import context
 
 from agents import load_policy
 from agents.errors import UsageError
-from agents.models.h5_reader import H5Model
+from agents.models.h5_file import H5Model
 from agents.system.devices import select_device
 from tests.small import small
 
