@@ -6,28 +6,27 @@ Names resolve on first use, so that `--help`, workers and `load_policy` do not i
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from agents.algorithms import ALGORITHMS
-from agents.algorithms import agent_class as agent_class
+from agents.algorithms import ALGORITHMS, agent_class
 from agents.envs.tasks import register_tasks
-from agents.errors import UsageError as UsageError
+from agents.errors import UsageError
 from agents.system.startup import set_tensorflow_defaults
-from agents.version import __version__ as __version__
+from agents.version import __version__
 
 if TYPE_CHECKING:
-    from agents.agent import Agent as Agent
-    from agents.cpo import CPOAgent as CPOAgent
-    from agents.ddpg import DDPGAgent as DDPGAgent
-    from agents.dqn import DQNAgent as DQNAgent
-    from agents.export import export_policy as export_policy
-    from agents.jobs.cluster import on_ray as on_ray
-    from agents.lbpo import LBPOAgent as LBPOAgent
-    from agents.ppo import PPOAgent as PPOAgent
-    from agents.ppo_lagrangian import PPOLagrangianAgent as PPOLagrangianAgent
-    from agents.sac import SACAgent as SACAgent
-    from agents.saved_policy import load_policy as load_policy
-    from agents.scoring import evaluate_policy as evaluate_policy
-    from agents.td3 import TD3Agent as TD3Agent
-    from agents.trpo import TRPOAgent as TRPOAgent
+    from agents.agent import Agent
+    from agents.cpo import CPOAgent
+    from agents.ddpg import DDPGAgent
+    from agents.dqn import DQNAgent
+    from agents.export import export_policy
+    from agents.jobs.cluster import on_ray
+    from agents.lbpo import LBPOAgent
+    from agents.ppo import PPOAgent
+    from agents.ppo_lagrangian import PPOLagrangianAgent
+    from agents.sac import SACAgent
+    from agents.saved_policy import load_policy
+    from agents.scoring import evaluate_policy
+    from agents.td3 import TD3Agent
+    from agents.trpo import TRPOAgent
 
 _HOMES = {
     "Agent": "agent",

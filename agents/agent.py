@@ -32,9 +32,9 @@ from agents.imitation.source_scores import SCORES
 from agents.keras_model import AgentAsModel
 from agents.models.networks import forward
 from agents.runs import run_folder
+from agents.runs.checkpoints import resumed_state
 from agents.runs.environment_keys import ConfigInModels
 from agents.runs.recall import loaded_config, resumed_config
-from agents.runs.resuming import resumed_state
 from agents.system.storage import replace_folder
 from agents.training.first_weights import set_first_weights
 from agents.training.inspection import inspect_run

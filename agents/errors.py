@@ -1,10 +1,14 @@
 """The errors that users see. Each message names the cause and the fix."""
 
 import difflib
+import errno
 import os
 import sys
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class AgentsError(Exception):
@@ -25,6 +29,10 @@ class ControllerFailed(UsageError):
 
 class RunError(AgentsError, RuntimeError):
     """A failure during a run."""
+
+
+class CommonError(RunError):
+    """Every other run would meet it too, so it stops a whole group or sweep."""
 
 
 class Terminated(SystemExit):
@@ -65,6 +73,36 @@ def users_code(error: BaseException) -> str:
         return ""
     frame = traceback.extract_tb(cause.__traceback__)[-1]
     return f"It was raised in {frame.filename}, line {frame.lineno}: {frame.line}"
+
+
+@contextmanager
+def naming_a_full_disk(*others: type[Exception]) -> Iterator[None]:
+    """`others` are a library's errors, which have the system's text but not its number."""
+    try:
+        yield
+    except (OSError, RunError, *others) as error:
+        cause = error.__context__ if isinstance(error, RunError) else error
+        number = getattr(cause, "errno", None)
+        if not any(x == number or os.strerror(x) in str(cause) for x in _DISK_FULL):
+            raise
+        full = CommonError(f"The disk is full ({cause}). Free some space.")
+        full.__notes__ = getattr(error, "__notes__", [])
+        raise full from None
+
+
+@contextmanager
+def naming_failures() -> Iterator[None]:
+    """Around a job, for what would otherwise be a traceback or a silent success."""
+    try:
+        with naming_a_full_disk():
+            yield
+    except Terminated:
+        raise
+    except SystemExit as end:
+        raise RunError(
+            f"Your code called sys.exit({end.code!r}) before the run's end. Raise an error "
+            "there, or stop training from a callback."
+        ) from end
 
 
 def run_command(command: Callable[[], int | None]) -> int:

@@ -14,13 +14,18 @@ from agents.config import AgentConfig
 from agents.config.base import folded
 from agents.config.limits import by_name, column, in_words, over_limit
 from agents.config.stored import record_keys, restore_value
-from agents.errors import RunError, UsageError
-from agents.jobs.experiment import checked, without_repeated_warnings
-from agents.jobs.failures import CommonError
-from agents.jobs.job import Job, changed_keys
+from agents.errors import CommonError, RunError, UsageError
+from agents.jobs.job import Job, edited_keys
 from agents.jobs.pool import Pool, open_pool, start_early
 from agents.jobs.progress_bar import progress_bar
-from agents.jobs.seeds import check_no_group, seed_folder, summary, train_seeds
+from agents.jobs.seeds import (
+    check_no_group,
+    checked,
+    seed_folder,
+    summary,
+    train_seeds,
+    without_repeated_warnings,
+)
 from agents.results import Run, compare, read_runs
 from agents.results.naming import value_text
 from agents.results.report import figure, table
@@ -197,7 +202,7 @@ class Sweep:
         if keys.keys() != recorded.keys():
             again = self.space.overrides(FixedTrial(trial.params, trial.number))
             keys |= {name: x for name, x in again.items() if name in recorded.keys() - keys}
-            if changed := changed_keys(recorded, record_keys(keys)):
+            if changed := edited_keys(recorded, record_keys(keys)):
                 raise UsageError(
                     f"The space no longer gives trial {trial.number} its {' and '.join(changed)}. "
                     "Undo that change, or choose another --run-dir."
@@ -222,7 +227,7 @@ class Sweep:
             self.study.discard(trial)
             raise
         recorded = json.loads(json.dumps(record_keys(keys)))
-        if changed_keys(trial.user_attrs.get(KEYS, recorded), recorded):
+        if edited_keys(trial.user_attrs.get(KEYS, recorded), recorded):
             log.warning(f"Trial {trial.number} is dropped: the space has changed since it began.")
             self.study.discard(trial)
             return []

@@ -11,9 +11,8 @@ import optuna
 from optuna.trial import FrozenTrial, TrialState
 from sqlalchemy.exc import DatabaseError
 
-from agents.errors import UsageError
-from agents.jobs.failures import CommonError
-from agents.jobs.job import changed_keys
+from agents.errors import CommonError, UsageError
+from agents.jobs.job import edited_keys
 from agents.migrations.configs import migrated_group
 from agents.system.storage import FORMAT_VERSION, check_version
 
@@ -58,7 +57,7 @@ class Study:
         began_with = migrated_group(as_group)["source"]["keys"]
         is_turned = (self._study.direction.name == "MINIMIZE") != ("--minimize" in about)
         has_begun = any(trial.state.is_finished() for trial in self.trials)
-        if (has_begun or is_turned) and (changed := changed_keys(began_with, about)):
+        if (has_begun or is_turned) and (changed := edited_keys(began_with, about)):
             raise UsageError(
                 f"The sweep in {file.parent} began with another {' and '.join(changed)}, so its "
                 "trials would not compare. Go on as it began, or choose another --run-dir."

@@ -13,8 +13,7 @@ from agents.cli.flags import (
     seed_list,
 )
 from agents.config.sources import absolute_source, parse_overrides
-from agents.errors import UsageError, missing_extra, run_command
-from agents.jobs.failures import naming_failures
+from agents.errors import UsageError, missing_extra, naming_failures, run_command
 from agents.jobs.job import Job
 from agents.results.statistics import ENOUGH_SEEDS
 

@@ -44,7 +44,7 @@ class ProgressBar(Callback):
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         if logs["episode_return"] is not None:
             costs = from_columns("episode_cost", logs)
-            cost = "" if costs is None else f", cost {in_words(costs, '.4g')}"
+            cost = "" if costs is None else f", cost {in_words(costs)}"
             score = with_interval(logs["episode_return"], None)
             self._bar.set_postfix_str(f"return {score}{cost}", refresh=False)
         self._bar.update(min(logs["step"], self._bar.total) - self._bar.n)

@@ -1,15 +1,20 @@
-"""Periodic evaluation during training."""
+"""Evaluation during training, and at its end."""
 
 import logging
+from pathlib import Path
 from typing import Any
 
 from keras.callbacks import Callback
+from tqdm import tqdm
 
 from agents.collect.evaluation import EndlessEpisode, Result, play_in_a_run
 from agents.collect.scores import noise_remark, training_score
 from agents.config.limits import column, to_columns
 from agents.envs.source import EnvSource
+from agents.errors import AgentsError
+from agents.imitation import source_scores
 from agents.runs.progress import Logs
+from agents.system.storage import write_versioned_json
 
 log = logging.getLogger("agents")
 
@@ -48,3 +53,37 @@ class Evaluation(Callback):
         if self._latest and is_same_task and not config.env_schedules:
             for remark in noise_remark(self._latest.returns, self._training):
                 log.warning(remark)
+
+
+class AgainstSource(Callback):
+    """Sets a run that began from demonstrations against its source."""
+
+    def __init__(self, folder: Path | None) -> None:
+        super().__init__()
+        self._folder = folder
+
+    def on_train_begin(self, logs: Logs) -> None:
+        if self.model.step == 0:
+            self._report()
+
+    def on_train_end(self, logs: Logs) -> None:
+        agent, scores = self.model, self.model.progress.notes[source_scores.SCORES]
+        scores.pop("trained", None)
+        if not agent.step or not (agent.step >= agent.config.run_length or agent.stop_training):
+            return
+        try:
+            with agent.run.for_scoring() as env:
+                scores["trained"] = source_scores.mean_return(
+                    agent.policy(), agent.run.evaluation_source, env, agent.config, agent.step
+                )
+        except AgentsError as error:  # the run is yet to be saved
+            log.warning(f"The trained policy is not scored: {error}")
+            return
+        self._report()
+
+    def _report(self) -> None:
+        scores = self.model.progress.notes[source_scores.SCORES]
+        if not self.model.run.quiet:
+            tqdm.write(source_scores.in_words(scores))
+        if self._folder:
+            write_versioned_json(self._folder / source_scores.SCORES_FILE, scores)

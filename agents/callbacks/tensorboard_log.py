@@ -13,9 +13,8 @@ import tensorflow as tf
 from keras.callbacks import Callback
 from tensorboard.plugins.hparams import summary_v2 as hparams
 
-from agents.callbacks.event_writer import EventWriter
 from agents.callbacks.recorder import VideoRecorder
-from agents.callbacks.summaries import Scalars, animation, histograms
+from agents.callbacks.summaries import EventWriter, Scalars, animation, histograms
 from agents.collect.episodes import MAX_TRACED_COLUMNS
 from agents.config.stored import as_text, record
 from agents.models.networks import forward
@@ -38,9 +37,7 @@ _NOT_SHOWN = ("step", "iteration", "wall_seconds")
 class TensorBoardLog(Callback):
     """Tags that end in `_per_episode` count episodes on their axis, and the others steps."""
 
-    def __init__(
-        self, folder: Path, progress: Progress, recorder: VideoRecorder | None = None
-    ) -> None:
+    def __init__(self, folder: Path, progress: Progress, recorder: VideoRecorder | None) -> None:
         super().__init__()
         self._folder, self._notes, self._recorder = folder, progress.notes, recorder
         self._drop_events_after_mark()
@@ -64,11 +61,8 @@ class TensorBoardLog(Callback):
             for name, value in info.items():
                 self._infos[name].append(value)
         is_last = progress.step >= total
-        if (
-            is_last
-            or progress.passed(total / _SCALARS_A_RUN)
-            or logs.get("eval_return") is not None
-        ):
+        is_evaluated = logs.get("eval_return") is not None
+        if is_last or is_evaluated or progress.passed(total / _SCALARS_A_RUN):
             self._write_scalars()
             if is_last or epoch == 0 or progress.passed(total / _HISTOGRAMS_A_RUN):
                 self._write_histograms()
@@ -149,16 +143,13 @@ class TensorBoardLog(Callback):
         text = "\n".join(f"    {part}" for line in lines for part in line.splitlines())
         tf.summary.text("hyperparameters", text, step=0)
         plain = {k: v if isinstance(v, int | float) else as_text(v) for k, v in values.items()}
-        self._writer.write(
-            hparams.hparams_pb(plain, trial_id=str(self._folder)).SerializeToString(), 0
-        )
+        summary = hparams.hparams_pb(plain, trial_id=str(self._folder))
+        self._writer.write(summary.SerializeToString(), 0)
 
     def _draw_networks(self) -> None:
         def networks() -> list[Any]:
-            parts = [
-                tf.zeros((1, *shape), name="observation")
-                for shape in self.model.observations.shapes
-            ]
+            shapes = self.model.observations.shapes
+            parts = [tf.zeros((1, *shape), name="observation") for shape in shapes]
             outputs = []
             for name, network in self.model.saved_networks().items():
                 # Some also take an action, or a memory.

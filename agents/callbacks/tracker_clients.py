@@ -23,7 +23,7 @@ PROJECT = "keras-agents"
 # On a node of Ray, which trains in a temporary copy, it holds the run's own folder.
 HOME_VARIABLE = "AGENTS_RUN_HOME"
 _PREFIXES = {"mlflow": ("MLFLOW_", "DATABRICKS_"), "wandb": ("WANDB_",)}
-_METRICS_A_CALL, _PARAMS_A_CALL, _LONGEST_NAME = 1000, 100, 240  # MLflow's limits
+_LONGEST_NAME = 240  # MLflow's limit
 
 Row = dict[str, float]
 
@@ -85,8 +85,7 @@ class MLflow:
                 new.append(Param(name, str(value)))
             elif self._params[name] != str(value):  # a parameter cannot change
                 self._client.set_tag(self._id, f"resumed_with.{name}", value)
-        for start in range(0, len(new), _PARAMS_A_CALL):
-            self._client.log_batch(self._id, params=new[start : start + _PARAMS_A_CALL])
+        self._client.log_batch(self._id, params=new)
 
     def log(self, rows: Sequence[Row]) -> None:
         from mlflow.entities import Metric
@@ -97,8 +96,7 @@ class MLflow:
             named = [(self._name(x), row[x]) for x in sorted(row, key=lambda x: x == "step")]
             if row["step"] > self.last_step:
                 metrics += [Metric(name, value, now, int(row["step"])) for name, value in named]
-        for start in range(0, len(metrics), _METRICS_A_CALL):
-            self._client.log_batch(self._id, metrics[start : start + _METRICS_A_CALL])
+        self._client.log_batch(self._id, metrics)
 
     def save_model(self, folder: Path) -> None:
         self._client.log_artifacts(self._id, str(folder), "model")

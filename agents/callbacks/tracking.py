@@ -28,12 +28,13 @@ from agents.errors import summary
 from agents.runs.progress import Logs
 from agents.runs.progress_file import read_progress
 from agents.runs.run_folder import PROGRESS_FILE, locked
-from agents.system.storage import FORMAT_VERSION, replacing
+from agents.system.storage import write_versioned_json
 
 log = logging.getLogger("agents")
 
 PATIENCE = 60.0  # the seconds that a run's end waits for a tracker which gets no further
 _PAUSE, _ROWS_A_CALL = 2.0, 100
+_PLAIN = int | float | None
 _TIMES = ("steps_per_second", "wall_seconds")
 
 
@@ -56,9 +57,7 @@ class Tracking(Callback):
         if folder is None:
             key = agent.progress.notes.setdefault("tracker_key", key)
         keys = {"algorithm": agent.algorithm, **record(agent.config)}
-        config = {
-            k: x if isinstance(x, int | float | None) else as_text(x) for k, x in keys.items()
-        }
+        config = {k: x if isinstance(x, _PLAIN) else as_text(x) for k, x in keys.items()}
         name = f"{agent.algorithm} {agent.source.name} seed {agent.config.seed}"
         columns = read_progress(folder / PROGRESS_FILE) if folder and agent.step else {}
         for cells in zip(*columns.values(), strict=True):
@@ -137,10 +136,8 @@ class Tracking(Callback):
 
     def _note(self, run: TrackedRun, step: float) -> None:
         if self._file:
-            sent = {"format_version": FORMAT_VERSION, "folder": self._home, "key": run.key}
-            sent |= {"step": int(step), "digest": self._digest.hexdigest()}
-            with replacing(self._file) as file:
-                file.write(json.dumps(sent).encode())
+            sent = {"folder": self._home, "key": run.key, "step": int(step)}
+            write_versioned_json(self._file, sent | {"digest": self._digest.hexdigest()})
 
     def _noted(self) -> tuple[str, int, str] | None:
         with suppress(OSError, ValueError, KeyError, TypeError):

@@ -5,18 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from agents.cli.flags import (
-    add_environment_flags,
-    add_placement_flags,
-    at_least,
-    environment_keys,
-    seed_list,
-)
+from agents.cli import flags
 from agents.config.sources import absolute_source, parse_overrides, presets
-from agents.errors import UsageError, run_command
+from agents.errors import UsageError, naming_failures, run_command
 from agents.jobs import seeds
 from agents.jobs.cluster import on_ray
-from agents.jobs.failures import naming_failures
 from agents.jobs.job import Job
 from agents.runs import run_folder
 
@@ -41,13 +34,13 @@ def _parser(name: str) -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     add("--cfg", metavar="NAME|FILE.py[:name]", help="a preset, or a dict in your own file")
-    add_environment_flags(parser, on_env="the environment; alone, it trains on defaults")
+    flags.add_environment_flags(parser, on_env="the environment; alone, it trains on defaults")
     add("--set", metavar="key=value", action="append", default=[], help="change a config key")
-    add("--seed", type=at_least(0), metavar="N", help="fixes the whole run (default: 0)")
-    add("--seeds", type=seed_list, metavar="0-4", help="one run each, in <run-dir>/seed-<n>")
+    add("--seed", type=flags.at_least(0), metavar="N", help="fixes the whole run (default: 0)")
+    add("--seeds", type=flags.seed_list, metavar="0-4", help="one run each, in <run-dir>/seed-<n>")
     add("--device", metavar="auto|cpu|gpu|gpu:1", help="where to train (default: auto)")
-    add("--workers", type=at_least(0), metavar="N", help="processes that step the environments")
-    add_placement_flags(parser, on_ray="workers or seeds")
+    add("--workers", type=flags.at_least(0), metavar="N", help="processes that step environments")
+    flags.add_placement_flags(parser, on_ray="workers or seeds")
     add("--quiet", action="store_true", help="print only warnings and the result")
     add("--list", action="store_true", help="list the presets")
     place = parser.add_mutually_exclusive_group().add_argument
@@ -62,18 +55,16 @@ def _list_presets(name: str) -> None:
 
 
 def _overrides(arguments: argparse.Namespace) -> dict[str, Any]:
-    flags = {name: getattr(arguments, name) for name in ("seed", "device", "workers")}
-    given = {name: value for name, value in flags.items() if value is not None}
-    return parse_overrides(arguments.set) | given | environment_keys(arguments)
+    named = {name: getattr(arguments, name) for name in ("seed", "device", "workers")}
+    given = {name: value for name, value in named.items() if value is not None}
+    return parse_overrides(arguments.set) | given | flags.environment_keys(arguments)
 
 
 @naming_failures()
 def _train(algorithm: "str | type[Agent]", arguments: argparse.Namespace) -> int:
     overrides, folder = _overrides(arguments), arguments.resume or arguments.run_dir
-    source, folder = (
-        arguments.cfg and absolute_source(arguments.cfg),
-        folder and folder.expanduser(),
-    )
+    source = arguments.cfg and absolute_source(arguments.cfg)
+    folder = folder and folder.expanduser()
     job = Job(algorithm, source, overrides, folder, resume=bool(arguments.resume))
     # What can be refused without TensorFlow is refused before its slow import.
     if not (job.resume or source or "environment" in overrides):

@@ -2,25 +2,4 @@
 
 from agents.config.base import AgentConfig, OnPolicyConfig
 from agents.config.keys import Scope, choice, flag, key, number, whole, with_default
-from agents.config.schedules import (
-    LinearSchedule,
-    RolloutInverseTimeDecay,
-    Scheduled,
-    StepLambda,
-)
-
-__all__ = [
-    "AgentConfig",
-    "LinearSchedule",
-    "OnPolicyConfig",
-    "RolloutInverseTimeDecay",
-    "Scheduled",
-    "Scope",
-    "StepLambda",
-    "choice",
-    "flag",
-    "key",
-    "number",
-    "whole",
-    "with_default",
-]
+from agents.config.schedules import LinearSchedule, RolloutInverseTimeDecay, Scheduled, StepLambda

@@ -32,8 +32,6 @@ from agents.errors import RunError, UsageError, suggestion
 
 log = logging.getLogger("agents")
 
-_ALIASES = {"gae_gamma": "gamma"}
-
 # Stable-Baselines3's names, and ours for the same thing.
 _FOREIGN_NAMES = {
     "env": ["environment"],
@@ -84,14 +82,15 @@ _FOREIGN_NAMES = {
     **{name: ["noise_correlation"] for name in ("use_sde", "sde_sample_freq")},
 }
 
+_WITH_MEMORY = "PPO, TRPO, CPO and PPO-Lagrangian"
 _ONLY_IN = {
     "action_mask": "PPO, TRPO, DQN, CPO and PPO-Lagrangian",
-    **dict.fromkeys(
-        ("memory", "memory_size", "sequence_length"), "PPO, TRPO, CPO and PPO-Lagrangian"
-    ),
+    **dict.fromkeys(("memory", "memory_size", "sequence_length"), _WITH_MEMORY),
     "cost_limit": "LBPO, CPO and PPO-Lagrangian",
     **dict.fromkeys(("n_step", "hindsight"), "SAC, DQN, TD3 and DDPG"),
 }
+
+_TRACKERS = {"mlflow", "wandb"}
 
 _device = Kind(
     "'auto', 'cpu', 'gpu' or a numbered device such as 'gpu:1'",
@@ -100,10 +99,7 @@ _device = Kind(
 )
 _trackers = Kind(
     "'mlflow', 'wandb' or a list of both",
-    lambda x: (
-        isinstance(x, str | tuple | list)
-        and all(name in ("mlflow", "wandb") for name in _listed(x))
-    ),
+    lambda x: isinstance(x, str | tuple | list) and set(map(str, _listed(x))) <= _TRACKERS,
     lambda x: tuple(dict.fromkeys(_listed(x))) or None,
 )
 _builder = function("f(input_shape, output_dim) -> keras.Model")
@@ -118,26 +114,22 @@ class AgentConfig:
     policy_rate: ClassVar[str] = "adam_actor_alpha"  # while this key is 0, the policy cannot change
     clone_defaults: ClassVar[dict[str, Any]] = {}  # other defaults for a run with demonstrations
 
-    environment: Any = key(
-        dataclasses.MISSING, env.environment, "What to train on.", scope=Scope.TASK
-    )
+    environment: Any = key(dataclasses.MISSING, env.environment, "What to train on.", Scope.TASK)
     env_kwargs: dict[str, Any] = key(
-        {}, env.arguments, "For `gymnasium.make`, or the callable.", scope=Scope.TASK
+        {}, env.arguments, "For `gymnasium.make`, or the callable.", Scope.TASK
     )
-    env_wrappers: tuple[Any, ...] = key((), env.wrappers, "Innermost first.", scope=Scope.TASK)
-    frame_stack: int = key(
-        1, whole(1, 1000), "The latest observations to act on.", scope=Scope.MODEL
-    )
+    env_wrappers: tuple[Any, ...] = key((), env.wrappers, "Innermost first.", Scope.TASK)
+    frame_stack: int = key(1, whole(1, 1000), "The latest observations to act on.", Scope.MODEL)
     env_schedules: dict[str, Any] = key({}, env.schedules, "Attributes to set before each reset.")
     info_aggregates: dict[str, str] = key(
         {},
         env.aggregates,
         "Figures of `info` to take over the episode, and not from its end.",
-        scope=Scope.RUN,
+        Scope.RUN,
     )
     seed: int = key(0, whole(), "Fixes the weights, the environments and the exploration.")
     device: str = key(
-        "auto", _device, "Where to train. 'auto' is a GPU if there is one.", scope=Scope.LOCAL
+        "auto", _device, "Where to train. 'auto' is a GPU if there is one.", Scope.LOCAL
     )
     total_steps: int = key(
         1_000_000, whole(0), "Steps over all environments together. 0 only clones."
@@ -146,7 +138,7 @@ class AgentConfig:
         None,
         whole(1),
         "What schedules span, if this is more. `learn` sets it to learn a piece.",
-        scope=Scope.RUN,
+        Scope.RUN,
     )
     num_envs: int = key(1, whole(1, MOST), "Copies of the environment. One a worker if not given.")
     workers: int = key(
@@ -167,13 +159,13 @@ class AgentConfig:
         "An encoder with one input for each key of a Dict observation.",
     )
     hidden_sizes: tuple[int, ...] = key(
-        (64, 64), widths, "The default networks' layers.", scope=Scope.MODEL
+        (64, 64), widths, "The default networks' layers.", Scope.MODEL
     )
     activation: str = key(
         "tanh",
         choice("tanh", "relu", "elu", "silu"),
         "The default networks' activation.",
-        scope=Scope.MODEL,
+        Scope.MODEL,
     )
     join_frames: bool | None = key(
         None, flag, "Read a stack of colour frames as one image. None does so for our own networks."
@@ -196,7 +188,7 @@ class AgentConfig:
     )
 
     normalize_observations: bool = key(
-        True, flag, "Standardise features by running statistics.", scope=Scope.MODEL
+        True, flag, "Standardise features by running statistics.", Scope.MODEL
     )
     normalize_rewards: bool = key(True, flag, "Divide rewards by the spread of discounted returns.")
     clip_observations: float | None = key(
@@ -206,21 +198,21 @@ class AgentConfig:
     gamma_env_normalization: float = key(0.99, number(0, 1), "The discount of those returns.")
     num_stab_envnorm: float = key(1e-8, positive, "Added to variances.")
 
-    scale_actions: bool = key(True, flag, "Map [-1, 1] to the Box's bounds.", scope=Scope.MODEL)
+    scale_actions: bool = key(True, flag, "Map [-1, 1] to the Box's bounds.", Scope.MODEL)
     clip_eplength: Scheduled | None = key(
-        None, whole(1), "A cap on episode length; it truncates.", scheduled=True, scope=Scope.TASK
+        None, whole(1), "A cap on episode length; it truncates.", Scope.TASK, scheduled=True
     )
     reward_transform: Callable[[float], float] | None = key(
         None, function("f(reward) -> reward"), "Changes what is learned from; logs stay raw."
     )
     random_start_actions: int = key(
-        0, whole(0, MOST), "Up to this many random actions after a reset.", scope=Scope.TASK
+        0, whole(0, MOST), "Up to this many random actions after a reset.", Scope.TASK
     )
     reseed_interval: int | None = key(
         None,
         whole(1),
         "Episodes from one seeded reset to the next. None is 1, or 16 on Atari.",
-        scope=Scope.RUN,
+        Scope.RUN,
     )
     bootstrap_truncated: bool = key(True, flag, "False treats a time limit as a real end.")
 
@@ -228,64 +220,60 @@ class AgentConfig:
         None, whole(1), "Steps between evaluations, on a separate environment without exploration."
     )
     eval_environment: Any = key(
-        None, env.environment, "What to evaluate on, if another.", scope=Scope.TASK
+        None, env.environment, "What to evaluate on, if another.", Scope.TASK
     )
     eval_env_kwargs: dict[str, Any] | None = key(
-        None, env.arguments, "Laid over `env_kwargs` in evaluation.", scope=Scope.TASK
+        None, env.arguments, "Laid over `env_kwargs` in evaluation.", Scope.TASK
     )
     eval_episodes: int = key(10, whole(1, MOST), "Episodes in an evaluation.")
     model_save_interval: int | None = key(
-        10_000, whole(1), "Steps between numbered model folders.", optional=True, scope=Scope.RUN
+        10_000, whole(1), "Steps between numbered model folders.", Scope.RUN, optional=True
     )
     keep_models: int | None = key(
         None,
         whole(),
         "How many numbered model folders to keep; `best` and `last` always stay.",
-        scope=Scope.RUN,
+        Scope.RUN,
     )
     allow_new_action_bounds: bool = key(
         False,
         flag,
         "Load a model whose actions had other bounds, and stretch them to these.",
-        scope=Scope.LOCAL,
+        Scope.LOCAL,
     )
     model_load_path_prefix: str | None = key(
-        None, path, "A saved model folder to start from.", scope=Scope.START
+        None, path, "A saved model folder to start from.", Scope.START
     )
     first_step: int | None = key(
         None,
         whole(),
         "The step at which the run begins. `load` sets it to its model's.",
-        scope=Scope.START,
+        Scope.START,
     )
-    demonstrations: Any = key(None, env.demonstrations, "What to clone first.", scope=Scope.START)
+    demonstrations: Any = key(None, env.demonstrations, "What to clone first.", Scope.START)
     demonstration_steps: int = key(
         20_000,
         whole(1),
         "The steps in which a controller is asked, beside `total_steps`.",
-        scope=Scope.START,
+        Scope.START,
     )
     checkpoint_interval: int | None = key(
         None,
         whole(1),
         "Steps between checkpoints. None spends about 1% of the time on them.",
-        scope=Scope.RUN,
+        Scope.RUN,
     )
     log_dir: str | None = key(
-        "logs", path, "Where run folders go. None writes nothing.", optional=True, scope=Scope.LOCAL
+        "logs", path, "Where run folders go. None writes nothing.", Scope.LOCAL, optional=True
     )
-    trackers: tuple[str, ...] | None = key(
-        None, _trackers, "Where else to report.", scope=Scope.LOCAL
-    )
-    save_models: bool = key(True, flag, "Write model folders.", scope=Scope.RUN)
-    tb_log_graph: bool = key(
-        True, flag, "Show the networks' graphs in TensorBoard.", scope=Scope.RUN
-    )
+    trackers: tuple[str, ...] | None = key(None, _trackers, "Where else to report.", Scope.LOCAL)
+    save_models: bool = key(True, flag, "Write model folders.", Scope.RUN)
+    tb_log_graph: bool = key(True, flag, "Show the networks' graphs in TensorBoard.", Scope.RUN)
     video_interval: int | None = key(
-        None, whole(1), "Steps between videos in TensorBoard.", scope=Scope.LOCAL
+        None, whole(1), "Steps between videos in TensorBoard.", Scope.LOCAL
     )
     render: bool = key(
-        False, flag, "Show the first environment in a window while training.", scope=Scope.LOCAL
+        False, flag, "Show the first environment in a window while training.", Scope.LOCAL
     )
 
     @classmethod
@@ -293,10 +281,10 @@ class AgentConfig:
         """Check a user's dict and fill in the defaults."""
         rules = cls.rules()
         values = folded(canonical(cfg))
-        for name in values:
+        for name, value in values.items():
             if name not in rules:
                 raise UsageError(cls._unknown(name))
-            if isinstance(values[name], str | dict | list | tuple) and HIDDEN in repr(values[name]):
+            if isinstance(value, str | dict | list | tuple) and HIDDEN in repr(value):
                 raise UsageError(f"{name} holds {HIDDEN} in the place of a secret. Give it again.")
         if "environment" not in values:
             raise UsageError(
@@ -351,11 +339,6 @@ class AgentConfig:
     def has_own_layers(self) -> bool:
         encoder = self.encoder_model or self.dict_encoder_model
         return bool(self.actor_model or self.critic_model or encoder)
-
-    @property
-    def memory_width(self) -> int:
-        """The numbers that a recurrent policy hands from one step to the next."""
-        return 0
 
     @property
     def cost_names(self) -> Names:
@@ -433,15 +416,14 @@ def _listed(names: Any) -> list[Any]:
 
 
 def canonical(cfg: Mapping[str, Any]) -> dict[str, Any]:
-    """The dict with each alias replaced by its key."""
+    """The dict with `gae_gamma` under its other name."""
     if not isinstance(cfg, Mapping):
         raise UsageError(
             f"A config is a dict such as {{'environment': 'CartPole-v1'}}, not {cfg!r}."
         )
-    for alias, name in _ALIASES.items():
-        if alias in cfg and name in cfg and cfg[alias] != cfg[name]:
-            raise UsageError(f"{alias} and {name} are the same key, but differ. Keep one.")
-    return {_ALIASES.get(name, name): value for name, value in cfg.items()}
+    if "gae_gamma" in cfg and "gamma" in cfg and cfg["gae_gamma"] != cfg["gamma"]:
+        raise UsageError("gae_gamma and gamma are the same key, but differ. Keep one.")
+    return {"gamma" if name == "gae_gamma" else name: value for name, value in cfg.items()}
 
 
 def folded(cfg: Mapping[str, Any]) -> dict[str, Any]:

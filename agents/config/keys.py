@@ -160,10 +160,10 @@ def key(
     default: Any,
     kind: Kind,
     help: str,
+    scope: Scope = Scope.LEARNING,
     *,
     optional: bool = False,
     scheduled: bool = False,
-    scope: Scope = Scope.LEARNING,
 ) -> Any:
     """Declare a config key. A default of None makes it optional."""
     rule = Rule(kind, help, optional or default is None, scheduled, scope)

@@ -29,11 +29,8 @@ def as_array(value: Costs) -> np.ndarray:
 
 def from_array(values: Any, names: Names) -> Any:
     """The inverse of `as_array`."""
-    return (
-        dict(zip(names, np.asarray(values).tolist(), strict=True))
-        if names
-        else np.asarray(values).item()
-    )
+    values = np.asarray(values)
+    return dict(zip(names, values.tolist(), strict=True)) if names else values.item()
 
 
 def column(stem: str, name: str) -> str:

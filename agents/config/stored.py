@@ -117,6 +117,11 @@ def restore_value(recorded: Any) -> Any:
     return _TAGS[tag](content)
 
 
+def run_length(recorded: Mapping[str, Any]) -> int:
+    """As `AgentConfig.run_length`, of recorded keys."""
+    return max(recorded.get("total_steps", 1_000_000), recorded.get("planned_steps") or 0)
+
+
 def limit_at(recorded: Any, step: int, total: int) -> Any:
     """A recorded `cost_limit` at a step. None stands for one that is the user's own function."""
     if is_code(recorded):

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any, Self
 
 from agents.algorithms import agent_class
 from agents.collect.scores import margin, with_interval
-from agents.config.environment import wrappers
+from agents.config.environment import wrappers, wrapping
 from agents.config.limits import in_words
 from agents.config.secrets import HIDDEN
 from agents.config.sources import file_of, load_config
 from agents.config.stored import differs, holds_code, record_keys, source_record
+from agents.envs.wrapping import wrapper_name
+from agents.errors import CommonError
 from agents.imitation import source_scores
-from agents.jobs.failures import CommonError
-from agents.runs.environment_keys import record_environment
 from agents.runs.run_folder import read_config
 from agents.runs.trust import trust_config_file
 from agents.system.startup import import_tensorflow, without_collection
@@ -26,6 +26,16 @@ if TYPE_CHECKING:
     from agents.agent import Agent
 
 log = logging.getLogger("agents")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a job ended."""
+
+    status: int = 0  # as of a command; negative if the process was killed
+    error: str = ""
+    is_common: bool = False
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +73,7 @@ class Job:
         """Train in this process, and print the result."""
         kind, cfg = self.load()
         self._check_unedited(cfg)
-        _note_replaced_wrappers(cfg, self.overrides)
+        _note_replaced_wrappers(cfg.get("env_wrappers"), self.overrides.get("env_wrappers"))
         if self.resume:
             assert self.folder is not None
             agent = kind.resume(self.folder, _edits(cfg, self.folder) | self.overrides, quiet=quiet)
@@ -85,31 +95,26 @@ class Job:
         file = file_of(self.source_copy or self.source or "")
         if not (file and self.pinned) or file.read_bytes() == self.pinned[0]:
             return
-        if edited := changed_keys(self.pinned[1], record_keys(cfg)):
+        if edited := edited_keys(self.pinned[1], record_keys(cfg)):
             raise CommonError(
                 f"{' and '.join(edited)} changed in {self.source} while runs were waiting to "
                 "start, so they would not compare. Undo that."
             )
 
 
-def changed_keys(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
+def edited_keys(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
     """Of two dicts of recorded values."""
-    return sorted(
-        name
-        for name in {*before, *after}
-        if name not in before or name not in after or differs(before[name], after[name])
-    )
+    same = {name for name in before if name in after and not differs(before[name], after[name])}
+    return sorted({*before, *after} - same)
 
 
-def _note_replaced_wrappers(cfg: dict[str, Any], overrides: dict[str, Any]) -> None:
-    lists = [of.get("env_wrappers") for of in (cfg, overrides)]
-    if all(each and wrappers.accepts(each) for each in lists):
-        before, after = (
-            [name for name, _ in record_environment({"env_wrappers": each})["env_wrappers"]]
-            for each in map(wrappers.convert, lists)
-        )
-        if dropped := ", ".join(name for name in before if name not in after):
-            log.warning(f"--wrapper replaces the config's wrappers, so this leaves out {dropped}.")
+def _note_replaced_wrappers(before: Any, after: Any) -> None:
+    def names(entries: Any) -> list[str]:
+        return [wrapper_name(wrapping(entry)[0]) for entry in wrappers.convert(entries)]
+
+    is_replaced = all(each and wrappers.accepts(each) for each in (before, after))
+    if is_replaced and (dropped := ", ".join(x for x in names(before) if x not in names(after))):
+        log.warning(f"--wrapper replaces the config's wrappers, so this leaves out {dropped}.")
 
 
 def _edits(cfg: dict[str, Any], run: Path) -> dict[str, Any]:
@@ -136,9 +141,8 @@ def closing_lines(agent: "Agent") -> list[str]:
     lines = []
     if score is not None:
         lines = [
-            f"Score: {with_interval(score, margin(recent.returns))}"
-            f"{at_a_cost}, as the mean return of the "
-            f"last {len(recent.returns)} training episodes, after {agent.step:,} steps"
+            f"Score: {with_interval(score, margin(recent.returns))}{at_a_cost}, as the mean return "
+            f"of the last {len(recent.returns)} training episodes, after {agent.step:,} steps"
         ]
     elif agent.step:
         lines = [f"No episode has ended in {agent.step:,} steps. clip_eplength cuts long ones."]

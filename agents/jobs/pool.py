@@ -15,9 +15,9 @@ import psutil
 
 from agents.callbacks.tracker_clients import cluster_variables
 from agents.config import AgentConfig
+from agents.errors import CommonError
 from agents.jobs.cluster import on_ray
-from agents.jobs.failures import CommonError, Outcome
-from agents.jobs.job import Job
+from agents.jobs.job import Job, Outcome
 from agents.jobs.process import Processes
 from agents.runs.run_folder import CONFIG_FILE, has_no_results, read_config, saved_checkpoints
 from agents.system.stopping import StopRequest

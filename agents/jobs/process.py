@@ -22,9 +22,8 @@ from typing import IO, Any
 import cloudpickle
 import psutil
 
-from agents.errors import AgentsError, Terminated, summary, users_code
-from agents.jobs.failures import CommonError, Outcome, naming_failures
-from agents.jobs.job import Job
+from agents.errors import AgentsError, CommonError, Terminated, naming_failures, summary, users_code
+from agents.jobs.job import Job, Outcome
 from agents.jobs.reuse import left_no_state
 from agents.system.processes import private_stdin, receive, send, start_shielded
 from agents.system.startup import import_tensorflow

@@ -16,9 +16,8 @@ import ray
 
 from agents.callbacks.tracker_clients import HOME_VARIABLE
 from agents.errors import UsageError, summary
-from agents.jobs.failures import Outcome
 from agents.jobs.folder_sync import Changes, FolderSync
-from agents.jobs.job import Job
+from agents.jobs.job import Job, Outcome
 from agents.jobs.process import JobProcess
 from agents.jobs.user_code import UserCode
 

@@ -5,18 +5,20 @@ import logging
 import shlex
 import statistics
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from agents.config import AgentConfig
+from agents.config.base import folded
 from agents.config.stored import record_keys, source_record
 from agents.envs.source import EnvSource
-from agents.errors import UsageError
+from agents.errors import CommonError, UsageError
 from agents.imitation import source_scores
-from agents.jobs.experiment import checked, without_repeated_warnings
-from agents.jobs.failures import CommonError, Outcome
-from agents.jobs.job import Job, changed_keys
+from agents.imitation.sources import open_source
+from agents.jobs.job import Job, Outcome, edited_keys
 from agents.jobs.pool import Pool, open_pool, start_early
 from agents.jobs.process import OUTPUT_FILE
 from agents.jobs.progress_bar import latest, progress_bar
@@ -26,7 +28,12 @@ from agents.results.report import figure, report
 from agents.runs import run_folder
 from agents.runs.recall import recall
 from agents.runs.trust import trusted_config_file
-from agents.system.storage import FORMAT_VERSION, read_versioned_json, replacing
+from agents.system.storage import read_versioned_json, refusing_damage, write_versioned_json
+from agents.training.inspection import inspect_run
+from agents.training.rates import check_can_learn
+
+if TYPE_CHECKING:
+    from agents.agent import Agent
 
 log = logging.getLogger("agents")
 
@@ -45,6 +52,23 @@ def check_no_group(folder: Path) -> None:
         )
 
 
+@contextmanager
+def without_repeated_warnings() -> Iterator[None]:
+    """Every run of a config has the same warnings."""
+    said = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        was_said = record.getMessage() in said
+        said.add(record.getMessage())
+        return not was_said
+
+    log.addFilter(is_new)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_new)
+
+
 @without_repeated_warnings()
 def train_group(job: Job, seeds: list[int], jobs: int | None, ray: str | None, quiet: bool) -> int:
     """`job.folder` is the group's. Gives the exit status."""
@@ -54,7 +78,7 @@ def train_group(job: Job, seeds: list[int], jobs: int | None, ray: str | None, q
     local = start_early(len(seeds), jobs, ray)
     kind, cfg, config = checked(job)
     source = source_record(job.source, cfg) if job.source else None
-    if began_with and source and (edited := changed_keys(began_with["keys"], source["keys"])):
+    if began_with and source and (edited := edited_keys(began_with["keys"], source["keys"])):
         raise UsageError(
             f"{' and '.join(edited)} changed in {job.source} since these seeds began. "
             "Undo that, or pass --cfg again to go on with the change."
@@ -62,6 +86,8 @@ def train_group(job: Job, seeds: list[int], jobs: int | None, ray: str | None, q
     environment = EnvSource(config.environment).name
     if job.folder is None and config.log_dir is None:
         raise UsageError("--seeds needs a folder for its runs. Pass --run-dir, or set log_dir.")
+    group = {"algorithm": job.name, "seeds": seeds, "source": source}
+    group["overrides"] = record_keys(job.overrides)
     with open_pool(config, jobs, ray, local) as pool:
         folder = job.folder or run_folder.new_run_folder(
             str(config.log_dir), kind.__name__.lower(), environment
@@ -71,7 +97,7 @@ def train_group(job: Job, seeds: list[int], jobs: int | None, ray: str | None, q
         again = f"{kind.command()} --resume {shlex.quote(str(folder))}"
         again += f" --ray {shlex.quote(ray)}" if ray else ""
         with run_folder.locked(folder):
-            _remember(folder, job, source, seeds)
+            write_versioned_json(folder / GROUP_FILE, group)
             if not quiet:
                 print(
                     f"{kind.__name__} on {environment}, {len(seeds)} seed{'s' * (len(seeds) > 1)}, "
@@ -79,9 +105,8 @@ def train_group(job: Job, seeds: list[int], jobs: int | None, ray: str | None, q
                     file=sys.stderr,
                 )
             try:
-                failures = train_seeds(
-                    pool, replace(job.pin(cfg), folder=folder), seeds, config.total_steps, quiet
-                )
+                job = replace(job.pin(cfg), folder=folder)
+                failures = train_seeds(pool, job, seeds, config.total_steps, quiet)
             except (KeyboardInterrupt, SystemExit):
                 log.warning(f"Stopping after this iteration. Go on with:\n  {again}")
                 raise
@@ -161,27 +186,18 @@ def summary(folder: Path, seeds: Sequence[int], column: str = "episode_return") 
     return "\n".join([report(compare(runs, column)), "", f"By seed: {each}", *cloned])
 
 
-def _remember(folder: Path, job: Job, source: Any, seeds: list[int]) -> None:
-    group = {"format_version": FORMAT_VERSION, "algorithm": job.name, "seeds": seeds}
-    group |= {"source": source, "overrides": record_keys(job.overrides)}
-    with replacing(folder / GROUP_FILE) as file:
-        file.write(json.dumps(group, indent=2).encode() + b"\n")
-
-
 def _recalled(job: Job, seeds: list[int]) -> tuple[Job, list[int], Any]:
     """The group's job and seeds with the new ones on top, and its source unless given again."""
     assert job.folder is not None
     folder, path = job.folder, job.folder / GROUP_FILE
     fix = "Give the folder that --seeds wrote, or resume one run without --seeds."
     group = read_versioned_json(path, fix)
-    try:
+    with refusing_damage(path, fix, "is damaged"):
         group = migrated_group(group)
         algorithm, source = group["algorithm"], None if job.source else group["source"]
         seeds = sorted({*seeds, *map(int, group["seeds"])})
         name = source["name"] if source else job.source
         recorded = dict(group["overrides"])
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
-        raise UsageError(f"{path} is damaged ({error!r}). {fix}") from None
     if algorithm != job.name:
         raise UsageError(
             f"{job.folder} holds runs of {algorithm}, not of {job.name}. "
@@ -191,3 +207,17 @@ def _recalled(job: Job, seeds: list[int]) -> tuple[Job, list[int], Any]:
         trusted_config_file(str(name), folder)
     overrides = recall(recorded, job.overrides, folder)
     return replace(job, source=name, overrides=overrides), seeds, source
+
+
+def checked(job: Job) -> "tuple[type[Agent], dict[str, Any], AgentConfig]":
+    """`job.load()` and the whole config, so that a mistake is one error and not one a run."""
+    if "seed" in job.overrides:
+        raise UsageError("The seeds come from --seeds. Leave out --seed and --set seed=...")
+    kind, cfg = job.load()
+    given = folded(cfg | job.overrides)
+    config, setup, _ = inspect_run(kind, kind.Config.from_dict(given), given)
+    if not job.resume:
+        check_can_learn(config, 0)
+    if config.demonstrations is not None and not job.resume:  # checkpoints do not need it
+        open_source(config.demonstrations, setup.task)
+    return kind, cfg, config

@@ -6,7 +6,6 @@ import site
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Self
 
@@ -65,25 +64,15 @@ class UserCode:
         sys.path += [folder for folder in own if folder not in sys.path]
 
 
-def is_installed(path: Path) -> bool:
-    return f"{path}{os.sep}".startswith(_homes())
-
-
-@cache
-def _homes() -> tuple[str, ...]:
-    homes = [sys.prefix, sys.base_prefix, site.getuserbase(), *site.getsitepackages()]
-    return tuple({f"{x}{os.sep}" for home in homes for x in (Path(home), Path(home).resolve())})
-
-
 def _own_folders() -> list[Path]:
     """The working directory, and what else is on `sys.path` apart from installed packages."""
-    folders = (Path(entry).resolve() for entry in sys.path if Path(entry).is_dir())
-    own = (
-        folder
-        for folder in folders
-        if folder != Path(__file__).resolve().parents[2] and not is_installed(folder)
-    )
-    return list(dict.fromkeys([Path.cwd(), *own]))
+    homes = [sys.prefix, sys.base_prefix, site.getuserbase(), *site.getsitepackages()]
+    folders = [Path.cwd()]
+    for folder in (Path(entry).resolve() for entry in sys.path if Path(entry).is_dir()):
+        is_installed = any(folder.is_relative_to(Path(home).resolve()) for home in homes)
+        if not is_installed and folder not in (*folders, Path(__file__).resolve().parents[2]):
+            folders.append(folder)
+    return folders
 
 
 def _files(top: Path) -> Iterator[Path]:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from agents.config.sources import file_of
-from agents.config.stored import record_keys, restore_keys, without
+from agents.config.stored import record_keys, restore_keys, run_length, without
 from agents.spaces.nested import from_description
 from agents.spaces.observations import ObservationLayout
 from agents.system.storage import read_state
@@ -91,7 +91,7 @@ def spanning(
 
     So do those in `of_preset` wherever they end, as the presets' now do.
     """
-    total = total or max(keys.get("total_steps", 1_000_000), keys.get("planned_steps") or 0)
+    total = total or run_length(keys)
     spanned = dict(keys)
     for name, line in keys.items():
         is_line = isinstance(line, dict) and line.get("schedule") == "LinearSchedule"

@@ -64,15 +64,8 @@ def figure(value: float | None, beside: float = 0.0) -> str:
 def _ranking(groups: list[Group]) -> str:
     rivals = groups[:RIVALS] if len(groups) > 1 else []
     costs = sorted({name for group in groups for name in by_name(group.cost)})
-    header = [
-        "group",
-        "seeds",
-        "steps",
-        "mean",
-        "IQM",
-        "95% interval",
-        *(column("cost", x) for x in costs),
-    ]
+    header = ["group", "seeds", "steps", "mean", "IQM", "95% interval"]
+    header += [column("cost", name) for name in costs]
     header += [f"P(beats {rank})" for rank in range(1, len(rivals) + 1)]
     size, rows = max(abs(group.mean) for group in groups), []
     for rank, group in enumerate(groups, 1):

@@ -9,18 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from agents.config.stored import limit_at
+from agents.config.stored import limit_at, run_length
 from agents.errors import UsageError
 from agents.migrations.configs import spanning
+from agents.runs import run_folder
 from agents.runs.progress_file import read_progress
-from agents.runs.run_folder import (
-    CONFIG_FILE,
-    EARLIER,
-    PROGRESS_FILE,
-    STOPPED,
-    config_keys,
-    read_config,
-)
+from agents.runs.run_folder import CONFIG_FILE, PROGRESS_FILE
 
 log = logging.getLogger("agents")
 
@@ -52,12 +46,11 @@ class Run:
         return self.step >= self.config.get("total_steps", 0) or self.step == self.stopped_at
 
     def until(self, step: int) -> "Run":
-        """The run as if `step` were its end."""
+        """The run as if `step` were its end. Its schedules keep their length."""
         kept = self.columns["step"] <= step
         columns = {name: values[kept] for name, values in self.columns.items()}
         total = int(columns["step"].max(initial=0)) if self.step >= step else step
-        planned = max(self.config.get(name) or 0 for name in ("total_steps", "planned_steps"))
-        config = self.config | {"total_steps": total, "planned_steps": planned}  # for schedules
+        config = self.config | {"total_steps": total, "planned_steps": run_length(self.config)}
         return replace(self, config=config, columns=columns)
 
     def final(self, column: str = "episode_return") -> float | None:
@@ -79,8 +72,7 @@ class Run:
 
     def cost_limit(self, step: float) -> Any:
         """The limit at a step, or each one by name. None for none, or the user's own function."""
-        length = max(self.config["total_steps"], self.config.get("planned_steps") or 0)
-        return limit_at(self.config.get("cost_limit"), int(step), length)
+        return limit_at(self.config.get("cost_limit"), int(step), run_length(self.config))
 
 
 def read_runs(*folders: str | os.PathLike[str]) -> list[Run]:
@@ -97,14 +89,14 @@ def read_runs(*folders: str | os.PathLike[str]) -> list[Run]:
             )
         for run in own:
             found.setdefault(run.resolve(), run)
-    return [read_run(folder) for folder in found.values()]
+    return [_read_run(folder) for folder in found.values()]
 
 
-def read_run(folder: Path) -> Run:
-    document = read_config(folder)
-    config = spanning(config_keys(document))  # one config, whichever format a run of it has
+def _read_run(folder: Path) -> Run:
+    document = run_folder.read_config(folder)
+    config = spanning(run_folder.config_keys(document))  # the same, whatever the run's format
     columns = read_progress(folder / PROGRESS_FILE)
-    about = (document.get(STOPPED), document.get(EARLIER, {}))
+    about = (document.get(run_folder.STOPPED), document.get(run_folder.EARLIER, {}))
     return Run(folder, str(document.get("algorithm")), config, columns, *about)
 
 

@@ -18,6 +18,7 @@ def keys_of(*wanted: Kind) -> list[str]:
 
 
 NAMING_CODE = keys_of(kinds.environment, kinds.mask_source)
+OF_ENVIRONMENTS = [*NAMING_CODE, *keys_of(kinds.arguments, kinds.wrappers, kinds.aggregates)]
 
 
 def record_environment(keys: Mapping[str, Any]) -> dict[str, Any]:

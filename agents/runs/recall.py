@@ -18,23 +18,23 @@ from agents.config.stored import as_text, differs, holds_code, record_keys, rest
 from agents.deploy.description import read_description
 from agents.errors import UsageError
 from agents.migrations.configs import model_keys_of_format_1, run_keys_of_format_1
+from agents.runs.checkpoints import saved_spaces
 from agents.runs.environment_keys import (
     NAMING_CODE,
+    OF_ENVIRONMENTS,
     RULES,
     kept_in_models,
-    keys_of,
     record_environment,
 )
-from agents.runs.resuming import saved_spaces
 from agents.runs.run_folder import CONFIG_FILE, config_keys, read_config
 from agents.runs.trust import check_trusted, flag_of, trusted_config_file
+from agents.system.storage import refusing_damage
 
 log = logging.getLogger("agents")
 
 Keys = Mapping[str, Any]
 
 _CANNOT_BE_IMPORTED = re.compile(r"^__main__:|:.*[<(]| object$")
-_OF_ENVIRONMENTS = [*NAMING_CODE, *keys_of(kinds.arguments, kinds.wrappers, kinds.aggregates)]
 
 
 def recall(
@@ -50,13 +50,11 @@ def recall(
     No folder holds code or secrets. They come from the config file if it still says the same, or
     code from its name in `by_name`. Whatever else chooses code must be given or trusted.
     """
-    try:
+    with refusing_damage(f"The config in {folder}", "Restore it from a copy.", "is damaged"):
         saved = _entries(restore_keys(recorded))
         names = _entries(restore_keys(by_name or {}))
         saved = {k: x for k, x in saved.items() if not {k, k.partition(".")[0]} & given.keys()}
         lacking = {name: value for name, value in saved.items() if _is_lacking(name, value)}
-    except (TypeError, ValueError, AttributeError, LookupError) as error:
-        raise UsageError(f"The config in {folder} is damaged ({error!r}).") from None
     own, in_file, fault = {}, {}, ""
     try:
         in_file = _entries(folded(read_file())) if lacking else {}
@@ -89,7 +87,7 @@ def resumed_config(
     recorded = {name: x for name, x in config_keys(run).items() if name not in kind.unused}
     if run["format_version"] == 1:
         recorded = run_keys_of_format_1(saved_spaces(folder, {}).get("observation")) | recorded
-    in_file: Keys = {}
+    in_file = {}
     with suppress(UsageError):  # `recall` says so if the file is needed
         in_file = _config_file(folder)
     now = record_keys(in_file)
@@ -100,10 +98,8 @@ def resumed_config(
                 f"{name} has changed in {run['source']['name']} since the run began. The run keeps "
                 f"{as_text(recorded[name])}; pass --cfg or --set to change it."
             )
-    cfg = recall(
-        recorded, changes, folder, lambda: in_file or _config_file(folder), takes_edits=True
-    )
-    return folded(cfg)
+    read_file = in_file.copy if in_file else lambda: _config_file(folder)
+    return folded(recall(recorded, changes, folder, read_file, takes_edits=True))
 
 
 def loaded_config(folder: Path, kind: type[AgentConfig], changes: Keys) -> dict[str, Any]:
@@ -111,16 +107,11 @@ def loaded_config(folder: Path, kind: type[AgentConfig], changes: Keys) -> dict[
     model, changes, run = read_description(folder), canonical(changes), _run_of(folder)
     in_run = read_config(run) if run else {}
     recorded = config_keys(in_run) if in_run.get("algorithm") == model.algorithm else {}
-    recorded = (
-        recorded | model.config
-        if model.config
-        else model_keys_of_format_1(folder, kind.has_replay) | recorded
-    )
-    recorded = kept_in_models(folded(recorded), kind.rules())
+    defaults = {} if model.config else model_keys_of_format_1(folder, kind.has_replay)
+    recorded = kept_in_models(folded(defaults | recorded | model.config), kind.rules())
     code = {name: value for name, value in recorded.items() if holds_code(value)}
-    recorded = (
-        {k: x for k, x in recorded.items() if k not in _OF_ENVIRONMENTS} | model.env_keys | code
-    )
+    others = {name: value for name, value in recorded.items() if name not in OF_ENVIRONMENTS}
+    recorded = others | model.env_keys | code
     # The user has not asked for these, and they may not suit what the user has changed.
     left_out = list(kind.unused)
     if kinds.is_object(changes.get("environment")):
@@ -164,7 +155,7 @@ def has_own_evaluation(folder: Path | None, cfg: Keys) -> bool:
 
 def _chosen(keys: Keys, evaluation: bool) -> dict[str, Any]:
     """The keys of one environment: that of training, or with the `eval_` keys laid over it."""
-    chosen = {name: value for name, value in folded(keys).items() if name in _OF_ENVIRONMENTS}
+    chosen = {name: value for name, value in folded(keys).items() if name in OF_ENVIRONMENTS}
     other, arguments = chosen.pop("eval_environment", None), chosen.pop("eval_env_kwargs", None)
     if evaluation and other is not None:
         chosen["environment"] = other
@@ -186,13 +177,12 @@ def _note_differences(folder: Path, given: Keys) -> None:
 
 
 def _run_of(model: Path) -> Path | None:
-    run = model.absolute().parent.parent
-    return (
-        run if model.absolute().parent.name == "models" and (run / CONFIG_FILE).exists() else None
-    )
+    models = model.absolute().parent
+    is_in_run = models.name == "models" and (models.parent / CONFIG_FILE).exists()
+    return models.parent if is_in_run else None
 
 
-def _config_file(run: Path | None) -> Keys:
+def _config_file(run: Path | None) -> dict[str, Any]:
     """What the run's preset or config file says now."""
     document = read_config(run) if run else {}
     if not (run and document.get("source")):

@@ -1,6 +1,6 @@
 """A run's folder: claiming it, locking it, and its config.json. No TensorFlow here."""
 
-import json
+import itertools
 import platform
 import re
 import time
@@ -13,10 +13,10 @@ from typing import Any
 import filelock
 
 from agents.config.fingerprints import note_training
-from agents.config.stored import differs, without
+from agents.config.stored import differs, run_length, without
 from agents.errors import UsageError
 from agents.migrations.configs import migrated_run, spanning
-from agents.system.storage import FORMAT_VERSION, read_versioned_json, replacing
+from agents.system.storage import read_versioned_json, refusing_damage, write_versioned_json
 from agents.version import __version__
 
 CONFIG_FILE, PROGRESS_FILE, CHECKPOINTS = "config.json", "progress.csv", "checkpoint"
@@ -53,7 +53,8 @@ class RunFolder:
     def note_stop(self, step: int) -> None:
         """A callback has ended the run on purpose, so it counts as finished."""
         if self._path:
-            _write(self._path, read_config(self._path) | {STOPPED: step})
+            document = read_config(self._path) | {STOPPED: step}
+            write_versioned_json(self._path / CONFIG_FILE, document)
 
     @contextmanager
     def writing(self, keys: dict[str, Any]) -> Iterator[Path | None]:
@@ -73,7 +74,8 @@ class RunFolder:
                 changed = {name: before[name] for name in changed_keys(before, keys)}
                 changed.pop("total_steps", None)
                 keys = keys | {EARLIER: without("fingerprint", changed) | before.get(EARLIER, {})}
-            write_config(folder, self._algorithm, self.source, keys)
+            about = {"algorithm": self._algorithm, "source": self.source, "versions": _versions()}
+            write_versioned_json(folder / CONFIG_FILE, about | keys)
             try:
                 yield folder
             finally:
@@ -84,21 +86,18 @@ def new_run_folder(log_dir: str, agent_name: str, environment: str) -> Path:
     """Make `<log_dir>/<agent>/<environment>/<time>`, with a suffix if that is taken."""
     name = re.sub(r"[^\w.-]+", "_", environment).strip("._")[:100] or "environment"
     parent = Path(log_dir).expanduser().absolute() / agent_name / name
-    stamp, attempt = time.strftime("%Y%m%d-%H%M%S"), 1
+    stamp = time.strftime("%Y%m%d-%H%M%S")
     _make(parent)
-    while True:
+    for attempt in itertools.count(1):
         folder = parent / (stamp if attempt == 1 else f"{stamp}-{attempt}")
-        try:
+        with suppress(FileExistsError):
             folder.mkdir()
-            return folder
-        except FileExistsError:
-            attempt += 1
+            break
+    return folder
 
 
 def check_unused(folder: Path) -> None:
-    if any(
-        (folder / name).exists() for name in (CONFIG_FILE, PROGRESS_FILE, CHECKPOINTS, "models")
-    ):
+    if any((folder / x).exists() for x in (CONFIG_FILE, PROGRESS_FILE, CHECKPOINTS, "models")):
         raise UsageError(
             f"{folder} already holds a run. Choose another folder, or go on with --resume {folder}"
         )
@@ -108,42 +107,30 @@ def check_unused(folder: Path) -> None:
 def locked(folder: Path) -> Iterator[None]:
     """Keep other processes out. The lock goes with its process, however that ends."""
     _make(folder)
-    lock = filelock.FileLock(folder / ".lock")
     try:
-        lock.acquire(blocking=False)
+        held = filelock.FileLock(folder / ".lock").acquire(blocking=False)
     except filelock.Timeout:
         raise UsageError(
             f"{folder} is in use by a run that is still going. Stop that one first."
         ) from None
-    try:
+    with held:
         yield
-    finally:
-        lock.release()
 
 
-def write_config(folder: Path, algorithm: str, source: Any, keys: dict[str, Any]) -> None:
-    """`source` tells of the preset or file that the config came from, if any."""
+def _versions() -> dict[str, str]:
     versions = {"keras-agents": __version__, "python": platform.python_version()}
     for package in sorted(_PACKAGES):
         with suppress(metadata.PackageNotFoundError):
             versions[package] = metadata.version(package)
-    about = dict(zip(ABOUT_THE_RUN, (FORMAT_VERSION, algorithm, source, versions), strict=False))
-    _write(folder, about | keys)
-
-
-def _write(folder: Path, document: dict[str, Any]) -> None:
-    with replacing(folder / CONFIG_FILE) as file:
-        file.write(json.dumps(document, indent=2).encode() + b"\n")
+    return versions
 
 
 def read_config(folder: Path) -> dict[str, Any]:
     """config.json: every config key, and those in `ABOUT_THE_RUN`."""
     file, fix = folder / CONFIG_FILE, f"Give the folder of a run, with {CONFIG_FILE} in it."
     document = read_versioned_json(file, fix)
-    try:
+    with refusing_damage(file, "Restore it from a copy.", "is damaged"):
         return migrated_run(document, saved_checkpoints(folder))
-    except (TypeError, ValueError, AttributeError, LookupError) as error:
-        raise UsageError(f"{file} is damaged ({error!r}). Restore it from a copy.") from None
 
 
 def config_keys(document: dict[str, Any]) -> dict[str, Any]:
@@ -152,7 +139,7 @@ def config_keys(document: dict[str, Any]) -> dict[str, Any]:
 
 def changed_keys(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
     """Of two recorded configs. A schedule may state the run's length, or follow it."""
-    following = spanning(after, max(before.get("total_steps", 0), before.get("planned_steps") or 0))
+    following = spanning(after, run_length(before))
     shared = (name for name in after if name in before)
     return [x for x in shared if differs(before[x], after[x]) and differs(before[x], following[x])]
 

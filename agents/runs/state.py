@@ -3,8 +3,10 @@
 import contextlib
 import functools
 import inspect
+import json
 import logging
 import os
+from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,7 +17,6 @@ import tensorflow as tf
 
 from agents.compiler.program import Program
 from agents.errors import UsageError, diverged
-from agents.runs.plain_data import NotPlain, from_state, same, to_state
 from agents.system.storage import State, Stateful, in_order, numbered
 
 log = logging.getLogger("agents")
@@ -30,6 +31,11 @@ _STATELESS = (
     *(type, functools.partial, Program, tf.types.experimental.Callable, keras.Loss),
     *(os.PathLike, logging.Logger, gymnasium.Space),
 )
+
+# Subclasses, such as named tuples, would come back as something else. Keras wraps a model's own.
+_CONTAINERS = {"list": list, "tuple": tuple, "set": set, "dict": dict}
+_WRAPPED = {"Tracked" + name.title(): name for name in _CONTAINERS}
+_WRAPPED |= {"ListWrapper": "list", "_DictWrapper": "dict", "_TupleWrapper": "tuple"}
 
 
 class RunState:
@@ -55,7 +61,7 @@ class RunState:
             if name not in self.faults:
                 self.faults[name] = fault
                 log.warning(f"{fault} Until then, a resume is not exact.")
-        state = {_DATA: {k: v for k, v in data.items() if not same(v, self._built.get(k))}}
+        state = {_DATA: {k: v for k, v in data.items() if not _same(v, self._built.get(k))}}
         for name, part in parts.items():
             state[name] = saved = part.state()
             if isinstance(part, Weights) and not all(np.isfinite(x).all() for x in saved.values()):
@@ -106,11 +112,9 @@ class Weights:
 def _variables(holder: Any) -> list[Any]:
     if isinstance(holder, _GENERATORS):
         return [holder.state]
-    return (
-        holder.weights
-        if isinstance(holder, keras.Layer)
-        else getattr(holder, "variables", [holder])
-    )
+    if isinstance(holder, keras.Layer):
+        return holder.weights
+    return getattr(holder, "variables", [holder])
 
 
 def _parts(attributes: Mapping[str, Any]) -> dict[str, Stateful]:
@@ -132,9 +136,8 @@ def _parts(attributes: Mapping[str, Any]) -> dict[str, Stateful]:
 def _leaves(value: Any) -> list[Any]:
     if not isinstance(value, list | tuple | dict):
         return [value]
-    return [
-        x for item in (value.values() if isinstance(value, dict) else value) for x in _leaves(item)
-    ]
+    items = value.values() if isinstance(value, dict) else value
+    return [leaf for item in items for leaf in _leaves(item)]
 
 
 def _plain_data(attributes: Mapping[str, Any]) -> dict[str, State]:
@@ -154,3 +157,58 @@ def _is_stateless(value: Any) -> bool:
         isinstance(x, _STATELESS) or inspect.isroutine(x) or tf.is_symbolic_tensor(x)
         for x in _leaves(value)
     )
+
+
+class NotPlain(Exception):
+    """The value is, or holds, something that `to_state` does not know."""
+
+
+def to_state(value: Any) -> State:
+    """Numbers, text, arrays and their containers as a checkpoint's arrays."""
+    arrays: list[np.ndarray] = []
+
+    def tree(item: Any) -> Any:
+        kind = _WRAPPED.get(type(item).__name__, type(item).__name__)
+        if item is None or type(item) in (bool, int, float, str):
+            return item
+        if kind in _CONTAINERS and not hasattr(item, "_fields"):
+            return [kind, [tree(x) for x in (item.items() if kind == "dict" else item)]]
+        if isinstance(item, deque):
+            return ["deque", tree((list(item), item.maxlen))]
+        if isinstance(item, np.random.Generator) and type(item.bit_generator) is np.random.PCG64:
+            return ["generator", item.bit_generator.state]
+        is_array = isinstance(item, np.ndarray | np.generic | tf.Tensor)
+        if is_array and not tf.is_symbolic_tensor(item) and np.asarray(item).dtype != "O":
+            arrays.append(np.array(item))
+            kind = "tensor" if tf.is_tensor(item) else "array" if kind == "ndarray" else "scalar"
+            return [kind, len(arrays) - 1]
+        raise NotPlain
+
+    return {"tree": json.dumps(tree(value)), "arrays": numbered(arrays)}
+
+
+def from_state(state: State) -> Any:
+    arrays = in_order(state.get("arrays", {}))
+
+    def value(tree: Any) -> Any:
+        if not isinstance(tree, list):
+            return tree
+        kind, content = tree
+        if kind in _CONTAINERS:
+            return _CONTAINERS[kind](map(value, content))
+        if kind == "deque":
+            return deque(*value(content))
+        if kind == "generator":
+            rng = np.random.default_rng()
+            rng.bit_generator.state = content
+            return rng
+        array = arrays[content]
+        return tf.constant(array) if kind == "tensor" else array if kind == "array" else array[()]
+
+    return value(json.loads(str(state["tree"])))
+
+
+def _same(one: State, other: State | None) -> bool:
+    if other is None or one["tree"] != other["tree"]:
+        return False
+    return all(map(np.array_equal, one["arrays"].values(), other["arrays"].values()))

@@ -22,6 +22,7 @@ from agents.config.stored import holds_code, restore_value
 from agents.envs.lookup import search_working_directory
 from agents.errors import UsageError
 from agents.runs.environment_keys import NAMING_CODE, keys_of, record_environment
+from agents.system.storage import refusing_damage
 
 _FLAGS = {"environment": "--env ", "action_mask": "--action-mask ", "env_wrappers": "--wrapper "}
 
@@ -39,10 +40,8 @@ def check_trusted(keys: Mapping[str, Any], folder: Path) -> None:
 
     Arguments count too: they can name a file to load, or a class to import.
     """
-    try:
+    with refusing_damage(f"The config in {folder}", "Restore it from a copy.", "is damaged"):
         choices = list(_choices(folded(keys)))
-    except (TypeError, ValueError, AttributeError) as error:
-        raise UsageError(f"The environment's keys in {folder} are damaged ({error}).") from None
     new = {mark: name for mark, name, _ in choices if not _mark(mark).exists()}
     for cfg in all_presets() if new else ():
         for mark, _, _ in _choices(cfg):
@@ -53,8 +52,7 @@ def check_trusted(keys: Mapping[str, Any], folder: Path) -> None:
         named = ", ".join(f"{key}={keys.get(key, '...')}" for key in dict.fromkeys(new.values()))
         raise UsageError(
             f"{folder} names code ({named}) that you have not trained with. Arguments count too. "
-            "If you trust it, name it yourself, "
-            f"with --cfg FILE.py or with: {' '.join(flags)}"
+            f"If you trust it, name it yourself, with --cfg FILE.py or with: {' '.join(flags)}"
         )
 
 

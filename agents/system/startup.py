@@ -33,14 +33,10 @@ def import_tensorflow() -> None:
 
 def set_tensorflow_defaults() -> None:
     """At import, since TensorFlow reads them at its first tensor, which a config file may make."""
-    grow_gpu_memory()
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # or it takes a GPU's whole memory
     if platform.machine() in ("x86_64", "AMD64"):
         # On by itself only on recent Intel processors. It doubles the speed of convolutions.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-
-
-def grow_gpu_memory() -> None:
-    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # or it takes a GPU's whole memory
 
 
 def _check_backend(name: str) -> None:

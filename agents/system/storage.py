@@ -88,7 +88,8 @@ def refusing_damage(
     except UsageError:
         raise
     except Exception as error:
-        raise UsageError(f"{what} {fault} ({error}). {fix}") from None
+        cause = repr(error) if isinstance(error, KeyError) else error
+        raise UsageError(f"{what} {fault} ({cause}). {fix}") from None
 
 
 def numbered(items: Any) -> State:
@@ -99,6 +100,12 @@ def numbered(items: Any) -> State:
 def in_order(branch: State) -> list[Any]:
     """The inverse of `numbered`."""
     return [branch[str(index)] for index in range(len(branch))]
+
+
+def write_versioned_json(path: Path, document: Mapping[str, Any]) -> None:
+    text = json.dumps({"format_version": FORMAT_VERSION, **document}, indent=2)
+    with replacing(path) as file:
+        file.write(f"{text}\n".encode())
 
 
 def read_versioned_json(path: Path, fix: str) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from agents.envs.source import EnvSource
 from agents.errors import UsageError
 from agents.learner import Learner
 from agents.migrations.checkpoints import migrated_checkpoint
-from agents.runs.resuming import spaces_state
+from agents.runs.checkpoints import spaces_state
 from agents.runs.run_folder import RunFolder, new_run_folder
 from agents.runs.state import RunState
 from agents.system.storage import FORMAT_VERSION, State

@@ -1,6 +1,5 @@
 """What stands around the loop in one call of `learn`: our callbacks, the folder and signals."""
 
-import errno
 import logging
 import shlex
 from collections.abc import Iterator, Sequence
@@ -9,17 +8,16 @@ from typing import Any
 
 import tensorflow as tf
 
-from agents.callbacks.against_source import AgainstSource
 from agents.callbacks.console import ProgressBar
 from agents.callbacks.csv_log import ProgressCsv
-from agents.callbacks.evaluating import Evaluation
+from agents.callbacks.evaluating import AgainstSource, Evaluation
 from agents.callbacks.keras_callbacks import PlainNumbers, WithSummaries
 from agents.callbacks.recorder import VideoRecorder
 from agents.callbacks.saving import Saver
 from agents.callbacks.tensorboard_log import TensorBoardLog
 from agents.callbacks.tracking import Tracking
 from agents.config.stored import record
-from agents.errors import RunError
+from agents.errors import RunError, naming_a_full_disk
 from agents.imitation.source_scores import SCORES
 from agents.learner import Learner
 from agents.system.stopping import StopRequest
@@ -42,7 +40,7 @@ def session(
         return f"{lead}\n  {command} --resume {shlex.quote(str(run.folder.path))}"
 
     try:
-        with _naming_a_full_disk(), ExitStack() as stack:
+        with naming_a_full_disk(tf.errors.OpError), ExitStack() as stack:
 
             def opened(thing: Any) -> Any:
                 return stack.enter_context(closing(thing))
@@ -71,15 +69,3 @@ def session(
         stopped = f"Stopped at step {progress.step}."
         log.warning(go_on(f"{stopped} Go on with:") if run.folder.can_resume else stopped)
         stop.raise_if_made()
-
-
-@contextmanager
-def _naming_a_full_disk() -> Iterator[None]:
-    try:
-        yield
-    except (OSError, tf.errors.OpError) as error:
-        if getattr(error, "errno", 0) not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) and (
-            not any(text in str(error) for text in ("No space left", "File too large"))
-        ):
-            raise
-        raise RunError(f"The disk is full ({error}). Free some space.") from None

@@ -1,5 +1,5 @@
 from agents.config.stored import record_keys
-from agents.jobs.failures import Outcome
+from agents.jobs.job import Outcome
 from tests.results.stand_ins import write_run
 
 

@@ -11,7 +11,7 @@ import pytest
 from agents.cli.flags import seed_list
 from agents.cli.train import main
 from agents.config.base import folded
-from agents.jobs.failures import Outcome
+from agents.jobs.job import Outcome
 from agents.runs.checkpoints import read_latest
 from tests.jobs.stand_ins import Trainer
 from tests.small import assert_same, rows_without_times, small, small_cfg

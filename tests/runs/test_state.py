@@ -9,7 +9,7 @@ import tensorflow as tf
 from agents import PPOAgent
 from agents.config import LinearSchedule
 from agents.errors import UsageError
-from agents.runs.plain_data import NotPlain, from_state, to_state
+from agents.runs.state import NotPlain, from_state, to_state
 from agents.system.storage import read_state, write_state
 from tests.small import assert_same, small, small_cfg
 

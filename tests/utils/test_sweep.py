@@ -13,7 +13,7 @@ from sqlalchemy import Engine, event
 from agents.config import LinearSchedule
 from agents.config.base import folded
 from agents.config.sources import load_config
-from agents.jobs.failures import Outcome
+from agents.jobs.job import Outcome
 from tests.jobs.stand_ins import Trainer
 from utils.sweep import main
 
