@@ -76,11 +76,11 @@ def users_code(error: BaseException) -> str:
 
 
 @contextmanager
-def naming_a_full_disk(*others: type[Exception]) -> Iterator[None]:
-    """`others` are a library's errors, which have the system's text but not its number."""
+def naming_a_full_disk(other: type[Exception] = OSError) -> Iterator[None]:
+    """`other` is a library's error, which has the system's text but not its number."""
     try:
         yield
-    except (OSError, RunError, *others) as error:
+    except (OSError, RunError, other) as error:
         cause = error.__context__ if isinstance(error, RunError) else error
         number = getattr(cause, "errno", None)
         if not any(x == number or os.strerror(x) in str(cause) for x in _DISK_FULL):

@@ -7,11 +7,12 @@ import sys
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from agents import PPOAgent
 from agents.callbacks import saving
 from agents.config import LinearSchedule
-from agents.errors import RunError, UsageError
+from agents.errors import CommonError, RunError, UsageError
 from agents.system.storage import read_state, write_state
 from tests.corridor import Corridor
 from tests.probes import Faulty
@@ -106,3 +107,12 @@ def test_nor_any_of_the_agents_that_is_no_state(tmp_path, name):
 def test_an_environment_that_exits_is_a_failure(keys):
     with pytest.raises(RunError, match=r"failed at step 3.*sys\.exit\(0\)"):
         small(environment=lambda: Faulty(lambda *_: sys.exit(0), 3), **keys).learn()
+
+
+def test_a_full_disk_that_tensorflow_reports_is_every_runs_fault(eager, tmp_path):
+    def full(epoch, logs):
+        raise tf.errors.ResourceExhaustedError(None, None, "events.out; No space left on device")
+
+    with pytest.raises(CommonError, match="The disk is full") as caught:
+        small(run_dir=tmp_path).learn(keras.callbacks.LambdaCallback(on_epoch_end=full))
+    assert "--resume" in caught.value.__notes__[0]
