@@ -21,7 +21,8 @@ from agents.config.environment import is_object
 from agents.config.secrets import HIDDEN, is_secret, without_secrets
 
 _DATA = (list, tuple, deque, Mapping, set, frozenset, range, np.ndarray, np.generic, PurePath)
-_LIBRARIES = tuple(map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))
+_OURS = str(PurePath(__file__).parents[1])
+_LIBRARIES = (_OURS, *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))
 _HAD_SECRET = "*"
 # By id: the code, its fingerprint before training changed it, and the one that training left.
 _PINNED: dict[int, tuple[weakref.ref[Any], str, str]] = {}
@@ -97,7 +98,7 @@ def _contents(value: Any, depth: int, seen: dict[int, Any] | None) -> Any:
     parts: Iterable[Any] = ()
     if isinstance(value, tuple):
         names = getattr(value, "_fields", None)
-        parts = _values(zip(names, value, strict=True)) if names else without_secrets(value)
+        parts = _values(zip(names, value, strict=True)) if names else without_secrets(value, 1)
     elif isinstance(value, types.CodeType):
         secrets = _secret_operands(value)
         constants = (HIDDEN if x in secrets else x for x in value.co_consts)
@@ -131,8 +132,10 @@ def _data(value: Any, depth: int, seen: dict[int, Any]) -> Any:
         value = [value.tolist()]
     if isinstance(value, PurePath | range):
         return without_secrets(str(value))
-    items = without_secrets(dict(value)).items() if isinstance(value, Mapping) else None
-    found = [repr(_contents(x, depth - 1, seen)) for x in items or without_secrets(list(value))]
+    # One level at a time, since data may refer to itself.
+    is_mapping = isinstance(value, Mapping)
+    items = without_secrets(dict(value) if is_mapping else list(value), 1)
+    found = [repr(_contents(x, depth - 1, seen)) for x in (items.items() if is_mapping else items)]
     return ["data", *(sorted(found) if isinstance(value, Mapping | set) else found)]
 
 
@@ -140,8 +143,10 @@ def _of_function(function: types.FunctionType, is_whole: bool) -> list[Any]:
     code, defaults, known = function.__code__, function.__defaults__, function.__globals__
     codes = list(_codes(code))
     secrets = {name for each in codes for name in _secret_operands(each)}
-    cells = [cell.cell_contents for cell in function.__closure__ or ()]
-    named = list(zip(code.co_freevars, cells, strict=True))
+    named = []
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):  # it is assigned later, as the agent itself may be
+            named.append((name, cell.cell_contents))
     plain = [x for x in code.co_names if isinstance(known.get(x), str | int | float)]
     named += [(name, known[name]) for name in plain]
     if is_whole:

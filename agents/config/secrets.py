@@ -1,5 +1,6 @@
 """Secrets in a config: arguments that are named like one, and passwords inside text."""
 
+import math
 import numbers
 import re
 from collections.abc import Mapping
@@ -43,17 +44,21 @@ def is_secret(name: Any, value: Any) -> bool:
     return bool(_OF_ANY_VALUE.search(words) or (not is_number and _NOT_OF_NUMBERS.search(words)))
 
 
-def without_secrets(value: Any) -> Any:
-    """The value with `HIDDEN` in the place of each secret, at any depth of dicts and lists."""
+def without_secrets(value: Any, depth: float = math.inf) -> Any:
+    """The value with `HIDDEN` in the place of each secret, to that depth of dicts and lists."""
     if type(value) is str:
         return _in_text(value)
     if isinstance(value, PurePath):
         return type(value)(_in_text(str(value)))
-    if isinstance(value, Mapping):
-        hidden = {k: HIDDEN if is_secret(k, x) else without_secrets(x) for k, x in value.items()}
+    if isinstance(value, Mapping) and depth:
+        hidden = {
+            name: HIDDEN if is_secret(name, item) else without_secrets(item, depth - 1)
+            for name, item in value.items()
+        }
         return hidden if type(value) is dict or HIDDEN in repr(hidden) else value
-    if type(value) in (list, tuple):
-        return type(value)(map(_item, [None, *value], value))
+    if type(value) in (list, tuple) and depth:
+        items = map(_item, [None, *value], value)
+        return type(value)(without_secrets(item, depth - 1) for item in items)
     return value
 
 
@@ -62,7 +67,7 @@ def _item(before: Any, item: Any) -> Any:
     if isinstance(before, str) and re.fullmatch(r"--[\w-]+", before) and is_secret(before, item):
         return HIDDEN
     is_pair = type(item) in (list, tuple) and len(item) == 2 and isinstance(item[1], str | bytes)
-    return type(item)([item[0], HIDDEN]) if is_pair and is_secret(*item) else without_secrets(item)
+    return type(item)([item[0], HIDDEN]) if is_pair and is_secret(*item) else item
 
 
 def _in_text(text: str) -> str:

@@ -125,3 +125,18 @@ def test_configs_are_told_apart_by_their_data_and_not_by_what_training_adds(eage
     scale[0] = 3
     PPOAgent.resume("runs/2", {"reward_transform": transform})
     assert "reward_transform" in caplog.text
+
+
+def test_code_may_hold_data_that_refers_to_itself():
+    def graph(cost):
+        node = {"cost": cost, "neighbours": []}
+        node["neighbours"].append({"back": node})
+        return lambda: node
+
+    one, same, other = (record_value(graph(x)) for x in (1, 1, 2))
+    assert one == same and differs(one, other)
+
+
+def test_code_may_read_the_agent_that_it_is_given_to(eager, tmp_path):
+    agent = small(run_dir=tmp_path, reward_transform=lambda reward: reward / (1 + agent.step))
+    assert agent.learn().history["step"] == [16, 32]
