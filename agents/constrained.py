@@ -11,16 +11,11 @@ import tensorflow as tf
 
 from agents.agent import Agent
 from agents.collect.transitions import Transitions
-from agents.compiler.loops import repeat
-from agents.compiler.sharing import runtime_constant
 from agents.config.keys import COST_LIMIT
 from agents.config.limits import Costs, as_array, column, over_limit
 from agents.learner import Figures, Origin, Settings
-from agents.maths.losses import value_loss
-from agents.maths.minibatches import gather, merge_time
-from agents.maths.returns import advantages_of_each
-from agents.models.networks import NetworkFactory, forward, regularization
-from agents.models.optimizer import adam, minimize
+from agents.models.networks import NetworkFactory
+from agents.models.optimizer import adam
 from agents.on_policy import OnPolicyAgent
 from agents.safety.cost_ledger import CostLedger
 
@@ -90,26 +85,10 @@ class StochasticConstrainedAgent(ConstrainedAgent, OnPolicyAgent):
         self, batch: Transitions, rows: tf.Tensor, settings: Settings, monte_carlo: bool = False
     ) -> tuple[tf.Tensor, Figures]:
         """The advantages `[T * N, C]` by the critic as it is, which is then fitted on `rows`."""
-        config, critic = self.config, self.cost_critic
-        observation, after = merge_time((batch.observation, batch.next_observation))
-        value, next_value = forward(critic, observation), forward(critic, after)
-        terms = (batch.cost, value, next_value, batch.terminated, batch.truncated)
-        gamma = runtime_constant(config.gamma)
-        advantage = advantages_of_each(*terms, gamma, runtime_constant(config.gae_lambda))
-        target = value + (advantages_of_each(*terms, gamma, 1.0) if monte_carlo else advantage)
+        value, advantage, target = self.estimate(self.cost_critic, batch, batch.cost, monte_carlo)
         self.cost_optimizer.learning_rate.assign(settings["adam_critic_alpha"])
-        rows = tf.reshape(rows, (-1, rows.shape[-1]))
-
-        def fit(index: tf.Tensor) -> Figures:
-            (seen, aim), weight = gather((observation, target), rows[index])
-            with tf.GradientTape() as tape:
-                pairs = zip(
-                    *(tf.unstack(x, axis=1) for x in (forward(critic, seen), aim)), strict=True
-                )
-                fit_loss = sum(value_loss(one, other, weight=weight) for one, other in pairs)
-                loss = fit_loss + regularization(critic, config.critic_regloss_factor)
-            minimize(self.cost_optimizer, tape, loss, critic, config.clip_critic_gradient_norm)
-            return {"critic_losses/cost_loss": fit_loss}
-
-        figures = repeat(rows.shape[0], fit)
-        return advantage, figures | {"mean_cost_prediction": tf.reduce_mean(value, axis=0)}
+        losses = self.fit_values(self.cost_critic, self.cost_optimizer, batch, target, rows)
+        return advantage, {
+            "critic_losses/cost_loss": losses["critic_losses/value_loss"],
+            "mean_cost_prediction": tf.reduce_mean(value, axis=0),
+        }

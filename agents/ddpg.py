@@ -17,15 +17,7 @@ from agents.acting.actions import ActionLayout
 from agents.acting.carries import Carry, CorrelatedNoise
 from agents.acting.description import Exploration
 from agents.collect.transitions import Transitions
-from agents.config import (
-    LinearSchedule,
-    Scheduled,
-    Scope,
-    choice,
-    flag,
-    key,
-    number,
-)
+from agents.config import LinearSchedule, Scheduled, Scope, choice, flag, key, number
 from agents.learner import Figures, Settings
 from agents.models.networks import NetworkFactory, first_copy, forward
 from agents.models.optimizer import adam

@@ -18,19 +18,9 @@ from agents.acting.carries import Carry, RepeatedChoice
 from agents.acting.description import Exploration
 from agents.acting.heads import Greedy
 from agents.collect.transitions import Transitions
-from agents.config import (
-    AgentConfig,
-    LinearSchedule,
-    Scheduled,
-    Scope,
-    flag,
-    key,
-    number,
-    whole,
-    with_default,
-)
+from agents.config import AgentConfig, LinearSchedule, Scheduled
 from agents.config.environment import mask_source
-from agents.config.keys import positive
+from agents.config.keys import Scope, flag, key, number, positive, whole, with_default
 from agents.errors import UsageError
 from agents.imitation.losses import margin_loss
 from agents.learner import Figures, Origin, Settings
@@ -49,10 +39,7 @@ class DQNConfig(OffPolicyConfig):
     )
 
     policy_rate = "adam_critic_alpha"
-    clone_defaults = {
-        "n_step": 5,
-        "exploration_rate": 0.1,
-    }  # ε = 1 would fill replay with noise
+    clone_defaults = {"n_step": 5, "exploration_rate": 0.1}  # ε = 1 would fill replay with noise
 
     hidden_sizes: tuple[int, ...] = with_default(AgentConfig, "hidden_sizes", (128, 128))
     batchsize: int = with_default(OffPolicyConfig, "batchsize", 128)
@@ -135,9 +122,8 @@ class DQNAgent(OffPolicyAgent):
             self.most_exploration = float(saved.exploration.scale[0]) * max(repeats, default=1)
 
     def exploration(self, settings: Settings) -> Exploration:
-        chance = (
-            self._epsilon(settings) / self.config.exploration_repeat
-        )  # that a random one begins
+        """The scale is the chance that a random action begins."""
+        chance = self._epsilon(settings) / self.config.exploration_repeat
         return Exploration(chance, uniform=self.acts_uniformly)
 
     def carries(self) -> list[Carry]:
@@ -177,9 +163,9 @@ class DQNAgent(OffPolicyAgent):
         values = forward(self.target_critic, sample.next_observation)
         ranks = forward(self.critic, sample.next_observation) if self.config.double else values
         best = tf.argmax(self.actions.masked_in_graph(ranks, sample.next_mask), 1, tf.int32)
-        return value_of(
-            best, tf.where(sample.next_mask, values, 0.0) if self.config.action_mask else values
-        )
+        if self.config.action_mask:
+            values = tf.where(sample.next_mask, values, 0.0)
+        return value_of(best, values)
 
     def _is_target_due(self) -> tf.Tensor:
         """Updates stand for their share of steps, so blocks and `num_envs` change nothing."""

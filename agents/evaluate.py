@@ -16,8 +16,7 @@ from agents.collect.scores import margin, with_interval
 from agents.config.environment import names_code
 from agents.config.keys import MOST
 from agents.config.limits import by_name, in_words, names_of
-from agents.config.sources import load_config
-from agents.deploy.description import read_algorithm, read_description
+from agents.deploy.description import read_description
 from agents.deploy.folder import find_model
 from agents.envs.info import means
 from agents.envs.lookup import resolve
@@ -25,7 +24,8 @@ from agents.envs.source import EnvSource
 from agents.errors import UsageError, run_command
 from agents.runs.recall import has_own_evaluation, recall, saved_environment
 from agents.safety.cost_report import cost_figures, cost_lines
-from agents.scoring import Player
+from agents.saved_policy import config_for
+from agents.scoring import Player, first_cost_limit
 
 _SOURCE = "a model folder, a run for its last model, a group of seeds, or a module:callable"
 
@@ -43,12 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--episodes", type=at_least(1, MOST), default=10, metavar="N", help="default: 10")
     add("--seed", type=at_least(0), default=0, metavar="N", help="default: 0")
     add("--stochastic", action="store_true", help="act with the noise of training")
-    add(
-        "--max-steps",
-        type=at_least(1),
-        metavar="N",
-        help="cut episodes short here (default: play them whole)",
-    )
+    add("--max-steps", type=at_least(1), metavar="N", help="cut episodes here (default: never)")
     add("--video", type=Path, metavar="FILE", help="film the episodes, as .mp4 or .gif")
     add("--json", action="store_true", help="print one JSON object")
     arguments = parser.parse_args(argv)
@@ -75,39 +70,32 @@ def _play(arguments: argparse.Namespace) -> tuple[list[dict[str, Result]], Any]:
     folders = [x for members in sources for x in members.values() if isinstance(x, Path)]
     if arguments.video and len(sources[0]) > 1:
         raise UsageError(f"--video films one policy. Name one, such as {folders[0].parents[1]}")
-    algorithm = read_algorithm(folders[0]) if folders else "ppo"
-    cfg = load_config(arguments.cfg, algorithm) if arguments.cfg else {}
-    keys = _environment(arguments, cfg, folders[0] if folders else None)
+    first = folders[0] if folders else None
+    cfg = config_for(first, arguments.cfg)
+    keys = _environment(arguments, cfg, first)
     building = {name: value for name, value in keys.items() if name != "inherited"}
     players = [
         {name: Player.of(x, {**cfg, **building} if cfg else None) for name, x in members.items()}
         for members in sources
     ]
-    caps = [player.max_episode_steps for each in players for player in each.values()]
-    cap = next(filter(None, caps), None)
-    limits = [player.cost_limit(cfg) for each in players for player in each.values()]
-    limit = next((x for x in limits if x is not None), None)
-    how = (arguments.episodes, arguments.seed, arguments.stochastic, arguments.max_steps, cap)
+    everyone = [player for side in players for player in side.values()]
+    limit = first_cost_limit(everyone, cfg)
+    cap = next(filter(None, (player.max_episode_steps for player in everyone)), None)
+    limits = {"max_steps": arguments.max_steps, "time_limit": cap, "cost_limit": limit}
+    usual_wrappers = read_description(first).needs_wrappers if first else []
 
-    def place_of(player: Player) -> EnvSource:
-        """The same environment, under the wrappers that each policy needs."""
-        first = read_description(folders[0]).needs_wrappers if folders else []
-        if (
-            arguments.wrapper
-            or not player.description
-            or player.description.needs_wrappers == first
-        ):
-            return EnvSource.of(keys)
-        own = {"env_wrappers": player.description.env_keys.get("env_wrappers", [])}
-        return EnvSource.of(keys | recall(own, {}, Path(str(player.origin))))
+    def score(player: Player, video: Path | None) -> Result:
+        """On the same environment, under the wrappers that this policy needs."""
+        own, of, is_chosen = {}, player.description, bool(arguments.wrapper)
+        if of and not is_chosen and of.needs_wrappers != usual_wrappers:
+            recorded = {"env_wrappers": of.env_keys.get("env_wrappers", [])}
+            own = recall(recorded, {}, Path(str(player.origin)))
+        how = (arguments.episodes, arguments.seed, arguments.stochastic)
+        return player.score(EnvSource.of(keys | own), *how, video, is_chosen, **limits)
 
-    is_chosen = bool(arguments.wrapper)
     results = [
-        {
-            name: player.score(place_of(player), *how, video, limit, is_chosen)
-            for name, player in each.items()
-        }
-        for each, video in zip(players, (arguments.video, None), strict=False)
+        {name: score(player, video) for name, player in side.items()}
+        for side, video in zip(players, (arguments.video, None), strict=False)
     ]
     if arguments.video:
         print(f"Wrote {arguments.video}")

@@ -10,15 +10,15 @@ from typing import Any
 
 from agents.cli.flags import add_environment_flags, environment_keys
 from agents.config.base import folded
-from agents.config.sources import load_config
 from agents.config.stored import restore_value
-from agents.deploy.description import read_algorithm, read_description
+from agents.deploy.description import read_description
 from agents.deploy.destination import NEEDS, checked_destination, description_path
 from agents.deploy.folder import PathLike, find_model, read_normalizer, read_policy
 from agents.errors import run_command
 from agents.models.h5_file import read_h5
 from agents.runs.environment_keys import outer_wrappers, record_environment
-from agents.saved_policy import rebuilt
+from agents.saved_policy import config_for, rebuilt
+from agents.system.lazy import tf
 from agents.system.startup import import_tensorflow
 
 
@@ -38,8 +38,6 @@ def _export(
 ) -> float:
     out, folder = checked_destination(format, out), find_model(path)
     import_tensorflow()
-    import tensorflow as tf
-
     from agents.deploy.exporter import export
     from agents.system.devices import select_device
 
@@ -74,9 +72,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _report(arguments: argparse.Namespace) -> None:
     path, out = arguments.path, arguments.out
-    algorithm = read_algorithm(find_model(path))
     with contextlib.redirect_stdout(sys.stderr):  # configs and environments print too
-        cfg = load_config(arguments.cfg, algorithm) if arguments.cfg else None
+        cfg = config_for(find_model(path), arguments.cfg) if arguments.cfg else None
         difference = _export(path, arguments.format, out, cfg, environment_keys(arguments))
     print(f"Wrote {out} and {description_path(out)}")
     print(f"Largest difference from the policy: {difference:.1e} of the action range")

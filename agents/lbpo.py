@@ -20,25 +20,15 @@ from agents.acting.actions import ActionLayout
 from agents.acting.description import Exploration
 from agents.collect.transitions import Transitions
 from agents.compiler.loops import repeat
-from agents.config import (
-    OnPolicyConfig,
-    Scheduled,
-    Scope,
-    choice,
-    flag,
-    key,
-    number,
-    whole,
-    with_default,
-)
-from agents.config.keys import MOST, positive
+from agents.config import OnPolicyConfig, Scheduled
+from agents.config.keys import MOST, Scope, choice, flag, key, number, positive, whole, with_default
 from agents.config.limits import as_array, from_columns, in_words
 from agents.constrained import ConstrainedAgent, cost_limit_key
 from agents.learner import Figures, Settings
 from agents.maths.barrier import Goal, barrier_step, budget, loss_weights
 from agents.maths.losses import value_loss
 from agents.maths.minibatches import gather, merge_time, minibatch_rows
-from agents.maths.returns import advantages_of_each
+from agents.maths.returns import advantages
 from agents.maths.trust_region import fisher_product, flat_gradient, line_search
 from agents.models.networks import NetworkFactory, forward, regularization
 from agents.models.optimizer import adam, descend
@@ -251,13 +241,13 @@ class LBPOAgent(ConstrainedAgent):
 
     def _returns(self, batch: Transitions) -> tf.Tensor:
         """The λ-returns of reward and of each cost, `[T * N, 1 + C]`."""
+        signal = tf.concat([batch.reward[..., None], batch.cost], axis=-1)
         value, next_value = (
-            self._values(parts, forward(self.actor, parts))
+            tf.reshape(self._values(parts, forward(self.actor, parts)), signal.shape)
             for parts in merge_time((batch.observation, batch.next_observation))
         )
-        signal = tf.concat([batch.reward[..., None], batch.cost], axis=-1)
         terms = (signal, value, next_value, batch.terminated, batch.truncated)
-        return value + advantages_of_each(*terms, self.config.gamma, self.config.gae_lambda)
+        return merge_time(value + advantages(*terms, self.config.gamma, self.config.gae_lambda))
 
     def _fit_critics(self, samples: Any, weight: tf.Tensor) -> Figures:
         config, (observation, action, target) = self.config, samples
@@ -345,17 +335,15 @@ class LBPOAgent(ConstrainedAgent):
         predicted: list[Any] = []
 
         def passes() -> bool:
-            predicted[:] = change, kl = self.predict_change(
-                self.normalizer.scaling(raw), anchor, settings
-            )
+            seen = self.normalizer.scaling(raw)
+            predicted[:] = change, kl = self.predict_change(seen, anchor, settings)
             is_safe = (change[COST] <= np.maximum(goal.budget, 0)).all()
             return kl <= STATISTICS_KL * settings["max_kl"] and is_safe
 
         share = self.normalizer.update_observations_if(raw, rng, passes)
-        change, kl = (
-            predicted if share else self.predict_change(anchor.observation, anchor, settings)
-        )
-        return share, change, kl
+        if share:
+            return share, predicted[0], predicted[1]
+        return share, *self.predict_change(anchor.observation, anchor, settings)
 
     def merge_observations(self, transitions: Transitions) -> None:
         """`update` has done so, under its check."""

@@ -13,15 +13,18 @@ from agents.acting.description import Exploration
 from agents.acting.distribution import ActionDistribution
 from agents.agent import Agent
 from agents.collect.transitions import Transitions
+from agents.compiler.loops import repeat
 from agents.compiler.sharing import runtime_constant
 from agents.config import OnPolicyConfig, Scope, choice, flag, key, number, whole
 from agents.config.environment import mask_source
 from agents.config.keys import MOST
 from agents.imitation.losses import likelihood_loss
 from agents.learner import Figures, Settings
-from agents.maths.minibatches import merge_time
+from agents.maths.losses import value_loss
+from agents.maths.minibatches import gather, merge_time
 from agents.maths.returns import advantages, explained_variance
-from agents.models.networks import forward
+from agents.models.networks import forward, regularization
+from agents.models.optimizer import minimize
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,7 +113,7 @@ class OnPolicyAgent(Agent):
     def estimate(
         self, critic: keras.Model, batch: Transitions, reward: tf.Tensor, monte_carlo: bool = False
     ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-        """A critic's values, the advantages of `reward`, and the critic's targets: `[T * N]`."""
+        """A critic's values, the advantages of `reward`, and its targets: `[T * N, ...]`."""
         value, next_value = (
             tf.reshape(forward(critic, merge_time(parts)), reward.shape)
             for parts in (batch.observation, batch.next_observation)
@@ -120,6 +123,29 @@ class OnPolicyAgent(Agent):
         advantage = advantages(*terms, lam)
         target = value + (advantages(*terms, 1.0) if monte_carlo else advantage)
         return merge_time((value, advantage, target))
+
+    def fit_values(
+        self, critic: keras.Model, optimizer: Any, batch: Transitions, target: Any, rows: tf.Tensor
+    ) -> Figures:
+        """A step towards `target` `[T * N, K]` for each of `rows` `[epochs, minibatches, size]`."""
+        samples, rows = (merge_time(batch.observation), target), merge_time(rows)
+
+        def step(index: tf.Tensor) -> Figures:
+            (observation, aims), weight = gather(samples, rows[index])
+            with tf.GradientTape() as tape:
+                values = tf.unstack(forward(critic, observation), axis=1)
+                pairs = zip(values, tf.unstack(aims, axis=1), strict=True)
+                fit_loss = sum(value_loss(value, aim, weight=weight) for value, aim in pairs)
+                reg_loss = regularization(critic, self.config.critic_regloss_factor)
+                loss = fit_loss + reg_loss
+            minimize(optimizer, tape, loss, critic, self.config.clip_critic_gradient_norm)
+            return {
+                "critic_losses/total_loss": loss,
+                "critic_losses/value_loss": fit_loss,
+                "critic_losses/reg_loss": reg_loss,
+            }
+
+        return repeat(rows.shape[0], step)
 
 
 def estimate_figures(value: tf.Tensor, advantage: tf.Tensor, target: tf.Tensor) -> Figures:

@@ -152,11 +152,9 @@ class PPOAgent(OnPolicyAgent):
         if self.recurrent:
             (*parts, memory), length = samples.observation, self.config.piece_length
             return self.recurrent.unroll(parts, memory, samples.goes_on, length)[:1]
-        return (
-            samples.observation
-            if self.encoder is None
-            else [forward(self.encoder, samples.observation)]
-        )
+        if self.encoder is None:
+            return samples.observation
+        return [forward(self.encoder, samples.observation)]
 
     def _estimate(self, batch: Transitions, settings: Settings) -> tuple[tf.Tensor, ...]:
         monte_carlo = self.config.value_target == "monte_carlo"

@@ -66,17 +66,13 @@ class PPOLagrangianAgent(StochasticConstrainedAgent, PPOAgent):
 
     def weights_replaced(self, origin: Origin) -> None:
         super().weights_replaced(origin)
-        self.multiplier.assign(
-            self.of_each_cost(origin.extras, "multiplier", self.multiplier.numpy())
-        )
+        saved = self.of_each_cost(origin.extras, "multiplier", self.multiplier.numpy())
+        self.multiplier.assign(saved)
         self.pid.restore({})
 
     def update(self, transitions: Transitions, settings: Settings) -> Figures:
-        ledger, limit, gains = (
-            self.ledger,
-            as_array(settings["cost_limit"]),
-            self.config.multiplier_pid,
-        )
+        ledger, gains = self.ledger, self.config.multiplier_pid
+        limit = as_array(settings["cost_limit"])
         cost, figures = ledger.enter(self.episodes, transitions.cost, limit)
         if cost and gains:
             terms = (self.multiplier.numpy(), cost.mean, limit, ledger.scale(limit))

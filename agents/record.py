@@ -13,8 +13,6 @@ from agents.cli.flags import add_environment_flags, at_least, environment_keys
 from agents.collect.evaluation import LONGEST
 from agents.config.environment import names_code
 from agents.config.keys import MOST
-from agents.config.sources import load_config
-from agents.deploy.description import read_algorithm
 from agents.deploy.folder import find_model
 from agents.envs.lookup import resolve
 from agents.envs.source import EnvSource
@@ -22,6 +20,7 @@ from agents.errors import UsageError, run_command
 from agents.imitation.npz import write_recording
 from agents.imitation.recording import record_episodes
 from agents.runs.recall import saved_environment
+from agents.saved_policy import config_for
 from agents.scoring import Player
 from agents.system.seeding import Stream, derive_seed, generator
 
@@ -49,9 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _record(arguments: argparse.Namespace) -> None:
     out = _destination(arguments)
     folder = None if names_code(arguments.source) else find_model(arguments.source)
-    algorithm = read_algorithm(folder) if folder else "ppo"
-    cfg = load_config(arguments.cfg, algorithm) if arguments.cfg else {}
-    named = environment_keys(arguments)
+    cfg, named = config_for(folder, arguments.cfg), environment_keys(arguments)
     if folder is None and "environment" not in cfg | named:
         raise UsageError("A controller needs an environment. Add --env or --cfg.")
     player = Player.of(folder or resolve(arguments.source), cfg or None)

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Any
 from agents.acting.behaviour import Behaviour
 from agents.acting.policy import Policy
 from agents.algorithms import agent_class
-from agents.deploy.description import read_description
+from agents.config.sources import load_config
+from agents.deploy.description import COPY_AGAIN, DESCRIPTION_FILE, read_description
 from agents.deploy.folder import PathLike, find_model, read_policy
 from agents.errors import UsageError
+from agents.system.storage import read_versioned_json
 
 if TYPE_CHECKING:
     from agents.learner import Learner
@@ -27,6 +29,14 @@ def load_policy(path: PathLike, cfg: Mapping[str, Any] | None = None) -> Policy:
         policy = Policy(Behaviour(saved, learner.normalizer.scaling, learner.host_actor.network()))
     policy.origin = folder
     return policy
+
+
+def config_for(folder: Path | None, source: str | None) -> dict[str, Any]:
+    """What `--cfg` names. It may define the model's heads, so the description is read after it."""
+    if not source:
+        return {}
+    about = read_versioned_json(folder / DESCRIPTION_FILE, COPY_AGAIN) if folder else {}
+    return load_config(source, str(about.get("algorithm", "ppo")))
 
 
 def rebuilt(folder: Path, cfg: Mapping[str, Any] | None) -> "Learner":

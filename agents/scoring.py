@@ -19,7 +19,7 @@ from agents.config.environment import is_object
 from agents.config.keys import COST_LIMIT, MOST, Rule, whole
 from agents.config.limits import by_name
 from agents.config.stored import limit_at
-from agents.deploy.description import Description, read_description
+from agents.deploy.description import Description, read_description, space_fault
 from agents.deploy.folder import PathLike, find_model
 from agents.envs.ownership import is_in_use
 from agents.envs.source import EnvSource
@@ -30,7 +30,6 @@ from agents.errors import UsageError
 from agents.runs.environment_keys import record_environment
 from agents.runs.recall import recall, saved_environment
 from agents.saved_policy import load_policy
-from agents.spaces.nested import describe, mismatch
 from agents.system.seeding import Stream, generator
 
 log = logging.getLogger("agents")
@@ -61,32 +60,25 @@ def evaluate_policy(
         raise UsageError(
             f"evaluate_policy takes no {name}. It takes episodes, seed and stochastic."
         )
-    for name, value, kind in (
-        ("episodes", episodes, whole(1, MOST)),
-        ("seed", seed, whole()),
-        ("max_steps", max_steps, whole(1)),
-    ):
-        Rule(kind, "", optional=name == "max_steps", scheduled=False).check(name, value)
-    player = Player.of(source, cfg)
-    named = {
-        f"env_kwargs.{name}": x for name, x in _checked("env_kwargs", env_kwargs or {}).items()
-    }
-    if env_wrappers is not None:
+    Rule(whole(1, MOST), "", optional=False, scheduled=False).check("episodes", episodes)
+    Rule(whole(), "", optional=False, scheduled=False).check("seed", seed)
+    Rule(whole(1), "", optional=True, scheduled=False).check("max_steps", max_steps)
+    player, cfg = Player.of(source, cfg), cfg or {}
+    kwargs = _checked("env_kwargs", env_kwargs or {})
+    named = {f"env_kwargs.{name}": value for name, value in kwargs.items()}
+    if has_wrappers := env_wrappers is not None:
         named["env_wrappers"] = _checked("env_wrappers", env_wrappers)
-    host = player if env is None else Player.of(env) if _is_agent(env) else None
-    if host is not None:
-        place = host.environment(named, cfg or {})
+    host = Player.of(env) if _is_agent(env) else player
+    if env is None or host is not player:
+        place = host.environment(named, cfg)
     elif player.was_trained_on(_checked("environment", env)):
-        place = player.environment(named | {"environment": env}, cfg or {})
+        place = player.environment(named | {"environment": env}, cfg)
     else:
         base = EnvSource(env, info_aggregates=player.info_aggregates)
-        place = replace(_with(base, named), action_mask=(cfg or {}).get("action_mask", False))
-    caps = (max_steps, (host or player).max_episode_steps)
-    limits = [each.cost_limit(cfg or {}) for each in (player, host or player)]
-    limit = next((x for x in limits if x is not None), None)
-    return player.score(
-        place, int(episodes), int(seed), stochastic, *caps, video, limit, "env_wrappers" in named
-    )
+        place = replace(_with(base, named), action_mask=cfg.get("action_mask", False))
+    limits = {"max_steps": max_steps, "time_limit": host.max_episode_steps}
+    limits["cost_limit"] = first_cost_limit([player, host], cfg)
+    return player.score(place, int(episodes), int(seed), stochastic, video, has_wrappers, **limits)
 
 
 @dataclass(frozen=True)
@@ -140,15 +132,13 @@ class Player:
         total = max(saved.get("total_steps", 1), saved.get("planned_steps") or 0)
         own = limit_at(saved.get("cost_limit"), step, total)
         if "cost_limit" in cfg and (own is None or None in by_name(own).values()):
-            return COST_LIMIT.at(
-                "cost_limit", COST_LIMIT.check("cost_limit", cfg["cost_limit"]), step, total
-            )
+            given = COST_LIMIT.check("cost_limit", cfg["cost_limit"])
+            return COST_LIMIT.at("cost_limit", given, step, total)
         return own
 
     def was_trained_on(self, env: Any) -> bool:
-        name = (
-            self.description.environment if self.description else getattr(self.origin, "name", "")
-        )
+        of = self.description
+        name = of.environment if of else getattr(self.origin, "name", "")
         return not is_object(env) and "<" not in name and EnvSource(env).name == name
 
     def environment(self, named: dict[str, Any], cfg: Mapping[str, Any]) -> EnvSource:
@@ -164,13 +154,12 @@ class Player:
         place: EnvSource,
         episodes: int,
         seed: int,
-        stochastic: bool = False,
-        max_steps: int | None = None,
-        time_limit: int | None = None,
-        video: PathLike | None = None,
-        cost_limit: Any = None,
-        has_chosen_wrappers: bool = False,
+        stochastic: bool,
+        video: PathLike | None,
+        has_chosen_wrappers: bool,
+        **limits: Any,
     ) -> Result:
+        """`limits` are `play`'s `max_steps`, `time_limit` and `cost_limit`."""
         place = replace(place, action_mask=place.action_mask or self.action_mask)
         if place.is_object and is_in_use(place.environment):
             raise UsageError(
@@ -182,20 +171,9 @@ class Player:
             self.check_fits(env, place, has_chosen_wrappers)
             is_policy = isinstance(self.act, Policy)
             act = self.act if is_policy else Controller(self.act, env.action_space)
-            caps: dict[str, Any] = {"time_limit": time_limit, "max_steps": max_steps}
-            result = play(
-                act,
-                place,
-                env,
-                episodes,
-                seed,
-                **caps,
-                rng=rng,
-                cost_limit=cost_limit,
-                camera=camera,
-            )
+            result = play(act, place, env, episodes, seed, rng=rng, camera=camera, **limits)
         of = self.description
-        if of and not (stochastic or max_steps) and _is_same(of, place):
+        if of and not (stochastic or limits["max_steps"]) and _is_same(of, place):
             for remark in noise_remark(result.returns, of.training_score):
                 log.warning(remark)
         return result
@@ -204,7 +182,11 @@ class Player:
         """A user who names the wrappers may well have them in another form."""
         if not isinstance(self.act, Policy):
             return
-        self._check_spaces(env)
+        who = self.origin if isinstance(self.origin, Path) else "The policy"
+        if self.description:
+            self.description.check_spaces(env.observation_space, env.action_space, who)
+        elif fault := space_fault(self.act.description, env.observation_space, env.action_space):
+            raise UsageError(f"{who} was trained on {fault}. Play it on its own environment.")
         named = [wrapper for wrapper, _ in place.wrappers]
         inside = map(type, layers(env.env if isinstance(env, VectorBatch) else env))
         present = {
@@ -221,14 +203,10 @@ class Player:
                 )
             log.warning(f"The policy was trained under {name}, and is played without it.")
 
-    def _check_spaces(self, env: Any) -> None:
-        name = self.origin if isinstance(self.origin, Path) else "The policy"
-        if self.description:
-            return self.description.check_spaces(env.observation_space, env.action_space, name)
-        for role in ("observation", "action"):
-            own, given = (getattr(each, f"{role}_space") for each in (self.act, env))
-            if fault := mismatch(role, describe(own), given):
-                raise UsageError(f"{name} was trained on {fault}. Play it on its own environment.")
+
+def first_cost_limit(players: Sequence[Player], cfg: Mapping[str, Any]) -> Any:
+    limits = (player.cost_limit(cfg) for player in players)
+    return next((limit for limit in limits if limit is not None), None)
 
 
 def _is_agent(source: Any) -> bool:

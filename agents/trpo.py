@@ -15,12 +15,11 @@ import numpy as np
 import tensorflow as tf
 
 from agents.collect.transitions import Transitions
-from agents.compiler.loops import repeat
 from agents.compiler.program import Program
 from agents.config import OnPolicyConfig, Scheduled, flag, key, number, whole, with_default
 from agents.config.keys import MOST
 from agents.learner import Figures, Settings
-from agents.maths.losses import mean, standardize, value_loss
+from agents.maths.losses import mean, standardize
 from agents.maths.minibatches import gather, merge_time, minibatch_rows, piece_rows
 from agents.maths.trust_region import (
     Product,
@@ -33,7 +32,7 @@ from agents.maths.trust_region import (
 from agents.models.first_layer import absorb, first_layer
 from agents.models.h5_writer import stored_variables
 from agents.models.networks import NetworkFactory, forward, regularization
-from agents.models.optimizer import adam, descend
+from agents.models.optimizer import adam
 from agents.models.recurrent import Recurrent
 from agents.on_policy import OnPolicyAgent, StochasticConfig, estimate_figures
 
@@ -68,8 +67,7 @@ class TRPOAgent(OnPolicyAgent):
         config = self.config
         # No shared encoder: the critic's fit would move the policy out of its trust region.
         if config.memory:
-            encoder = networks.encoder()
-            self.recurrent = Recurrent.of(config.memory, config.memory_size, encoder)
+            self.recurrent = Recurrent.of(config.memory, config.memory_size, networks.encoder())
             self.actor = networks.remembering(self.recurrent, self.actions.score_size)[0]
         else:
             self.actor = networks.network("actor", self.actions.score_size)
@@ -95,25 +93,21 @@ class TRPOAgent(OnPolicyAgent):
             return
         raw = tuple(part.reshape(-1, *part.shape[2:]) for part in transitions.observation)
         before = normalizer.scaling(raw)
-        recipe = None if self.recurrent else self.host_actor.recipe
+        recipe = [] if self.recurrent else self.host_actor.recipe or []
         variables = stored_variables(self.actor)
-        layer = [variables[index] for index in first_layer(recipe, shapes) or ()]
+        layer = [variables[index] for index in first_layer(recipe, shapes)]
         if layer and all(variable.trainable for variable in layer):
             normalizer.update_observations(raw)
             inputs = (x[0].reshape(len(x[0]), -1) for x in (before, normalizer.scaling(raw)))
             absorb(*layer, *inputs)
         else:
             most = STATISTICS_KL * self.config.settings_at(self.step)["max_kl"]
-            normalizer.update_observations_if(
-                raw,
-                self.update_rng(),
-                lambda: (
-                    self.distance(
-                        before, normalizer.scaling(raw), transitions.mask, transitions.memory
-                    )
-                    <= most
-                ),
-            )
+
+            def is_near() -> bool:
+                after = normalizer.scaling(raw)
+                return self.distance(before, after, transitions.mask, transitions.memory) <= most
+
+            normalizer.update_observations_if(raw, self.update_rng(), is_near)
 
     def _distance(self, before: Any, after: Any, mask: Any, memory: Any) -> tf.Tensor:
         mask, memory = merge_time((mask, [memory] if self.recurrent else []))
@@ -125,7 +119,6 @@ class TRPOAgent(OnPolicyAgent):
     def _improve(self, batch: Transitions, rows: tf.Tensor, settings: Settings) -> Figures:
         """The whole update. `rows` is `[epochs, minibatches, batchsize]`, for the critic."""
         batch = self.remembered(batch)
-        observation = merge_time(batch.observation)
         value, advantage, target = self.estimate(self.critic, batch, batch.reward)
         figures = estimate_figures(value, advantage, target)
         if self.config.normalize_advantages:
@@ -133,11 +126,7 @@ class TRPOAgent(OnPolicyAgent):
         figures |= self._step_policy(batch, advantage, settings)
 
         self.critic_optimizer.learning_rate.assign(settings["adam_critic_alpha"])
-        rows = tf.reshape(rows, (-1, rows.shape[-1]))
-        figures |= repeat(
-            rows.shape[0],
-            lambda index: self._fit_critic(*gather((observation, target), rows[index])),
-        )
+        figures |= self.fit_values(self.critic, self.critic_optimizer, batch, target[:, None], rows)
         return figures | {
             "mean_prediction": tf.reduce_mean(value),
             "actor_weight_norm": tf.norm(flatten(self.policy_variables())),
@@ -224,19 +213,4 @@ class TRPOAgent(OnPolicyAgent):
             "cg_residual": natural.residual,
             # A gradient that is zero or not finite, or curvature that is not positive.
             "step_unusable": tf.cast(~natural.usable, tf.float32),
-        }
-
-    def _fit_critic(self, samples: tuple[Any, tf.Tensor], weight: tf.Tensor) -> Figures:
-        config, (observation, target) = self.config, samples
-        with tf.GradientTape() as tape:
-            fit_loss = value_loss(forward(self.critic, observation)[:, 0], target, weight=weight)
-            reg_loss = regularization(self.critic, config.critic_regloss_factor)
-            loss = fit_loss + reg_loss
-        variables = self.critic.trainable_variables
-        gradients = tape.gradient(loss, variables)
-        descend(self.critic_optimizer, gradients, variables, config.clip_critic_gradient_norm)
-        return {
-            "critic_losses/total_loss": loss,
-            "critic_losses/value_loss": fit_loss,
-            "critic_losses/reg_loss": reg_loss,
         }

@@ -48,17 +48,22 @@ class Description:
     def check_spaces(
         self, observation_space: Any, action_space: Any, folder: Any, any_bounds: bool = False
     ) -> None:
-        for role, saved, given in (
-            ("observation", describe(self.observations.space), observation_space),
-            ("action", describe(self.actions.space), action_space),
-        ):
-            if fault := mismatch(role, saved, given, any_bounds):
-                fix = f"Use the model with its own environment, {self.environment}"
-                if self.needs_wrappers:
-                    fix += f", under {', '.join(self.needs_wrappers)}"
-                if not mismatch(role, saved, given, any_bounds=True):
-                    fix += ". To fine-tune on these bounds, set allow_new_action_bounds=True"
-                raise UsageError(f"{folder} was saved for {fault}. {fix}.")
+        if fault := space_fault(self.policy, observation_space, action_space, any_bounds):
+            fix = f"Use the model with its own environment, {self.environment}"
+            if self.needs_wrappers:
+                fix += f", under {', '.join(self.needs_wrappers)}"
+            if not space_fault(self.policy, observation_space, action_space, any_bounds=True):
+                fix += ". To fine-tune on these bounds, set allow_new_action_bounds=True"
+            raise UsageError(f"{folder} was saved for {fault}. {fix}.")
+
+
+def space_fault(
+    policy: PolicyDescription, observation_space: Any, action_space: Any, any_bounds: bool = False
+) -> str:
+    """How these spaces differ from the policy's own, or ''."""
+    seen, taken = describe(policy.task.observations.space), describe(policy.actions.space)
+    fault = mismatch("observation", seen, observation_space)
+    return fault or mismatch("action", taken, action_space, any_bounds)
 
 
 def read_description(folder: Path) -> Description:
@@ -85,11 +90,6 @@ def read_description(folder: Path) -> Description:
         raise
     except (KeyError, TypeError, ValueError, AttributeError, AssertionError) as error:
         raise UsageError(f"{file} is damaged ({error!r}). {COPY_AGAIN}") from None
-
-
-def read_algorithm(folder: Path) -> str:
-    """It is needed to load a config, which may in turn define the heads."""
-    return str(read_versioned_json(folder / DESCRIPTION_FILE, COPY_AGAIN).get("algorithm"))
 
 
 def read_log_std(folder: Path) -> np.ndarray:

@@ -19,6 +19,7 @@ from agents.migrations.models import has_faulty_recipe
 from agents.models.h5_file import H5Model, read_h5
 from agents.models.numpy_network import NumpyNetwork, Recipe
 from agents.spaces.normalizer import Normalizer
+from agents.system.lazy import tf
 from agents.system.startup import import_tensorflow
 from agents.system.storage import displaced
 
@@ -31,11 +32,8 @@ def find_model(path: PathLike) -> Path:
     if path.is_file() and path.suffix in (".keras", ".h5", ".hdf5") and (inner := unpacked(path)):
         return inner
     # `save_model(path)` writes no `last`, and then the latest stands for it.
-    steps = [
-        x
-        for x in path.glob("models/*")
-        if x.name.isdecimal() and not (path / "config.json").exists()
-    ]
+    is_run = (path / "config.json").exists()
+    steps = [] if is_run else [x for x in path.glob("models/*") if x.name.isdecimal()]
     for folder in (path, path / "models" / "last", *sorted(steps, key=lambda x: -int(x.name))):
         for candidate in (folder, displaced(folder.absolute())):
             if any((candidate / name).is_file() for name in (DESCRIPTION_FILE, "actor.h5")):
@@ -79,8 +77,6 @@ def _network(actor: H5Model, recipe: Recipe | None) -> Network:
     if recipe is not None and not has_faulty_recipe(str(actor.architecture)):
         return NumpyNetwork(recipe, actor.weights)
     import_tensorflow()
-    import tensorflow as tf
-
     from agents.compiler.program import Program
     from agents.models.networks import forward
 

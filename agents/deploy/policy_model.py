@@ -126,9 +126,7 @@ class PolicyModel:
         """min(relu(1 + x − k), relu(1 − x + k)) is 1 for the option k = x, and 0 for the others."""
         start, counts = choices(leaf.space)
         owner = np.repeat(np.eye(len(counts)), counts, axis=1)
-        options = np.concatenate(
-            [first + np.arange(n) for first, n in zip(start, counts, strict=True)]
-        )
+        options = np.concatenate(list(map(np.arange, start, start + counts)))
         sides = []
         for sign in (1, -1):
             side = self._layer(

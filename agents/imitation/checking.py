@@ -171,9 +171,8 @@ class _Reader:
         if name not in self._names or self._has("action_masks"):
             name = self._name("action_masks")
         mask = self._flags(name, (layout.mask_size,))
-        _refuse(
-            "actions", action, ~layout.allowed(mask, action), f"is forbidden by its mask in {name}"
-        )
+        is_forbidden = ~layout.allowed(mask, action)
+        _refuse("actions", action, is_forbidden, f"is forbidden by its mask in {name}")
         return mask
 
     def _encoded(self, seen: list[Any], last: list[Any], ended: np.ndarray) -> tuple[Parts, Parts]:

@@ -72,20 +72,16 @@ class Cloning:
         """Take these into the statistics, and fit the actor to them and to all before them."""
         config, normalizer = self._config, self._learner.normalizer
         if config.reward_transform and np.isfinite(new.reward).all():
-            new = new._replace(
-                reward=np.array(list(map(config.reward_transform, new.reward.tolist())), float)
-            )
+            rewards = [config.reward_transform(x) for x in new.reward.tolist()]
+            new = new._replace(reward=np.array(rewards, float))
         if not config.bootstrap_truncated:
             new = new._replace(terminated=new.ended)
         normalizer.update_observations(new.observation)
         if np.isfinite(new.reward).all():
             normalizer.update_returns(new.reward[:, None], new.ended[:, None], np.zeros(1))
-        self.shown = shown = (
-            combined(np.concatenate, [self.shown, new]) if hasattr(self, "shown") else new
-        )
-        self._values = discounted_returns(
-            shown, normalizer.scale_rewards(shown.reward), config.gamma
-        )
+        shown = combined(np.concatenate, [self.shown, new]) if hasattr(self, "shown") else new
+        self.shown, reward = shown, normalizer.scale_rewards(shown.reward)
+        self._values = discounted_returns(shown, reward, config.gamma)
         self._labels = shown.extras["label"].copy()
         if (actions := self._learner.actions).is_bounded:
             low, high = (side[columns := actions.continuous_actions] for side in actions.limits)

@@ -53,9 +53,8 @@ def margin_to_clone(agent: Any, sample: Sample) -> tf.Tensor:
     label = tf.argmax(agent.actions.masked_in_graph(cloned, mask), 1, tf.int32)
     size = tf.reduce_mean(tf.abs(value_of(label, cloned)))
     shortfall = tf.maximum(_shortfall(agent, values, label, mask, size), 0.0)
-    return tf.reduce_mean(
-        huber(tf.where(sample.terminated, 0.0, shortfall), agent.config.huber_delta)
-    )
+    shortfall = tf.where(sample.terminated, 0.0, shortfall)
+    return tf.reduce_mean(huber(shortfall, agent.config.huber_delta))
 
 
 def _shortfall(agent: Any, values: Any, label: Any, mask: Any, size: Any) -> tf.Tensor:

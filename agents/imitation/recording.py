@@ -76,7 +76,6 @@ def record_episodes(
         recorder.keep("last_observations", env.observation_space, game.batch.raw_observation(0))
         if not episode and isinstance(seeds, Sized):  # the first shows what all will take
             size = sum(np.asarray(values[0]).nbytes + 150 for values in rows.values())
-            check_fits(
-                2 * size * len(rows["rewards"]) * len(seeds), "These episodes", "Record fewer."
-            )
+            steps = len(rows["rewards"]) * len(seeds)
+            check_fits(2 * size * steps, "These episodes", "Record fewer.")
     return {name: np.array(values) for name, values in rows.items()}

@@ -48,10 +48,9 @@ def in_words(scores: Scores) -> str:
         earned = "have no rewards" if scores["source"] is None else f"return {scores['source']:.4g}"
         lead = f"The source's {scores['recorded_episodes']} recorded episodes {earned}. "
         lead += f"On {scores['episodes']} other episodes"
+    known = {name: scores[key] for key, name in names.items() if key in scores}
     each = (
-        f"{name} "
-        + ("plays on without end" if scores[key] is None else f"scores {scores[key]:.4g}")
-        for key, name in names.items()
-        if key in scores
+        f"{name} plays on without end" if score is None else f"{name} scores {score:.4g}"
+        for name, score in known.items()
     )
     return f"{lead}, {', '.join(each)}."

@@ -7,19 +7,17 @@ from agents.acting.controller import Controller
 from agents.acting.policy import Policy
 from agents.collect.transitions import Transitions
 from agents.config.environment import names_code
-from agents.deploy.description import read_description
+from agents.deploy.description import read_description, space_fault
 from agents.deploy.folder import find_model, read_policy
 from agents.envs.lookup import resolve
 from agents.errors import UsageError
 from agents.imitation.checking import checked
 from agents.imitation.minari_dataset import PREFIX, read_minari
 from agents.imitation.npz import open_recording
-from agents.spaces.nested import describe, mismatch
 from agents.spaces.task import Task
 
 
 def open_source(source: Any, task: Task) -> Controller | Transitions:
-    spaces = {"observation": task.observations.space, "action": task.actions.space}
     if names_code(source):
         source = resolve(source)
     elif isinstance(source, str):
@@ -38,9 +36,9 @@ def open_source(source: Any, task: Task) -> Controller | Transitions:
         source = saved_policy(find_model(path), task)
     if not callable(source) or isinstance(source, type):
         raise UsageError(f"{source!r} is no controller. Give a function f(observation) -> action.")
-    for role, space in spaces.items() if isinstance(source, Policy) else ():
-        if fault := mismatch(role, describe(getattr(source, f"{role}_space")), space):
-            raise UsageError(f"The policy of demonstrations was trained on {fault}.")
+    spaces = (task.observations.space, task.actions.space)
+    if isinstance(source, Policy) and (fault := space_fault(source.description, *spaces)):
+        raise UsageError(f"The policy of demonstrations was trained on {fault}.")
     return Controller(source, task.actions.space)
 
 

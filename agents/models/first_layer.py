@@ -8,19 +8,19 @@ import numpy as np
 from agents.models.numpy_network import Recipe
 
 
-def first_layer(recipe: Recipe | None, shapes: Sequence[tuple[int, ...]]) -> list[int] | None:
+def first_layer(recipe: Recipe, shapes: Sequence[tuple[int, ...]]) -> list[int]:
     """The numbers of a kernel and a bias, if one Dense layer alone reads the flat readings."""
     source, shape = 0, shapes[0]
-    for index, step in enumerate(recipe or []):
+    for index, step in enumerate(recipe):
         if source not in step["inputs"]:
             continue
-        if sum(source in other["inputs"] for other in recipe or []) > 1:
+        if sum(source in other["inputs"] for other in recipe) > 1:
             break
         if step["op"] != "reshape":
             is_plain = step["op"] == "dense" and len(shape) == 1 and len(step["weights"]) == 2
-            return step["weights"] if is_plain else None
+            return step["weights"] if is_plain else []
         source, shape = len(shapes) + index, step["options"]["shape"]
-    return None
+    return []
 
 
 def absorb(kernel: Any, bias: Any, before: np.ndarray, after: np.ndarray) -> None:

@@ -1,7 +1,7 @@
 """From a Keras model of built-in layers to the recipe of its NumPy form."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
@@ -23,39 +23,54 @@ _INERT = (
     layers.SpatialDropout2D,
     layers.Identity,
 )
-_WITHOUT_OPTIONS = {
-    layers.Add: "add",
-    layers.Subtract: "subtract",
-    layers.Multiply: "multiply",
-    layers.Average: "average",
-    **dict.fromkeys((layers.GlobalMaxPooling1D, layers.GlobalMaxPooling2D), "global_max"),
-    **dict.fromkeys((layers.GlobalAveragePooling1D, layers.GlobalAveragePooling2D), "global_mean"),
-}
-_POOLS = {
-    **dict.fromkeys((layers.MaxPooling1D, layers.MaxPooling2D), "max_pool"),
-    **dict.fromkeys((layers.AveragePooling1D, layers.AveragePooling2D), "mean_pool"),
-}
 _CONVOLUTION = {"filters", "kernel_size", "strides", "padding", "activation", "use_bias"}
-# The settings that the NumPy form follows, or that cannot change a trained layer's output. Any
-# other must be at its default.
-_KNOWN: dict[type, set[str]] = {
-    layers.Dense: {"units", "activation", "use_bias"},
-    layers.Conv1D: _CONVOLUTION,
-    layers.Conv2D: _CONVOLUTION,
-    **{kind: {"pool_size", "strides"} for kind in _POOLS},
-    **{kind: set() for kind in _WITHOUT_OPTIONS},
-    layers.Cropping1D: {"cropping"},
-    layers.Permute: {"dims"},
-    layers.RepeatVector: {"n"},
-    layers.Flatten: set(),
-    layers.Reshape: {"target_shape"},
-    layers.BatchNormalization: {"epsilon", "momentum", "synchronized"},
-    layers.LayerNormalization: {"epsilon"},
-    layers.Activation: {"activation"},
-    layers.LeakyReLU: {"negative_slope"},
-    layers.ReLU: {"negative_slope"},
-    layers.Rescaling: {"scale", "offset"},
-    layers.Concatenate: {"axis"},
+_POOL = {"pool_size", "strides"}
+# Each class's operation, and the settings that it follows, or that cannot change a trained layer's
+# output. Any other must be at its default.
+_KNOWN: dict[type, tuple[str, set[str]]] = {
+    layers.Dense: ("dense", {"units", "activation", "use_bias"}),
+    layers.Conv1D: ("conv1d", _CONVOLUTION),
+    layers.Conv2D: ("conv2d", _CONVOLUTION),
+    layers.MaxPooling1D: ("max_pool", _POOL),
+    layers.MaxPooling2D: ("max_pool", _POOL),
+    layers.AveragePooling1D: ("mean_pool", _POOL),
+    layers.AveragePooling2D: ("mean_pool", _POOL),
+    layers.GlobalMaxPooling1D: ("global_max", set()),
+    layers.GlobalMaxPooling2D: ("global_max", set()),
+    layers.GlobalAveragePooling1D: ("global_mean", set()),
+    layers.GlobalAveragePooling2D: ("global_mean", set()),
+    layers.Add: ("add", set()),
+    layers.Subtract: ("subtract", set()),
+    layers.Multiply: ("multiply", set()),
+    layers.Average: ("average", set()),
+    layers.Concatenate: ("concatenate", {"axis"}),
+    layers.Cropping1D: ("crop", {"cropping"}),
+    layers.Permute: ("permute", {"dims"}),
+    layers.RepeatVector: ("repeat", {"n"}),
+    layers.Flatten: ("reshape", set()),
+    layers.Reshape: ("reshape", {"target_shape"}),
+    layers.BatchNormalization: ("batch_norm", {"epsilon", "momentum", "synchronized"}),
+    layers.LayerNormalization: ("layer_norm", {"epsilon"}),
+    layers.Activation: ("activation", {"activation"}),
+    layers.LeakyReLU: ("leaky", {"negative_slope"}),
+    layers.ReLU: ("leaky", {"negative_slope"}),
+    layers.Rescaling: ("rescale", {"scale", "offset"}),
+}
+# An operation's options, from its layer and the shape of its output.
+_OPTIONS: dict[str, Callable[[Any, Shape], dict[str, Any]]] = {
+    "conv1d": lambda x, _: {"stride": x.strides[0], "padding": x.padding},
+    "conv2d": lambda x, _: {"strides": list(x.strides), "padding": x.padding},
+    "max_pool": lambda x, _: {"size": list(x.pool_size), "strides": list(x.strides)},
+    "mean_pool": lambda x, _: {"size": list(x.pool_size), "strides": list(x.strides)},
+    "concatenate": lambda x, _: {"axis": x.axis},
+    "crop": lambda x, shape: {"start": int(x.cropping[0]), "stop": int(x.cropping[0] + shape[0])},
+    "permute": lambda x, _: {"axes": list(x.dims)},
+    "repeat": lambda x, _: {"count": x.n},
+    "reshape": lambda _, shape: {"shape": list(map(int, shape))},
+    "batch_norm": lambda x, _: {"epsilon": x.epsilon},
+    "layer_norm": lambda x, _: {"epsilon": x.epsilon},
+    "leaky": lambda x, _: {"slope": float(x.negative_slope)},
+    "rescale": lambda x, _: {k: np.asarray(getattr(x, k)).tolist() for k in ("scale", "offset")},
 }
 _NO_EFFECT = ("name", "trainable", "_initializer", "_regularizer", "_constraint")
 
@@ -112,12 +127,15 @@ class _Walk:
             return self.through(layer, inputs)
         if kind in _INERT:
             return inputs[0]
-        _check_settings(layer, rank=len(shape))
-        if kind is layers.Activation:
+        if kind not in _KNOWN:
+            raise NoRecipe(f"the layer {layer.name} ({kind.__name__}) is not covered")
+        op, followed = _KNOWN[kind]
+        _check_settings(layer, followed, rank=len(shape))
+        if op == "activation":
             return self._activate(layer, inputs[0])
-        operation, options = _translate(layer, shape)
-        output = self._add(operation, inputs, options, layer.weights)
-        return self._activate(layer, output) if "activation" in _KNOWN[kind] else output
+        options = _OPTIONS[op](layer, shape) if op in _OPTIONS else {}
+        output = self._add(op, inputs, options, layer.weights)
+        return self._activate(layer, output) if "activation" in followed else output
 
     def _activate(self, layer: Any, source: int) -> int:
         if layer.activation is keras.activations.linear:
@@ -133,48 +151,12 @@ class _Walk:
         return self._input_count + len(self.recipe) - 1
 
 
-def _check_settings(layer: Any, rank: int) -> None:
-    kind = type(layer)
-    if kind not in _KNOWN:
-        raise NoRecipe(f"the layer {layer.name} ({kind.__name__}) is not covered")
-    signature = inspect.signature(kind.__init__).parameters
+def _check_settings(layer: Any, followed: set[str], rank: int) -> None:
+    signature = inspect.signature(type(layer).__init__).parameters
     usual = {name: [parameter.default] for name, parameter in signature.items()}
     usual |= {"data_format": ["channels_last"], "axis": [-1, rank, [-1], [rank]]}
     usual |= {"dtype": ["float32"], "dilation_rate": [(1,), (1, 1)]}
     for name, value in (layer.get_config() | {"dtype": layer.dtype_policy.name}).items():
-        is_free = name in _KNOWN[kind] or name.endswith(_NO_EFFECT)
+        is_free = name in followed or name.endswith(_NO_EFFECT)
         if not (is_free or value in usual.get(name, [None, False])):
             raise NoRecipe(f"{name}={value} of the layer {layer.name} is not covered")
-
-
-def _translate(layer: Any, shape: Shape) -> tuple[str, dict[str, Any]]:
-    """The operation and options for a layer of exactly a built-in class."""
-    kind = type(layer)
-    if kind is layers.Dense:
-        return "dense", {}
-    if kind is layers.Conv2D:
-        return "conv2d", {"strides": list(layer.strides), "padding": layer.padding}
-    if kind is layers.Conv1D:
-        return "conv1d", {"stride": layer.strides[0], "padding": layer.padding}
-    if kind is layers.Cropping1D:
-        return "crop", {"start": int(layer.cropping[0]), "stop": int(layer.cropping[0] + shape[0])}
-    if kind is layers.Permute:
-        return "permute", {"axes": list(layer.dims)}
-    if kind is layers.RepeatVector:
-        return "repeat", {"count": layer.n}
-    if kind in _POOLS:
-        return _POOLS[kind], {"size": list(layer.pool_size), "strides": list(layer.strides)}
-    if kind in (layers.Flatten, layers.Reshape):
-        return "reshape", {"shape": list(map(int, shape))}
-    if kind is layers.BatchNormalization:
-        return "batch_norm", {"epsilon": layer.epsilon}
-    if kind is layers.LayerNormalization:
-        return "layer_norm", {"epsilon": layer.epsilon}
-    if kind in (layers.LeakyReLU, layers.ReLU):
-        return "leaky", {"slope": float(layer.negative_slope)}
-    if kind is layers.Rescaling:
-        scale, offset = np.asarray(layer.scale).tolist(), np.asarray(layer.offset).tolist()
-        return "rescale", {"scale": scale, "offset": offset}
-    if kind is layers.Concatenate:
-        return "concatenate", {"axis": layer.axis}
-    return _WITHOUT_OPTIONS[kind], {}

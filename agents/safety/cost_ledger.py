@@ -65,6 +65,7 @@ class CostLedger:
     ) -> tuple[CostEstimate | None, dict[str, Any]]:
         """Take in the latest rollout. Gives the estimate of J, and figures for the logs."""
         estimate, finished = estimate_cost(episodes, step_costs), episodes.finished
+        self.starts_unsafe = False
         if estimate and len(finished.costs):
             is_over = estimate.mean > limit
             self.starts_unsafe = bool(is_over.any() and not self.iterations)
@@ -72,8 +73,6 @@ class CostLedger:
             self.violations += bool(is_over.any())
             self._violations_of = self._violations_of + is_over
             self._settle_unit(estimate, limit)
-        else:
-            self.starts_unsafe = False
         if estimate is None and not self._has_warned:
             self._has_warned = True
             log.warning(

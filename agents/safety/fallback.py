@@ -27,9 +27,8 @@ class Fallback:
         """Take in a policy and its measured cost. Gives the one to go back to, if it is time."""
         noise = _ERRORS * cost.error
         is_cheaper = np.any(cost.mean < self._cost) and np.all(cost.mean <= self._cost)
-        is_nearer = np.any(self._cost > limit) and np.all(
-            cost.mean <= np.maximum(self._cost, limit)
-        )
+        was_over = np.any(self._cost > limit)
+        is_nearer = was_over and np.all(cost.mean <= np.maximum(self._cost, limit))
         if np.all(cost.mean + noise <= limit) or is_cheaper or is_nearer:
             self._policy, self._cost = policy, cost.mean
         if np.all(cost.mean <= np.maximum(limit, self._cost + noise)):

@@ -42,6 +42,13 @@ def test_environments_do_not_mix():
     np.testing.assert_array_equal(found, [[1, 10], [4, 8]])
 
 
+def test_kinds_of_reward_do_not_mix():
+    zeros, ended = tf.zeros((2, 2, 2)), tf.constant([[True, False], [False, False]])
+    reward = tf.constant([[1.0, 2], [4, 8]])[..., None] * [1, -3]
+    found = advantages(reward, zeros, zeros, ended, ended, 1.0, 1.0)
+    np.testing.assert_array_equal(found, [[[1, -3], [10, -30]], [[4, -12], [8, -24]]])
+
+
 def test_a_column_does_not_broadcast_against_a_row():
     with pytest.raises(ValueError, match="equal shapes"):
         td_target(tf.zeros(3), tf.zeros((3, 1)), tf.zeros(3, tf.bool), 0.9)
