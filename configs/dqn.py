@@ -52,6 +52,7 @@ taxi_cfg = {
     **_over(100_000),
     "environment": "Taxi-v4" if "Taxi-v4" in gymnasium.registry else "Taxi-v3",
     "action_mask": True,
+    "normalize_rewards": False,
     "hidden_sizes": (64, 64),
     "gamma": 0.95,
 }
@@ -60,6 +61,7 @@ bit_flip_cfg = {
     **_over(100_000),
     "environment": "agents/BitFlip-v0",
     "hindsight": True,
+    "normalize_rewards": False,  # they are 0 or -1
     "hidden_sizes": (256,),
     "gamma": 0.9,
 }

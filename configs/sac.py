@@ -22,6 +22,7 @@ pendulum_cfg = {
 mountain_car_cfg = {
     **_small,
     "environment": "MountainCarContinuous-v0",
+    "normalize_rewards": False,  # until the first goal, it would magnify the small cost of effort
     "total_steps": 50_000,
     "gamma": 0.999,
     "tau": 0.01,

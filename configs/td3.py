@@ -23,6 +23,7 @@ pendulum_cfg = {
 mountain_car_cfg = {
     **_small,
     "environment": "MountainCarContinuous-v0",
+    "normalize_rewards": False,  # until the first goal, it would magnify the small cost of effort
     "total_steps": 60_000,
     # Slow, strong noise rocks the car to the goal before it learns to stand still.
     "noise_sigma": 0.25,
