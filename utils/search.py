@@ -17,7 +17,6 @@ from agents.config.stored import record_keys, restore_value
 from agents.errors import CommonError, RunError, UsageError
 from agents.jobs.job import Job, edited_keys
 from agents.jobs.pool import Pool, open_pool, start_early
-from agents.jobs.progress_bar import progress_bar
 from agents.jobs.seeds import (
     check_no_group,
     checked,
@@ -31,6 +30,7 @@ from agents.results.naming import value_text
 from agents.results.report import figure, table
 from agents.runs import run_folder
 from agents.runs.trust import check_trusted, flag_of, trust_keys
+from agents.system.progress_bar import progress_bar
 from agents.system.storage import replacing
 
 from .space import Space, has_literal

@@ -14,10 +14,10 @@ from agents.errors import UsageError, suggestion
 from agents.jobs.job import Job
 from agents.jobs.pool import Pool
 from agents.jobs.process import OUTPUT_FILE
-from agents.jobs.progress_bar import latest
 from agents.jobs.seeds import seed_folder, seed_job
 from agents.results import Run, compare, read_runs
 from agents.results.report import figure
+from agents.runs.progress_file import latest
 
 _QUARTERS = 4
 

@@ -104,9 +104,9 @@ class Rule:
 
     kind: Kind
     help: str
-    optional: bool
-    scheduled: bool
     scope: Scope = Scope.LEARNING
+    optional: bool = False
+    scheduled: bool = False
     named: bool = False  # it also takes a dict with one value for each cost
 
     @property
@@ -153,7 +153,9 @@ class Rule:
         return result
 
 
-COST_LIMIT = Rule(number(0), "The limit d on mean episode cost.", False, True, Scope.TASK, True)
+COST_LIMIT = Rule(
+    number(0), "The limit d on mean episode cost.", Scope.TASK, scheduled=True, named=True
+)
 
 
 def key(
@@ -166,7 +168,7 @@ def key(
     scheduled: bool = False,
 ) -> Any:
     """Declare a config key. A default of None makes it optional."""
-    rule = Rule(kind, help, optional or default is None, scheduled, scope)
+    rule = Rule(kind, help, scope, optional or default is None, scheduled)
     if isinstance(default, dict):
         return dataclasses.field(default_factory=default.copy, metadata={"rule": rule})
     return dataclasses.field(default=default, metadata={"rule": rule})

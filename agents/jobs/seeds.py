@@ -21,13 +21,14 @@ from agents.imitation.sources import open_source
 from agents.jobs.job import Job, Outcome, edited_keys
 from agents.jobs.pool import Pool, open_pool, start_early
 from agents.jobs.process import OUTPUT_FILE
-from agents.jobs.progress_bar import latest, progress_bar
 from agents.migrations.configs import migrated_group
 from agents.results import compare, read_runs
 from agents.results.report import figure, report
 from agents.runs import run_folder
+from agents.runs.progress_file import latest
 from agents.runs.recall import recall
 from agents.runs.trust import trusted_config_file
+from agents.system.progress_bar import progress_bar
 from agents.system.storage import read_versioned_json, refusing_damage, write_versioned_json
 from agents.training.inspection import inspect_run
 from agents.training.rates import check_can_learn

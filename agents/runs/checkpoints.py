@@ -23,9 +23,15 @@ from agents.runs.run_folder import (
     saved_checkpoints,
 )
 from agents.spaces.nested import describe, mismatch
-from agents.system import storage
 from agents.system.memory import TooLarge
-from agents.system.storage import FORMAT_VERSION, State
+from agents.system.storage import (
+    FORMAT_VERSION,
+    State,
+    check_version,
+    read_state,
+    replacing,
+    write_state,
+)
 
 log = logging.getLogger("agents")
 
@@ -38,8 +44,8 @@ _NORMALIZER_KEYS = {"clip_observations": "clip_obs", "num_stab_envnorm": "epsilo
 def save_checkpoint(run: Path, step: int, state: State) -> None:
     folder = run / CHECKPOINTS
     folder.mkdir(exist_ok=True)
-    with storage.replacing(folder / f"{step}.npz") as file:
-        storage.write_state(file, {"format_version": FORMAT_VERSION, **state})
+    with replacing(folder / f"{step}.npz") as file:
+        write_state(file, {"format_version": FORMAT_VERSION, **state})
     saved = saved_checkpoints(run)
     # Any that are further on than this one were found damaged when the run resumed.
     kept = [path for path in saved if int(path.stem) <= step][-KEPT:]
@@ -57,7 +63,7 @@ def read_latest(run: Path) -> State:
     while True:
         path = saved.pop()
         try:
-            state = storage.read_state(path, f"Going back to {saved[-1].name}." if saved else fix)
+            state = read_state(path, f"Going back to {saved[-1].name}." if saved else fix)
         except UsageError as error:
             if not saved or isinstance(error, TooLarge):
                 raise
@@ -65,7 +71,7 @@ def read_latest(run: Path) -> State:
             continue
         if "format_version" not in state:
             raise UsageError(f"{path} is not a checkpoint. {fix}")
-        storage.check_version(int(state["format_version"]), path)
+        check_version(int(state["format_version"]), path)
         return state
 
 

@@ -10,7 +10,7 @@ from agents.config.stored import as_text, record, record_exactly, record_value
 from agents.envs.wrapping import is_transparent, wrapper_name
 
 # Not every agent has a mask, but any environment may.
-RULES = AgentConfig.rules() | {"action_mask": Rule(kinds.mask_source, "", False, False)}
+RULES = AgentConfig.rules() | {"action_mask": Rule(kinds.mask_source, "")}
 
 
 def keys_of(*wanted: Kind) -> list[str]:

@@ -3,12 +3,16 @@
 import csv
 import io
 import math
+import os
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from agents.errors import UsageError
+from agents.runs.run_folder import PROGRESS_FILE
 
+_TAIL_BYTES = 16_384
 _REQUIRED = ("step", "episodes", "episode_return")
 # Text in any other column is a callback's own, and that column is passed over.
 _ALWAYS_NUMBERS = {*_REQUIRED, "episode_cost", "wall_seconds", "eval_return", "eval_cost"}
@@ -33,6 +37,19 @@ def rows_until(path: Path, step: int) -> tuple[list[str], list[list[str]]]:
     kept.sort(key=lambda row: float(row[place]))
     names = [header[i] or f"column_{i + 1}" for i in named] if rows else []
     return names, [[row[i] for i in named] for row in kept]
+
+
+def latest(folder: Path) -> tuple[int, float | None]:
+    """The run's step, and the return of its latest episodes."""
+    step = 0
+    with suppress(OSError, ValueError, IndexError), (folder / PROGRESS_FILE).open("rb") as file:
+        file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
+        for row in reversed(file.read().split(b"\n")[1:-1]):
+            cells = row.split(b",")
+            step = step or int(cells[0])
+            if cells[3]:
+                return step, float(cells[3])
+    return step, None
 
 
 def column_name(key: object) -> str:

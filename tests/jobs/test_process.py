@@ -10,8 +10,8 @@ import pytest
 
 from agents.jobs.job import Job
 from agents.jobs.process import Processes
-from agents.jobs.progress_bar import latest
 from agents.jobs.reuse import left_no_state
+from agents.runs.progress_file import latest
 from tests.small import long, rows_without_times, small_cfg
 
 # The C library's generator stands for a simulator with globals.
