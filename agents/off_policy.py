@@ -131,7 +131,6 @@ class OffPolicyAgent(Agent):
         # Only a record of the noise's scale.
         shape = (int(self.actions.is_continuous),)
         self.log_std_stateless = self.add_weight(shape, "zeros", trainable=False, name="log_std")
-        self.improve = self.program(self._improve)
 
     def new_actor(self, networks: NetworkFactory) -> keras.Model | None:
         """Another network like the actor. Without one, nothing holds the policy to its clone."""
@@ -167,6 +166,7 @@ class OffPolicyAgent(Agent):
         if config.demonstrations is not None:
             self.kept = KeptReplay(replay)
         self._record_noise(config.settings_at(0))
+        self.improve = self.program(self._improve)  # how it compiles depends on the networks
         return replace(setup, info_extras=read)
 
     def weights_replaced(self, origin: Origin) -> None:

@@ -90,6 +90,11 @@ def test_a_cnn_learns_in_a_graph_without_xla_and_repeats_to_the_bit(algorithm):
     assert small(algorithm).improve._jit_compile
 
 
+def test_a_cnn_learns_from_replay_without_xla_too():
+    assert not small("dqn", environment=Spot).improve._jit_compile
+    assert small("dqn").improve._jit_compile
+
+
 def scores_as_action(scores, agent):
     """What policy.h5's output means, worked out from the spaces alone."""
     values, scores = [], iter(np.ravel(scores))
