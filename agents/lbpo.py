@@ -341,9 +341,10 @@ class LBPOAgent(ConstrainedAgent):
             return kl <= STATISTICS_KL * settings["max_kl"] and is_safe
 
         share = self.normalizer.update_observations_if(raw, rng, passes)
-        if share:
-            return share, predicted[0], predicted[1]
-        return share, *self.predict_change(anchor.observation, anchor, settings)
+        if not share:
+            predicted[:] = self.predict_change(anchor.observation, anchor, settings)
+        change, kl = predicted
+        return share, change, kl
 
     def merge_observations(self, transitions: Transitions) -> None:
         """`update` has done so, under its check."""
