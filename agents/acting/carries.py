@@ -64,7 +64,7 @@ class CorrelatedNoise(Carry):
         return actions.width
 
     def apply(self, held: Any, value: Any, xp: Any) -> tuple[Any, Any]:
-        noise = value + np.float32(self.kept) * held
+        noise = value + self.kept * held
         return noise, noise
 
 

@@ -184,7 +184,9 @@ class Greedy(Categorical):
         return (rng.random((shape[0], 1)) < scale) * rng.random(shape)
 
     def choose(self, scores: np.ndarray, noise: np.ndarray | None) -> np.ndarray:
-        return super().choose(self._ranks(scores, noise, np), None)
+        if noise is not None and np.count_nonzero(noise):
+            scores = self._ranks(scores, noise, np)
+        return scores.argmax(axis=1, keepdims=True).astype(np.float32)
 
     def choose_in_graph(self, scores: Any, noise: Any) -> Any:
         return super().choose_in_graph(self._ranks(scores, noise, tf.experimental.numpy), None)

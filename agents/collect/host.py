@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from agents.acting.description import Carried, PolicyDescription
+from agents.acting.description import PolicyDescription
 from agents.collect.host_loop import HostLoop
 from agents.collect.setup import EnvSetup
 from agents.collect.transitions import Request, Rollout, Transitions, combined
@@ -52,19 +52,16 @@ class HostCollector:
 
     def collect(self, request: Request) -> Rollout:
         setup, loop, count = self._setup, self._loop, len(self._indices)
-        noise, behave = self._noise(request), request.behaviour.act
+        act, noise = request.behaviour.act, self._noise(request)
         rows, infos, extras = list[Transitions](), list[Any](), []
         left, time = request.steps_per_env * count - request.ahead, 0
-
-        def act(parts: Any, mask: Any, carried: Carried) -> Any:
-            return behave(parts, mask, carried, next(noise))
 
         def place(row: int | None) -> str:
             return request.place(time, None if row is None else self._indices[row], setup.num_envs)
 
         with blaming(place):
             loop.batch.set_attributes(request.attributes)
-            steps = loop.steps(act, request.max_episode_steps, setup.with_next_mask)
+            steps = loop.steps(act, noise, request.max_episode_steps, setup.with_next_mask)
             for step, outcome, figures in steps:
                 rows.append(step)
                 if setup.info_extras:

@@ -1,7 +1,7 @@
 """The one loop that steps environments on the host: for training, evaluation and recording."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,8 @@ from agents.envs.batch import EnvBatch, Outcome
 from agents.envs.info import Figures, Tallies
 from agents.system.storage import State
 
-# (parts, mask, carried) ↦ (the action that is chosen, the one that is applied, carried)
-Act = Callable[[Any, Any, Carried], tuple[Any, Any, Carried]]
+# (parts, mask, carried, noise) ↦ (the action that is chosen, the one that is applied, carried)
+Act = Callable[[Any, Any, Carried, Any], tuple[Any, Any, Carried]]
 
 
 class HostLoop:
@@ -37,19 +37,23 @@ class HostLoop:
             self._forget(rows)
 
     def steps(
-        self, act: Act, max_length: float = math.inf, with_next_mask: bool = False
+        self,
+        act: Act,
+        noises: Iterable[Any],
+        max_length: float = math.inf,
+        with_next_mask: bool = False,
     ) -> Iterator[tuple[Transitions, Outcome, dict[int, Figures]]]:
         """Each step's transitions `[N]`, its outcome, and the figures of episodes that ended."""
         batch, has_mask = self.batch, self.batch.task.has_mask
-        deadline = self._began.min() + max_length  # no episode is due to be cut before this
-        while True:
+        deadline = int(self._began.min()) + max_length  # no episode is due to be cut before this
+        for noise in noises:
             if self._over:
                 self.restart()
             observation, held = batch.observation, self._carried
             mask = batch.masks() if has_mask else None
-            action, applied, self._carried = act(observation, mask, held)
+            action, applied, self._carried = act(observation, mask, held, noise)
             outcome = batch.step(applied)
-            after, reward, terminated, truncated, info, valid = outcome
+            after, reward, terminated, truncated, info, valid, cost = outcome
             self._time += 1
             if type(valid) is not tuple and not np.all(valid):
                 self._skip(np.logical_not(valid), held)
@@ -58,15 +62,16 @@ class HostLoop:
                     self._tallies.add(row, info[row])
             if self._time >= deadline:
                 truncated = np.logical_or(truncated, self._time - self._began >= max_length)
-                deadline = self._began.min() + max_length
+                deadline = int(self._began.min()) + max_length
             figures = {}
             if any(terminated) or any(truncated):
                 self._over = np.logical_or(terminated, truncated).nonzero()[0].tolist()
                 figures = {row: self.figures(row, outcome) for row in self._over}
             next_mask = batch.next_masks() if with_next_mask else ()
-            rest = (terminated, truncated, () if mask is None else mask, next_mask, valid, held)
-            step = Transitions(observation, action, reward, batch.costs(outcome), after, *rest)
-            yield step, outcome, figures
+            cost = batch.costs(outcome) if cost is None else cost
+            step: Any = (observation, action, reward, cost, after, terminated, truncated)
+            step += (mask if has_mask else (), next_mask, valid, held)
+            yield Transitions._make(step), outcome, figures
 
     def figures(self, row: int, last: Outcome) -> Figures:
         """Those of the row's episode, if it ends with this outcome."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import count, repeat
 from typing import Any
 
 import numpy as np
@@ -57,9 +58,8 @@ class Game:
         try:
             with blaming(lambda _: f"The environment failed at step {time} of {name}"):
                 self._loop.reset(seeds)
-                act = self._acting(rows[0])
+                steps = self._steps(rows[0])
                 at_start()
-                steps = self._loop.steps(act)
                 lengths = dict.fromkeys(rows, 0)
                 while going:
                     time += 1
@@ -74,22 +74,18 @@ class Game:
         except ControllerFailed as error:
             raise ControllerFailed(f"At step {time} of {name}: {error}") from error.__cause__
 
-    def _acting(self, row: int) -> Any:
+    def _steps(self, row: int) -> Iterator[Any]:
         player, rng, batch = self._player, self._rng, self.batch
+        if isinstance(player, Policy):
+            noises = (rng and player.description.draw(rng, batch.num_envs) for _ in count())
+            return self._loop.steps(player.behaviour.act, noises)
 
-        def by_policy(parts: Any, mask: Any, carried: Carried) -> Any:
-            assert isinstance(player, Policy)
-            noise = rng and player.description.draw(rng, batch.num_envs)
-            return player.behaviour.act(parts, mask, carried, noise)
-
-        def by_controller(parts: Any, masks: Any, carried: Carried) -> Any:
+        def act(parts: Any, masks: Any, carried: Carried, noise: None) -> Any:
             actions = batch.task.actions
             chosen = actions.uniform(np.zeros((batch.num_envs, actions.width)), masks).astype(float)
             own = player(batch.raw_observation(row), None if masks is None else masks[row])
             chosen[row] = actions.from_env(own, float)
             return chosen, chosen, carried
 
-        if isinstance(player, Policy):
-            return by_policy
         player.reset()
-        return by_controller
+        return self._loop.steps(act, repeat(None))

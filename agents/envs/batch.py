@@ -23,6 +23,7 @@ class Outcome(NamedTuple):
     truncated: Any
     info: Any  # `info[row]` is a dict
     valid: Any = ()  # False where a row took no step, as in a reset. `()` if all always do.
+    cost: Any = None  # by default `info["cost"]`, or NaN where there is none
 
 
 class EnvBatch(ABC):
@@ -70,7 +71,7 @@ class EnvBatch(ABC):
         return None if type(self).masks is EnvBatch.masks else "masks()"
 
     def costs(self, outcome: Outcome) -> Any:
-        """Each row's `info["cost"]`, or NaN."""
+        """For an outcome that has them only in its `info`."""
         costs, task, valid = [], self.task, outcome.valid
         for row in range(self.num_envs):
             try:

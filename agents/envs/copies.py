@@ -1,6 +1,6 @@
 """Single Gymnasium environments as a batch."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -8,12 +8,12 @@ import gymnasium
 import numpy as np
 
 from agents.envs.batch import EnvBatch, Outcome
-from agents.envs.checked import FAULTS, EnvFailed, checked_reset, five_values
+from agents.envs.checked import FAULTS, EnvFailed, checked_reset, cost_in, five_values
 from agents.envs.info import finite_number
 from agents.envs.masks import MaskReader, mask_method, offered_mask
 from agents.envs.wrapping import call, set_attributes
 from agents.spaces.frames import Frames
-from agents.spaces.observations import Parts
+from agents.spaces.observations import ObservationLayout, Parts
 from agents.spaces.task import Task
 
 
@@ -39,6 +39,9 @@ class Copy:
         reward = finite_number("reward", reward)
         return self._frames.encode(self.observation), reward, bool(terminated), bool(truncated)
 
+    def note(self, action: np.ndarray, reward: float) -> None:
+        """Told of each step, with the action as the policy gave it."""
+
     def mask(self) -> Any:
         """Read only when asked, so that a last observation's may be empty or absent."""
         return self._reader and self._reader.read(self.env, self.observation, self.info)
@@ -50,7 +53,8 @@ class Copies(EnvBatch):
         first = copies[0].env
         self.observation_space, self.action_space = first.observation_space, first.action_space
         self.metadata = first.metadata
-        self.observation = self.task.observations.allocate(len(copies))
+        self._blanks = _blanks(self.task.observations, len(copies))
+        self.observation = next(self._blanks)
 
     def reset(self, seeds: Sequence[int]) -> None:
         self._begin(dict(enumerate(seeds)))
@@ -59,23 +63,25 @@ class Copies(EnvBatch):
         self._begin(dict.fromkeys(rows))
 
     def step(self, actions: np.ndarray) -> Outcome:
-        applied = self.task.actions.to_env(actions)
-        after = tuple(map(np.empty_like, self.observation))
-        rewards, ends, cuts, infos = [], [], [], []
+        task, after = self.task, next(self._blanks)
+        applied, needs_cost, names = task.actions.to_env(actions), task.needs_cost, task.cost_names
+        rewards, ends, cuts, infos, costs = [], [], [], [], []
         try:
             for row, copy in enumerate(self._copies):
                 parts, reward, terminated, truncated = copy.step(applied[row])
                 # Copied at once: many environments write their next observation over this one.
-                for stored, part in zip(after, parts, strict=False):
+                for stored, part in zip(after, parts):  # noqa: B905
                     stored[row] = part
+                copy.note(actions[row], reward)
                 rewards.append(reward)
                 ends.append(terminated)
                 cuts.append(truncated)
                 infos.append(copy.info)
+                costs.append(cost_in(copy.info, needs_cost, names))
         except FAULTS as error:
             raise EnvFailed(row, error) from error
         self.observation = after
-        return Outcome(after, rewards, ends, cuts, infos)
+        return Outcome._make((after, rewards, ends, cuts, infos, (), costs))
 
     def raw_observation(self, row: int) -> Any:
         return self._copies[row].observation
@@ -121,3 +127,9 @@ class Copies(EnvBatch):
     def _show(self, row: int, parts: Parts) -> None:
         for stored, part in zip(self.observation, parts, strict=True):
             stored[row] = part
+
+
+def _blanks(layout: ObservationLayout, count: int) -> Iterator[Parts]:
+    """Room for each step's observations. Taking it many steps at a time is quicker."""
+    while True:
+        yield from zip(*layout.allocate(32, count), strict=True) if layout.shapes else [()]

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from agents.config.stored import record_exactly, restore_value
-from agents.envs.batch import Outcome
 from agents.envs.checked import FAULTS, EnvFailed
 from agents.envs.copies import Copies, Copy
 from agents.envs.wrapping import set_attributes
@@ -54,7 +53,7 @@ class ResumableCopy(Copy):
     def note(self, action: np.ndarray, reward: float) -> None:
         self._length += 1
         if self._length <= MAX_REPLAY_STEPS:
-            self._taken += action.tobytes()
+            self._taken += action.astype(np.float32, copy=False).tobytes()
             self._earned.append(reward)
 
     def state(self) -> State:
@@ -141,12 +140,6 @@ class ResumableCopy(Copy):
 
 class ResumableCopies(Copies):
     _copies: Sequence[ResumableCopy]
-
-    def step(self, actions: np.ndarray) -> Outcome:
-        outcome = super().step(actions := np.asarray(actions, np.float32))
-        for row, copy in enumerate(self._copies):
-            copy.note(actions[row], outcome.reward[row])
-        return outcome
 
     def set_attributes(self, values: Mapping[str, Any]) -> None:
         for copy in self._copies:

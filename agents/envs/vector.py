@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from agents.envs.batch import EnvBatch, Outcome
-from agents.envs.checked import EnvFailed, five_values
+from agents.envs.checked import EnvFailed, cost_in, five_values
 from agents.envs.masks import METHOD, MaskReader, mask_method, offered_mask
 from agents.envs.vector_kinds import all_copies_have, reset_mode, seeded_reset
 from agents.envs.wrapping import call, set_attributes
@@ -33,6 +33,7 @@ class VectorBatch(EnvBatch):
         self.env, (self._seen, self._info) = seeded_reset(self.env, seeds)
         self._frames = Frames(self.task.observations, self.num_envs)
         self._waiting = np.zeros(self.num_envs, bool)  # their next step is a reset
+        self._no_costs = np.array([cost_in({}, names=self.task.cost_names)] * self.num_envs)
         self._masks = np.ones((self.num_envs, self.task.actions.mask_size), bool)
         self._last, self._unread = self._seen, ~self._waiting  # rows whose masks are yet to be read
         self.observation = self._encoded(self._frames.first, self._seen)
@@ -51,7 +52,9 @@ class VectorBatch(EnvBatch):
                 self._begin(self._waiting)
             self._waiting = ended
         reward, info = np.array(reward, float).ravel(), _Infos(self._info, ended)
-        return Outcome(after, reward, terminated, truncated, info, valid if is_next_step else ())
+        has_cost = "cost" in self._info or "cost" in self._info.get("final_info", ())
+        rest = (valid if is_next_step else (), None if has_cost else self._no_costs)
+        return Outcome(after, reward, terminated, truncated, info, *rest)
 
     def restart(self, rows: list[int]) -> None:
         if self._mode is AutoresetMode.NEXT_STEP:
@@ -86,12 +89,6 @@ class VectorBatch(EnvBatch):
     def offered_mask(self) -> str | None:
         has_method = mask_method(self.env) or all_copies_have(self.env, METHOD)
         return offered_mask(self.observation_space, self._info, has_method)
-
-    def costs(self, outcome: Outcome) -> Any:
-        if "cost" in self._info or "cost" in self._info.get("final_info", ()):
-            return super().costs(outcome)
-        names = self.task.cost_names
-        return np.full((self.num_envs, len(names)) if names else self.num_envs, np.nan)
 
     def set_attributes(self, values: Mapping[str, Any]) -> None:
         """On the vector environment or a wrapper of it, or else on each of the copies inside."""
