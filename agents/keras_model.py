@@ -122,22 +122,22 @@ class AgentAsModel(Learner):
 
     def get_weights(self) -> list[np.ndarray]:
         """Keras' weights and then the statistics, without which they are another policy."""
-        statistics = self.normalizer.readings.state().values()
+        statistics = self.normalizer.features.state().values()
         return [*super().get_weights(), *map(np.array, statistics)]
 
     def set_weights(self, weights: Sequence[np.ndarray]) -> None:
-        names = list(self.normalizer.readings.state())
+        names = list(self.normalizer.features.state())
         super().set_weights(weights[: -len(names)])
         self._set_statistics(dict(zip(names, weights[-len(names) :], strict=True)))
 
     def save_own_variables(self, store: Any) -> None:
         """`save_weights` keeps the statistics too."""
         super().save_own_variables(store)
-        for name, value in self.normalizer.readings.state().items():
+        for name, value in self.normalizer.features.state().items():
             store[name] = np.asarray(value)
 
     def load_own_variables(self, store: Any) -> None:
-        names = self.normalizer.readings.state().keys()
+        names = self.normalizer.features.state().keys()
         own = {name: store[name] for name in set(store.keys()) - names}
         if self.config.has_replay and not self.log_std_stateless.shape[0]:
             own = without_epsilon(own)

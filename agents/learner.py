@@ -87,7 +87,7 @@ class Learner(keras.Model):
         self.config, self.task, self.device = config, task, select_device(config.device)
         self.observations = task.observations
         self.actions = ActionLayout(task.actions.space, config.scale_actions, self.action_heads)
-        self.episodes = Episodes(config.num_envs, bool(task.observations.readings), task.cost_names)
+        self.episodes = Episodes(config.num_envs, bool(task.observations.features), task.cost_names)
         self.history, self.stop_training = None, False
         self._declared = _Declared()
         self.progress = Progress()

@@ -89,7 +89,7 @@ class TRPOAgent(OnPolicyAgent):
         """New statistics make a new policy, and their drift can outweigh every step. So the
         actor's first layer undoes them, or else only as much is merged as barely changes it."""
         normalizer, shapes = self.normalizer, self.observations.shapes
-        if not normalizer.tracks_readings or normalizer.is_held:
+        if not normalizer.tracks_features or normalizer.is_held:
             return
         raw = tuple(part.reshape(-1, *part.shape[2:]) for part in transitions.observation)
         before = normalizer.scaling(raw)

@@ -30,9 +30,9 @@ def product_seconds(batch: int, *widths: int) -> float:
     return min(timeit.repeat(lambda: [np.matmul(*x) for x in terms], number=50, repeat=40)) / 50
 
 
-def ppo_products(batch: int, readings: int, actions: int) -> float:
+def ppo_products(batch: int, features: int, actions: int) -> float:
     """For one transition in one epoch: both networks forwards, and twice backwards."""
-    return 3 * sum(product_seconds(batch, readings, 64, 64, out) for out in (actions, 1)) / batch
+    return 3 * sum(product_seconds(batch, features, 64, 64, out) for out in (actions, 1)) / batch
 
 
 def main() -> None:

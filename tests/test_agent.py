@@ -56,7 +56,7 @@ def test_moments_are_primed_and_then_merged_after_each_update(eager):
     agent, counts = small(), []
 
     def note(*_):
-        counts.append((agent.normalizer.readings.count, agent.normalizer.returns.count))
+        counts.append((agent.normalizer.features.count, agent.normalizer.returns.count))
 
     agent.learn([keras.callbacks.LambdaCallback(on_train_batch_begin=note, on_epoch_end=note)])
     assert counts == [(16, 16), (32, 32), (32, 32), (48, 48)]

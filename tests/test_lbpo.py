@@ -130,7 +130,7 @@ def test_new_moments_cannot_slip_past_the_check(lever):
     figures = agent.update(batch, settings)
     agent.merge_observations(batch)
     assert 0 < figures["moments_share"] < 1
-    assert agent.normalizer.readings.count == 100 + ROLLOUT * figures["moments_share"]
+    assert agent.normalizer.features.count == 100 + ROLLOUT * figures["moments_share"]
     assert kl(actions(agent, batch), before) == pytest.approx(figures["kl"], rel=1e-3)
     assert figures["kl"] <= lbpo.STATISTICS_KL * settings["max_kl"]
 

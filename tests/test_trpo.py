@@ -96,4 +96,4 @@ def test_new_moments_do_not_move_the_policy(eager, actor):
     agent.merge_observations(batch)
     kl = np.square(means() - before).sum(axis=1).mean() / 2
     assert kl <= (0.01 * 0.01 if actor else 1e-8)
-    assert (agent.normalizer.readings.count == 456) == (actor is None)
+    assert (agent.normalizer.features.count == 456) == (actor is None)

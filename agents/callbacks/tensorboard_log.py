@@ -127,7 +127,7 @@ class TensorBoardLog(Callback):
         self._notes["traced_episode"] = episodes.count
         actions = agent.actions.applied(trace.actions).T[:MAX_TRACED_COLUMNS]
         samples = {"env_metrics/rewards_per_episode": trace.rewards}
-        for index, values in enumerate(trace.readings.T):
+        for index, values in enumerate(trace.features.T):
             samples[f"env_metrics_obs/observation_{index}_per_episode"] = values
         spreads = {}
         for index, values in enumerate(actions):

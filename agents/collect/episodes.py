@@ -29,9 +29,9 @@ class Totals(NamedTuple):
 
 
 class Trace(NamedTuple):
-    """Steps in order, with at most `MAX_TRACED_COLUMNS` readings."""
+    """Steps in order, with at most `MAX_TRACED_COLUMNS` features."""
 
-    readings: np.ndarray
+    features: np.ndarray
     actions: np.ndarray
     rewards: np.ndarray
 
@@ -39,11 +39,11 @@ class Trace(NamedTuple):
 class Episodes:
     """Follows every environment's episode."""
 
-    def __init__(self, num_envs: int, has_readings: bool = True, cost_names: Names = ()) -> None:
+    def __init__(self, num_envs: int, has_features: bool = True, cost_names: Names = ()) -> None:
         self.count, self.cost_names, width = 0, cost_names, 2 + max(len(cost_names), 1)
         self._open, self._recent = np.zeros((num_envs, width)), np.zeros((0, width))
         self.finished = self.recent  # those that ended in the latest rollout
-        self._columns = MAX_TRACED_COLUMNS * has_readings
+        self._columns = MAX_TRACED_COLUMNS * has_features
         self._traces: deque[Trace] = deque()
         self._held = self._reach = 0  # the steps in `_traces`, and how many of the last ones matter
         self._latest: tuple[int, ...] = (0, 0, 0)  # its environment, the steps since, its length
@@ -104,8 +104,8 @@ class Episodes:
 
     def _trace(self, transitions: Transitions) -> None:
         steps, count = transitions.reward.shape
-        readings = transitions.observation[0].reshape(steps, count, -1)[..., : self._columns]
-        self._traces.append(Trace(readings.copy(), transitions.action, transitions.reward))
+        features = transitions.observation[0].reshape(steps, count, -1)[..., : self._columns]
+        self._traces.append(Trace(features.copy(), transitions.action, transitions.reward))
         index, since, length = self._latest
         since += steps
         if len(self.finished.lengths):

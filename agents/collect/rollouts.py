@@ -150,7 +150,7 @@ class Rollouts:
             return
         request = self._request(0, exploration, settings, Stream.PRIMING)
         transitions = self._as_learned(self._checked(request).transitions, request)
-        if not normalizer.readings.count:
+        if not normalizer.features.count:
             normalizer.update_observations(transitions.observation)
         if not normalizer.returns.count:
             self._merged(transitions)

@@ -96,10 +96,10 @@ def _probe_masks(actions: ActionLayout) -> np.ndarray:
 
 
 def probe_observations(normalizer: Normalizer) -> Batch:
-    """Observations like those of training, and then ones with readings beyond the clip range."""
+    """Observations like those of training, and then ones with features beyond the clip range."""
     layout, rng = normalizer.layout, np.random.default_rng(0)
     batch, start = {}, 0
-    for leaf in [*layout.readings, *layout.images]:
+    for leaf in [*layout.features, *layout.images]:
         space = copy.deepcopy(leaf.space)
         if isinstance(space, spaces.Box) and not leaf.is_image:
             center, spread, far = _usual(normalizer, space, slice(start, start + leaf.width))
@@ -115,11 +115,12 @@ def probe_observations(normalizer: Normalizer) -> Batch:
 
 
 def _usual(normalizer: Normalizer, space: spaces.Box, columns: slice) -> tuple[Any, Any, Any]:
-    """The readings' centre, their spread, and a distance from the centre that is out of range."""
-    moments = normalizer.readings
-    if normalizer.norm_obs and moments.count:
+    """The features' centre, their spread, and a distance from the centre that is out of range."""
+    statistics = normalizer.features
+    if normalizer.norm_obs and statistics.count:
         center, variance, std = (
-            x.ravel()[columns] for x in (moments.mean, moments.var, moments.std(normalizer.epsilon))
+            x.ravel()[columns]
+            for x in (statistics.mean, statistics.var, statistics.std(normalizer.epsilon))
         )
         limit = normalizer.clip_obs if np.isfinite(normalizer.clip_obs) else 10
         # The second term keeps the distance from being lost in rounding.

@@ -13,7 +13,7 @@ from agents.deploy.description import (
     read_description,
     read_log_std,
 )
-from agents.envs.normalize_wrapper import load_moments
+from agents.envs.normalize_wrapper import load_statistics
 from agents.errors import UsageError
 from agents.migrations.models import has_faulty_recipe
 from agents.models.h5_file import H5Model, read_h5
@@ -48,7 +48,7 @@ def find_model(path: PathLike) -> Path:
 
 def read_normalizer(folder: Path, description: Description) -> Normalizer:
     normalizer = Normalizer(description.observations)
-    load_moments(normalizer, folder / "env.npz")
+    load_statistics(normalizer, folder / "env.npz")
     return normalizer
 
 

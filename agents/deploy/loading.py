@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from agents.acting.description import PolicyDescription
 from agents.deploy.description import DESCRIPTION_FILE, Description, read_description, read_log_std
-from agents.envs.normalize_wrapper import load_moments
+from agents.envs.normalize_wrapper import load_statistics
 from agents.errors import UsageError
 from agents.models.h5_file import H5Model, read_h5
 from agents.models.h5_writer import stored_variables
@@ -35,7 +35,7 @@ def load_into(
     description, loaded = None, copy.deepcopy(normalizer)
     if any((folder / name).exists() for name in (DESCRIPTION_FILE, "env.npz")):
         _check_description(description := read_description(folder), policy, folder, any_bounds)
-        load_moments(loaded, folder / "env.npz")
+        load_statistics(loaded, folder / "env.npz")
     else:
         loaded.restore({**loaded.state(), "norm_obs": False})
     stored = {

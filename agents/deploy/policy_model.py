@@ -44,7 +44,7 @@ class PolicyModel:
     def __init__(
         self, policy: PolicyDescription, actor: Any, scaling: Scaling, export_dtype: Any = None
     ) -> None:
-        """An export takes its readings in the given dtype, and has its statistics as constants."""
+        """An export takes its features in the given dtype, and has its statistics as constants."""
         observations, actions = policy.task.observations, policy.actions
         self._numbers = itertools.count()
         self._precision = (export_dtype or observations.precision).name
@@ -64,8 +64,8 @@ class PolicyModel:
             self._image(inputs[leaf.name], leaf, float(image.scale))
             for leaf, image in zip(observations.images, images, strict=True)
         ]
-        if observations.readings:
-            parts.insert(0, self._readings(inputs, observations, scaling.parts[0]))
+        if observations.features:
+            parts.insert(0, self._features(inputs, observations, scaling.parts[0]))
         held = [self.inputs[carry.name] for carry in policy.at("network")]
         both, end, carried = forward(actor, [*parts, *held]), actions.score_size, {}
         for each in held:
@@ -101,15 +101,15 @@ class PolicyModel:
             x = self._layer(layers.Reshape, leaf.image_shape)(x)
         return self._layer(layers.Rescaling, scale)(x)
 
-    def _readings(self, inputs: dict[str, Any], layout: ObservationLayout, by: PartScaling) -> Any:
+    def _features(self, inputs: dict[str, Any], layout: ObservationLayout, by: PartScaling) -> Any:
         dtype, flat = self._precision, []
-        for leaf in layout.readings:
+        for leaf in layout.features:
             x = inputs[leaf.name]
             if len(leaf.space.shape) != 1:
                 x = self._layer(layers.Reshape, (math.prod(leaf.space.shape),), dtype=dtype)(x)
             flat.append(self._one_hot(x, leaf) if leaf.is_choice else x)
         x = self._layer(layers.Concatenate, dtype=dtype)(flat) if len(flat) > 1 else flat[0]
-        # Subtracting before scaling keeps the digits of readings with a large offset.
+        # Subtracting before scaling keeps the digits of features with a large offset.
         if self._is_export:  # LiteRT lacks the einsum below
             x = self._layer(layers.Rescaling, 1.0, -by.center.ravel(), dtype=dtype)(x)
             x = self._layer(layers.Rescaling, by.scale.ravel(), dtype=dtype)(x)
@@ -120,7 +120,7 @@ class PolicyModel:
             x, self._center, self._scale = scale(center(x)), center.bias, scale.kernel
         if math.isfinite(limit := float(by.limit)):
             x = self._clip(x, -limit, limit)
-        return self._layer(layers.Reshape, layout.readings_shape)(x)  # also makes it float32
+        return self._layer(layers.Reshape, layout.features_shape)(x)  # also makes it float32
 
     def _one_hot(self, x: Any, leaf: Leaf) -> Any:
         """min(relu(1 + x − k), relu(1 − x + k)) is 1 for the option k = x, and 0 for the others."""

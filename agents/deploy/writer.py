@@ -56,12 +56,12 @@ class ModelWriter:
         weights = dict(zip(map(id, self._variables), self._read_weights(), strict=True))
         if not all(np.isfinite(value).all() for value in [*weights.values(), snapshot.log_std]):
             raise diverged("A weight", snapshot.description.step)
-        log_std, moments = io.BytesIO(), io.BytesIO()
+        log_std, statistics = io.BytesIO(), io.BytesIO()
         np.save(log_std, snapshot.log_std, allow_pickle=False)
-        write_state(moments, {"format_version": FORMAT_VERSION, **snapshot.normalizer.state()})
+        write_state(statistics, {"format_version": FORMAT_VERSION, **snapshot.normalizer.state()})
         return {
             **{name: writer.render(weights) for name, writer in self._writers.items()},
             "logstd.npy": log_std.getvalue(),
-            "env.npz": moments.getvalue(),
+            "env.npz": statistics.getvalue(),
             DESCRIPTION_FILE: json.dumps(snapshot.description.to_json()).encode(),
         }

@@ -27,11 +27,11 @@ _WHAT_FITS = (
 
 
 class Goals:
-    """Goals are rows of readings here. The methods are those of a copy that never steps."""
+    """Goals are rows of features here. The methods are those of a copy that never steps."""
 
     def __init__(self, env: Any, layout: ObservationLayout) -> None:
         found, end = {}, 0
-        for leaf in layout.readings:
+        for leaf in layout.features:
             found[leaf.path], end = (leaf, end), end + leaf.width
         for name in (ACHIEVED, DESIRED):
             if (name,) not in found:
@@ -80,8 +80,8 @@ class Goals:
             if not np.allclose(self._ask(name, *given), one_by_one, 1e-4, 0):
                 self._ask_singly(name)
 
-    def set_desired(self, readings: np.ndarray, where: np.ndarray, goals: np.ndarray) -> None:
-        readings[where, self._all_desired] = np.tile(goals, self._stack)
+    def set_desired(self, features: np.ndarray, where: np.ndarray, goals: np.ndarray) -> None:
+        features[where, self._all_desired] = np.tile(goals, self._stack)
 
     def follow(self, attributes: Mapping[str, Any]) -> None:
         """Take the values of `env_schedules`, since a reward may depend on them."""
@@ -218,10 +218,10 @@ def _trial_goals(space: Any) -> tuple[np.ndarray, np.ndarray]:
     return achieved, desired
 
 
-def _decoded(leaf: Leaf, readings: np.ndarray) -> np.ndarray:
+def _decoded(leaf: Leaf, features: np.ndarray) -> np.ndarray:
     """`[B, width]` as members of the goals' space."""
     if leaf.is_choice:
         start, counts = choices(leaf.space)
-        each = np.split(readings, np.cumsum(counts)[:-1], axis=1)
-        readings = start + np.stack([one_hot.argmax(axis=1) for one_hot in each], axis=1)
-    return readings.reshape(-1, *leaf.space.shape).astype(leaf.space.dtype)
+        each = np.split(features, np.cumsum(counts)[:-1], axis=1)
+        features = start + np.stack([one_hot.argmax(axis=1) for one_hot in each], axis=1)
+    return features.reshape(-1, *leaf.space.shape).astype(leaf.space.dtype)

@@ -19,7 +19,7 @@ from agents.system.storage import FORMAT_VERSION, check_version, read_state, rep
 class NormalizeWrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
     """Standardises observations, and scales rewards by the spread of discounted returns.
 
-    The moments follow the data while `training` is True. Choices and images pass unchanged.
+    The statistics follow the data while `training` is True. Choices and images pass unchanged.
     """
 
     def __init__(
@@ -61,7 +61,7 @@ class NormalizeWrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
         return observation, scaled, terminated, truncated, info
 
     def normalize_obs(self, observation: Any) -> Any:
-        """An observation as `step` would give it, without changing the moments."""
+        """An observation as `step` would give it, without changing the statistics."""
 
         def normalize(value: Any, center: Any, scale: Any) -> np.ndarray:
             limit = self.normalizer.clip_obs
@@ -83,15 +83,15 @@ class NormalizeWrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
         return spec.id if spec else type(self.unwrapped).__name__
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the moments to a file, or to env.npz in an existing folder."""
+        """Write the statistics to a file, or to env.npz in an existing folder."""
         file = _file_in(path)
         file.parent.mkdir(parents=True, exist_ok=True)
         with replacing(file) as stream:
             write_state(stream, {"format_version": FORMAT_VERSION, **self.normalizer.state()})
 
     def load(self, path: str | os.PathLike[str]) -> None:
-        """Read moments that `save` wrote, or those of a model folder."""
-        load_moments(self.normalizer, _file_in(path))
+        """Read statistics that `save` wrote, or those of a model folder."""
+        load_statistics(self.normalizer, _file_in(path))
 
     def _observe(self, observation: Any) -> Any:
         if self.training:
@@ -116,14 +116,16 @@ class NormalizeWrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
         return nest(self._layout.space, iter(values))
 
 
-def load_moments(normalizer: Normalizer, file: Path) -> None:
+def load_statistics(normalizer: Normalizer, file: Path) -> None:
     """Restore a normaliser from an env.npz."""
     fix = "Use an env.npz that was saved for this observation space."
     state = read_state(file, fix)
     try:
         check_version(int(state["format_version"]), file)
-        if state["obs"]["mean"].shape != normalizer.layout.readings_shape:
-            raise UsageError(f"{file} holds moments of shape {state['obs']['mean'].shape}. {fix}")
+        if state["obs"]["mean"].shape != normalizer.layout.features_shape:
+            raise UsageError(
+                f"{file} holds statistics of shape {state['obs']['mean'].shape}. {fix}"
+            )
         normalizer.restore(state)
     except KeyError as error:
         raise UsageError(f"{file} lacks {error}. {fix}") from None

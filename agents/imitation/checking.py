@@ -25,7 +25,7 @@ def check_steps_fit(
     # An observation is held as it came, and twice each in transitions and replay. Statistics take
     # two copies of its features in float64, and a recorder has a few Python objects for each step.
     row = 5 * sum(part.nbytes for part in layout.allocate(1))
-    row += 16 * math.prod(layout.readings_shape) + 32 * action_size + 500
+    row += 16 * math.prod(layout.features_shape) + 32 * action_size + 500
     check_fits(steps * row, f"{steps:,.0f} steps of demonstrations", fix)
 
 
@@ -149,7 +149,7 @@ class _Reader:
         for leaf in self._task.observations.frame.leaves:
             name = self._name(stem, leaf.path)
             arrays.append(self._array(name, leaf.space.shape, episodes))
-            # As in training, a reading may pass its Box's bounds.
+            # As in training, a feature may pass its Box's bounds.
             if leaf.is_compact or not isinstance(leaf.space, spaces.Box):
                 _refuse_outside(name, arrays[-1], leaf.space)
         return arrays

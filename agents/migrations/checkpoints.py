@@ -45,7 +45,7 @@ def _collector(saved: State, num_envs: int) -> State:
 def _replay(saved: State, layout: ObservationLayout, stack: int) -> State:
     """Its columns had no names. Format 1 has whole images, and each row counts as an episode."""
     fields, added = in_order(saved["fields"]), int(saved["added"])
-    features = int(bool(layout.readings))
+    features = int(bool(layout.features))
     size, parts = len(fields[0]), len(layout.shapes)
     if "left" not in saved:
         stores = []

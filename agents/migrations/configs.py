@@ -76,11 +76,11 @@ def model_keys_of_format_1(folder: Path, has_replay: bool) -> dict[str, Any]:
     if not has_replay:
         return {"join_frames": False}
     file = folder / "env.npz"
-    moments = read_state(file, "Copy the whole model folder again.") if file.exists() else {}
+    statistics = read_state(file, "Copy the whole model folder again.") if file.exists() else {}
     return {
         "join_frames": False,
-        "normalize_observations": bool(moments.get("norm_obs")),
-        "normalize_rewards": bool(moments.get("returns", {}).get("count")),
+        "normalize_observations": bool(statistics.get("norm_obs")),
+        "normalize_rewards": bool(statistics.get("returns", {}).get("count")),
     }
 
 

@@ -32,7 +32,7 @@ def mlp(
 
 
 def cnn_encoder(input_shape: Shape | list[Shape]) -> keras.Model:
-    """A CNN for each image `(H, W, C)`, joined with the readings if there are any."""
+    """A CNN for each image `(H, W, C)`, joined with the features if there are any."""
     shapes = input_shape if isinstance(input_shape, list) else [input_shape]
     inputs = [keras.Input(shape) for shape in shapes]
     features = [_convolve(x) if len(x.shape) == 4 else x for x in inputs]

@@ -14,10 +14,10 @@ from agents.spaces.observations import Leaf, ObservationLayout
 def dict_encoder(builder: Any, layout: ObservationLayout) -> keras.Model:
     """Parts ↦ the features of the user's model. Only built-in layers lie in between."""
     inputs = [keras.Input(shape) for shape in layout.shapes]
-    values = dict(zip(map(_key, layout.images), inputs[bool(layout.readings) :], strict=True))
-    total, start = math.prod(layout.readings_shape), 0
-    column = layers.Reshape((total, 1))(inputs[0]) if layout.readings else None
-    for leaf in layout.readings:
+    values = dict(zip(map(_key, layout.images), inputs[bool(layout.features) :], strict=True))
+    total, start = math.prod(layout.features_shape), 0
+    column = layers.Reshape((total, 1))(inputs[0]) if layout.features else None
+    for leaf in layout.features:
         own = layers.Cropping1D((start, total - start - leaf.width))(column)
         values[_key(leaf)], start = layers.Reshape(_shape(leaf))(own), start + leaf.width
     model = builder(shapes_by_key(layout))

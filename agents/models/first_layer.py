@@ -1,4 +1,4 @@
-"""Changing an actor's first layer, so that new observation moments leave its outputs alone."""
+"""Changing an actor's first layer, so that new observation statistics leave its outputs alone."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +9,7 @@ from agents.models.numpy_network import Recipe
 
 
 def first_layer(recipe: Recipe, shapes: Sequence[tuple[int, ...]]) -> list[int]:
-    """The numbers of a kernel and a bias, if one Dense layer alone reads the flat readings."""
+    """The numbers of a kernel and a bias, if one Dense layer alone reads the flat features."""
     source, shape = 0, shapes[0]
     for index, step in enumerate(recipe):
         if source not in step["inputs"]:
@@ -26,7 +26,7 @@ def first_layer(recipe: Recipe, shapes: Sequence[tuple[int, ...]]) -> list[int]:
 def absorb(kernel: Any, bias: Any, before: np.ndarray, after: np.ndarray) -> None:
     """Make the layer give for the inputs `after` what it gave for `before`. Each is `[B, R]`.
 
-    Each reading is fitted by a line, which is exact unless some of its values were clipped.
+    Each feature is fitted by a line, which is exact unless some of its values were clipped.
     """
     old_mean, new_mean = before.mean(axis=0, dtype=float), after.mean(axis=0, dtype=float)
     old, new = before - old_mean, after - new_mean

@@ -50,7 +50,7 @@ class Replay:
 
         `extras` has the width of each of the transitions' extras that is to be kept.
         """
-        self._features, stack = int(bool(layout.readings)), stack or layout.frame_stack
+        self._features, stack = int(bool(layout.features)), stack or layout.frame_stack
         blank = [part[0] for part in layout.allocate(1)]
         images = [(x.shape, x.dtype, stack) for x in blank[self._features :]]
         row = {side: part for part in blank[: self._features] for side in _SIDES}

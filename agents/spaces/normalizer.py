@@ -1,4 +1,4 @@
-"""The moments of observations and returns, and the scaling that follows from them."""
+"""The statistics of observations and returns, and the scaling that follows from them."""
 
 import math
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from agents.spaces.observations import ObservationLayout, Parts
-from agents.spaces.statistics import Moments, episode_sums
+from agents.spaces.statistics import RunningStatistics, episode_sums
 from agents.system.storage import State
 
 _SHARES, _LARGEST_TILE = 10, 1024
@@ -24,7 +24,7 @@ class PartScaling(NamedTuple):
 
 @dataclass(frozen=True)
 class Scaling:
-    """Turns raw parts into a network's float32 inputs, by moments that are frozen."""
+    """Turns raw parts into a network's float32 inputs, by statistics that are frozen."""
 
     parts: tuple[PartScaling, ...]
 
@@ -70,13 +70,13 @@ class Normalizer:
         self.norm_obs, self.norm_reward = norm_obs, norm_reward
         self.clip_obs, self.clip_reward = clip_obs or math.inf, clip_reward or math.inf
         self.gamma, self.epsilon = gamma, epsilon
-        self.readings, self.returns = Moments(layout.readings_shape), Moments()
+        self.features, self.returns = RunningStatistics(layout.features_shape), RunningStatistics()
         self.is_held = False
         self.scaling = self._freeze()
 
     @property
     def needs_priming(self) -> bool:
-        return (self.tracks_readings and not self.readings.count) or (
+        return (self.tracks_features and not self.features.count) or (
             self.norm_reward and not self.returns.count
         )
 
@@ -102,13 +102,13 @@ class Normalizer:
 
     def update_observations(self, observations: Parts) -> None:
         """Merge in raw parts, with any leading axes."""
-        if self.tracks_readings and not self.is_held:
-            self.readings.update(observations[0].reshape(-1, *self.layout.readings_shape))
+        if self.tracks_features and not self.is_held:
+            self.features.update(observations[0].reshape(-1, *self.layout.features_shape))
             self.scaling = self._freeze()
 
     def hold_observations(self) -> None:
-        """Keep their moments from here on. A reading that has never varied keeps its scale."""
-        self.readings.var = np.where(self.readings.high > self.readings.low, self.readings.var, 1)
+        """Keep their statistics from here on. A feature that has never varied keeps its scale."""
+        self.features.var = np.where(self.features.high > self.features.low, self.features.var, 1)
         self.is_held, self.scaling = True, self._freeze()
 
     def update_observations_if(
@@ -134,7 +134,7 @@ class Normalizer:
 
     def state(self) -> State:
         return {
-            "obs": self.readings.state(),
+            "obs": self.features.state(),
             "returns": self.returns.state(),
             "norm_obs": self.norm_obs,
             "clip_obs": self.clip_obs,
@@ -143,15 +143,15 @@ class Normalizer:
         }
 
     def restore(self, state: State) -> None:
-        """Take over moments, and the settings for observations that weights were fitted to."""
-        self.readings.restore(state["obs"])
+        """Take over statistics, and the settings for observations that weights were fitted to."""
+        self.features.restore(state["obs"])
         self.returns.restore(state["returns"])
         self.norm_obs, self.is_held = bool(state["norm_obs"]), bool(state.get("is_held", False))
         self.clip_obs, self.epsilon = float(state["clip_obs"]), float(state["epsilon"])
         self.scaling = self._freeze()
 
     @property
-    def tracks_readings(self) -> bool:
+    def tracks_features(self) -> bool:
         return self.norm_obs and bool(self.layout.measured.any())
 
     def _freeze(self) -> Scaling:
@@ -160,11 +160,11 @@ class Normalizer:
             PartScaling(*(np.array(x, np.float32) for x in (0, 1 / image.space.high.max(), np.inf)))
             for image in layout.images
         ]
-        if layout.readings:
+        if layout.features:
             active = layout.measured & self.norm_obs
-            center = np.where(active, self.readings.mean, 0)
-            scale = np.where(active, 1 / self.readings.std(self.epsilon), 1)
-            limit = self.clip_obs if self.tracks_readings else np.inf
+            center = np.where(active, self.features.mean, 0)
+            scale = np.where(active, 1 / self.features.std(self.epsilon), 1)
+            limit = self.clip_obs if self.tracks_features else np.inf
             values = (np.array(x, layout.precision) for x in (center, scale, limit))
             parts.insert(0, PartScaling(*values))
         return Scaling(tuple(parts))

@@ -1,6 +1,6 @@
 """Any observation as a few plain arrays, its *parts*.
 
-The first part holds the *readings*: every number that is not a pixel, with choices one-hot. Each
+The first part holds the *features*: every number that is not a pixel, with choices one-hot. Each
 image is a further part, channels last, in its own dtype.
 """
 
@@ -20,7 +20,7 @@ from agents.system.lazy import tf
 
 Parts = tuple[np.ndarray, ...]
 
-MAX_READINGS = 1_000_000
+MAX_FEATURES = 1_000_000
 UNREAD: Any = spaces.Tuple(())  # stands for any space whose observations no network reads
 _SMALLEST_IMAGE, _MANY_BYTES = 5, 100
 
@@ -64,7 +64,7 @@ class Leaf:
 
     @cached_property
     def width(self) -> int:
-        """The readings that it takes up."""
+        """The features that it takes up."""
         return int(choices(self.space)[1].sum()) if self.is_choice else math.prod(self.space.shape)
 
     def read(self, observation: Any, batch: tuple[int, ...] = ()) -> np.ndarray:
@@ -164,40 +164,40 @@ class ObservationLayout:
                 replace(leaf, space=stacked(leaf.space, frame_stack), frame=leaf)
                 for leaf in self.leaves
             ]
-        self.readings = [leaf for leaf in self.leaves if not leaf.is_image]
+        self.features = [leaf for leaf in self.leaves if not leaf.is_image]
         self.images = [leaf for leaf in self.leaves if leaf.is_image]
-        width = sum(leaf.width for leaf in self.readings)
-        if width > MAX_READINGS or not (width or self.images or space is UNREAD):
+        width = sum(leaf.width for leaf in self.features)
+        if width > MAX_FEATURES or not (width or self.images or space is UNREAD):
             raise UsageError(
                 f"The observation space {space} has {width:,} values once choices are one-hot; "
-                f"1 to {MAX_READINGS:,} are supported. Wrap the environment to change it."
+                f"1 to {MAX_FEATURES:,} are supported. Wrap the environment to change it."
             )
         # A lone Box keeps its shape, for models that read it as a sequence or a grid.
         self._is_plain = isinstance(space, spaces.Box) and space.shape != () and not self.images
-        self.readings_shape = self.leaves[0].space.shape if self._is_plain else (width,)
-        stored = np.result_type(np.uint8, *map(_stored_dtype, self.readings))
-        # Readings are centred in this dtype, before anything rounds them to float32.
+        self.features_shape = self.leaves[0].space.shape if self._is_plain else (width,)
+        stored = np.result_type(np.uint8, *map(_stored_dtype, self.features))
+        # Features are centred in this dtype, before anything rounds them to float32.
         self.precision = np.result_type(stored, np.float32)
         self.shapes: list[tuple[int, ...]] = [leaf.image_shape for leaf in self.images]
         self.dtypes = [leaf.space.dtype for leaf in self.images]
-        if self.readings:
-            self.shapes.insert(0, self.readings_shape)
-            boxes = [leaf for leaf in self.readings if isinstance(leaf.space, spaces.Box)]
+        if self.features:
+            self.shapes.insert(0, self.features_shape)
+            boxes = [leaf for leaf in self.features if isinstance(leaf.space, spaces.Box)]
             self.dtypes.insert(0, stored if all(x.is_compact for x in boxes) else self.precision)
-        is_measured = [isinstance(leaf.space, spaces.Box) for leaf in self.readings]
-        # Which readings are measurements, and so are normalised.
+        is_measured = [isinstance(leaf.space, spaces.Box) for leaf in self.features]
+        # Which features are measurements, and so are normalised.
         self.measured = np.repeat(
-            np.array(is_measured, bool), [leaf.width for leaf in self.readings]
-        ).reshape(self.readings_shape)
+            np.array(is_measured, bool), [leaf.width for leaf in self.features]
+        ).reshape(self.features_shape)
 
     def encode(self, observation: Any, batch: tuple[int, ...] = ()) -> Parts:
         """The parts of one observation, or of a batch. They may share memory with it."""
         if self._is_plain:
             return (self.leaves[0].read(observation, batch),)
         parts = [leaf.encode(observation, batch) for leaf in self.images]
-        if self.readings:
-            readings = [leaf.encode(observation, batch) for leaf in self.readings]
-            parts.insert(0, np.concatenate(readings, axis=-1) if readings[1:] else readings[0])
+        if self.features:
+            features = [leaf.encode(observation, batch) for leaf in self.features]
+            parts.insert(0, np.concatenate(features, axis=-1) if features[1:] else features[0])
         return tuple(parts)
 
     def allocate(self, *leading: int) -> Parts:

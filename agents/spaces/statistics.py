@@ -5,7 +5,7 @@ import numpy as np
 from agents.system.storage import State
 
 
-class Moments:
+class RunningStatistics:
     """The count, mean, variance and range of everything seen so far."""
 
     def __init__(self, shape: tuple[int, ...] = ()) -> None:
@@ -25,7 +25,7 @@ class Moments:
         self.count += len(batch)
 
     def std(self, epsilon: float) -> np.ndarray:
-        """sqrt(var + epsilon), with epsilon shrunk where it would drown a tiny reading."""
+        """sqrt(var + epsilon), with epsilon shrunk where it would drown a tiny feature."""
         span = self.high - self.low
         return np.sqrt(self.var + epsilon * np.where(span > 0, np.clip(span, 1e-30, 1) ** 2, 1))
 

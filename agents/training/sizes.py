@@ -17,7 +17,7 @@ def check_fits_memory(config: AgentConfig, layout: ObservationLayout, score_size
     row_bytes += 16 * score_size + 100
     needs = config.memory_needs(row_bytes)
     if not (config.actor_model and config.critic_model):
-        sizes = [math.prod(layout.readings_shape), *config.hidden_sizes, score_size]
+        sizes = [math.prod(layout.features_shape), *config.hidden_sizes, score_size]
         needs["hidden_sizes"] = _BYTES_A_WEIGHT * sum(map(math.prod, itertools.pairwise(sizes)))
     name = max(needs, key=needs.__getitem__)
     check_fits(needs[name], "This config", f"Lower {name}.")

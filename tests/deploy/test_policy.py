@@ -29,7 +29,7 @@ def through(layer):
 
 
 def test_an_action_is_the_actors_output_on_normalised_readings_in_the_boxs_units(agent, folder):
-    policy, moments = load_policy(folder), agent.normalizer.readings
+    policy, moments = load_policy(folder), agent.normalizer.features
     observations = np.random.default_rng(0).normal(0, 3, (20, 3)).astype(np.float32)
     seen = np.clip((observations - moments.mean) / np.sqrt(moments.var), -2, 2)
     expected = np.clip(1 + 2 * agent.actor(seen).numpy(), -1, 3)

@@ -39,7 +39,7 @@ def test_saved_moments_load_and_stay_frozen_outside_training(tmp_path):
     other.reset()
     found = [other.step(np.float32([0])) for _ in range(3)][-1]
     assert (found[0].tolist(), found[1]) == (last[0].tolist(), last[1])
-    with pytest.raises(UsageError, match="moments of shape"):
+    with pytest.raises(UsageError, match="statistics of shape"):
         NormalizeWrapper(Drift()).load(tmp_path)
 
 

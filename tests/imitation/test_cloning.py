@@ -60,9 +60,9 @@ def test_the_clone_and_its_critic_are_ready_before_the_first_step(algorithm, fil
     clean = [agent.act(x)[0] / 2 for x in batch.observation[0][:, 0]]
     assert 0.05 < np.std(batch.action[:, 0, 0] - clean) < 1.6 * CLONE_STD
 
-    before = agent.normalizer.readings.state()
+    before = agent.normalizer.features.state()
     agent.normalizer.update_observations(batch.observation)
-    assert all(np.array_equal(x, agent.normalizer.readings.state()[k]) for k, x in before.items())
+    assert all(np.array_equal(x, agent.normalizer.features.state()[k]) for k, x in before.items())
 
 
 def test_a_controller_is_asked_again_where_the_clone_goes():

@@ -16,9 +16,9 @@ def test_readings_agree_with_gymnasiums_own_flattening():
         space = random_space(rng)
         space.seed(seed)
         layout, observation = ObservationLayout(space), space.sample()
-        (readings,) = layout.encode(observation)
-        assert readings.shape == layout.shapes[0]
-        np.testing.assert_array_equal(readings.ravel(), spaces.flatten(space, observation))
+        (features,) = layout.encode(observation)
+        assert features.shape == layout.shapes[0]
+        np.testing.assert_array_equal(features.ravel(), spaces.flatten(space, observation))
 
 
 def test_any_space_survives_its_description():

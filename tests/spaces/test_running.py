@@ -1,10 +1,13 @@
 import numpy as np
 
-from agents.spaces.statistics import Moments, episode_sums
+from agents.spaces.statistics import RunningStatistics, episode_sums
 
 
 def test_merged_moments_are_those_of_all_the_data():
-    data, moments = np.random.default_rng(0).normal([1e9, 0], [1, 1e-9], (100, 2)), Moments((2,))
+    data, moments = (
+        np.random.default_rng(0).normal([1e9, 0], [1, 1e-9], (100, 2)),
+        RunningStatistics((2,)),
+    )
     for batch in np.split(data, [1, 30]):
         moments.update(batch)
     np.testing.assert_allclose(moments.mean, data.mean(axis=0))
