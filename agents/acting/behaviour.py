@@ -30,7 +30,8 @@ class Behaviour:
         if noise is not None and self.description.exploration.uniform:
             return self._applied(actions.uniform(noise, mask), carried, np)
         if not carried:  # as below, in less time
-            action = actions.choose(actions.masked(self.network(self.scaling(parts)), mask), noise)
+            scores = self.network(self.scaling(parts))
+            action = actions.choose(scores if mask is None else actions.masked(scores, mask), noise)
             return action, action, carried
         scores, noise = self._scores(parts, carried, noise, np)
         return self._applied(actions.choose(actions.masked(scores, mask), noise), carried, np)

@@ -1,7 +1,8 @@
 """Rollouts of environments in this process. Workers run this too: no TensorFlow here."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,8 @@ from agents.envs.resumable import ResumableCopies, ResumableCopy
 from agents.errors import UsageError
 from agents.system.seeding import Stream, derive_seed
 from agents.system.storage import State
+
+_BY_ROW = ("reward", "cost", "terminated", "truncated")  # a tuple here is no nest
 
 
 class HostCollector:
@@ -53,7 +56,7 @@ class HostCollector:
     def collect(self, request: Request) -> Rollout:
         setup, loop, count = self._setup, self._loop, len(self._indices)
         act, noise = request.behaviour.act, self._noise(request)
-        rows, infos, extras = list[Transitions](), list[Any](), []
+        fields, infos, extras = list[Any](), list[Any](), []
         left, time = request.steps_per_env * count - request.ahead, 0
 
         def place(row: int | None) -> str:
@@ -63,7 +66,7 @@ class HostCollector:
             loop.batch.set_attributes(request.attributes)
             steps = loop.steps(act, noise, request.max_episode_steps, setup.with_next_mask)
             for step, outcome, figures in steps:
-                rows.append(step)
+                fields += step  # a list of steps would keep the garbage collector busy
                 if setup.info_extras:
                     extras.append([self._extras(outcome.info[row]) for row in range(count)])
                 left -= count if type(step.valid) is tuple else int(np.sum(step.valid))
@@ -73,7 +76,7 @@ class HostCollector:
                 if left <= 0:
                     break
                 time += 1
-            played = self._joined(rows, extras)
+            played = self._joined(fields, extras)
             for time, row in np.argwhere(~np.isfinite(played.reward))[:1].tolist():
                 try:
                     finite_number("reward", played.reward[time, row])
@@ -109,21 +112,26 @@ class HostCollector:
         self._resets += 1
         self._loop.reset([first + index for index in self._indices])
 
-    def _noise(self, request: Request) -> Iterator[np.ndarray]:
+    def _noise(self, request: Request) -> Iterable[np.ndarray]:
         """`[N, width]` for each step, also for those that make up for rows that were not valid."""
         draw, seed = request.behaviour.description.draw, self._setup.resets.seed
         steps, count = request.steps_per_env, len(self._indices)
         if not self._setup.is_batch:
-            yield from np.stack([draw(request.rng(seed, i), steps) for i in self._indices], 1)
+            return np.stack([draw(request.rng(seed, i), steps) for i in self._indices], 1)
         rng = request.rng(seed)
-        while True:
-            yield from draw(rng, steps * count).reshape(steps, count, -1)
+        blocks = (draw(rng, steps * count).reshape(steps, count, -1) for _ in repeat(None))
+        return chain.from_iterable(blocks)
 
     def _extras(self, info: Any) -> list[float | None]:
         return [as_number(info.get(name)) for name in self._setup.info_extras]
 
-    def _joined(self, rows: list[Transitions], extras: list[Any]) -> Transitions:
-        played = combined(np.array, rows)
+    def _joined(self, fields: list[Any], extras: list[Any]) -> Transitions:
+        """`fields` has those of each step in turn."""
+        columns = []
+        for index, name in enumerate(Transitions._fields):
+            column = fields[index :: len(Transitions._fields)]
+            columns.append(np.array(column) if name in _BY_ROW else combined(np.array, column))
+        played = Transitions(*columns)
         carried = {x.name: played.extras[x.name] for x in self._policy.at("network")}
         reward, cost = (x.astype(float, copy=False) for x in (played.reward, played.cost))
         if not isinstance(played.valid, tuple):

@@ -50,28 +50,28 @@ class HostLoop:
             if self._over:
                 self.restart()
             observation, held = batch.observation, self._carried
-            mask = batch.masks() if has_mask else None
+            mask: Any = batch.masks() if has_mask else None
             action, applied, self._carried = act(observation, mask, held, noise)
             outcome = batch.step(applied)
-            after, reward, terminated, truncated, info, valid, cost = outcome
+            after, reward, ends, cuts, info, valid, cost = outcome
             self._time += 1
             if type(valid) is not tuple and not np.all(valid):
                 self._skip(np.logical_not(valid), held)
-            for row in range(batch.num_envs) if self._has_tallies else ():
-                if type(valid) is tuple or valid[row]:
-                    self._tallies.add(row, info[row])
+            if self._has_tallies:
+                for row in range(batch.num_envs) if type(valid) is tuple else np.flatnonzero(valid):
+                    self._tallies.add(int(row), info[row])
             if self._time >= deadline:
-                truncated = np.logical_or(truncated, self._time - self._began >= max_length)
+                cuts = np.logical_or(cuts, self._time - self._began >= max_length)
                 deadline = int(self._began.min()) + max_length
             figures = {}
-            if any(terminated) or any(truncated):
-                self._over = np.logical_or(terminated, truncated).nonzero()[0].tolist()
+            if any(ends) or any(cuts):
+                self._over = np.logical_or(ends, cuts).nonzero()[0].tolist()
                 figures = {row: self.figures(row, outcome) for row in self._over}
-            next_mask = batch.next_masks() if with_next_mask else ()
+            later = batch.next_masks() if with_next_mask else ()
             cost = batch.costs(outcome) if cost is None else cost
-            step: Any = (observation, action, reward, cost, after, terminated, truncated)
-            step += (mask if has_mask else (), next_mask, valid, held)
-            yield Transitions._make(step), outcome, figures
+            mask = mask if has_mask else ()
+            step = (observation, action, reward, cost, after, ends, cuts, mask, later, valid, held)
+            yield tuple.__new__(Transitions, step), outcome, figures  # half the constructor's time
 
     def figures(self, row: int, last: Outcome) -> Figures:
         """Those of the row's episode, if it ends with this outcome."""

@@ -1,7 +1,9 @@
 """Single Gymnasium environments as a batch."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import chain, repeat
 from typing import Any
 
 import gymnasium
@@ -36,7 +38,8 @@ class Copy:
         if len(result) != 5 or type(result[4]) is not dict:
             result = five_values(result)
         self.observation, reward, terminated, truncated, self.info = result
-        reward = finite_number("reward", reward)
+        if not (isinstance(reward, float) and math.isfinite(reward)):
+            reward = finite_number("reward", reward)
         return self._frames.encode(self.observation), reward, bool(terminated), bool(truncated)
 
     def note(self, action: np.ndarray, reward: float) -> None:
@@ -64,24 +67,20 @@ class Copies(EnvBatch):
 
     def step(self, actions: np.ndarray) -> Outcome:
         task, after = self.task, next(self._blanks)
-        applied, needs_cost, names = task.actions.to_env(actions), task.needs_cost, task.cost_names
-        rewards, ends, cuts, infos, costs = [], [], [], [], []
+        applied, rows = task.actions.to_env(actions), []
         try:
             for row, copy in enumerate(self._copies):
                 parts, reward, terminated, truncated = copy.step(applied[row])
                 # Copied at once: many environments write their next observation over this one.
-                for stored, part in zip(after, parts):  # noqa: B905
-                    stored[row] = part
+                for index, part in enumerate(parts):
+                    after[index][row] = part
                 copy.note(actions[row], reward)
-                rewards.append(reward)
-                ends.append(terminated)
-                cuts.append(truncated)
-                infos.append(copy.info)
-                costs.append(cost_in(copy.info, needs_cost, names))
+                cost = cost_in(copy.info, task.needs_cost, task.cost_names)
+                rows.append((reward, terminated, truncated, copy.info, cost))
         except FAULTS as error:
             raise EnvFailed(row, error) from error
-        self.observation = after
-        return Outcome._make((after, rewards, ends, cuts, infos, (), costs))
+        self.observation, (rewards, ends, cuts, infos, costs) = after, zip(*rows)  # noqa: B905
+        return tuple.__new__(Outcome, (after, rewards, ends, cuts, infos, (), costs))  # quicker
 
     def raw_observation(self, row: int) -> Any:
         return self._copies[row].observation
@@ -131,5 +130,5 @@ class Copies(EnvBatch):
 
 def _blanks(layout: ObservationLayout, count: int) -> Iterator[Parts]:
     """Room for each step's observations. Taking it many steps at a time is quicker."""
-    while True:
-        yield from zip(*layout.allocate(32, count), strict=True) if layout.shapes else [()]
+    blocks = (zip(*layout.allocate(32, count), strict=True) for _ in repeat(None))
+    return chain.from_iterable(blocks) if layout.shapes else repeat(())

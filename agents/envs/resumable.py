@@ -53,7 +53,7 @@ class ResumableCopy(Copy):
     def note(self, action: np.ndarray, reward: float) -> None:
         self._length += 1
         if self._length <= MAX_REPLAY_STEPS:
-            self._taken += action.astype(np.float32, copy=False).tobytes()
+            self._taken += np.asarray(action, np.float32).tobytes()
             self._earned.append(reward)
 
     def state(self) -> State:

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import gymnasium
 from gymnasium.vector import VectorEnv
-from gymnasium.wrappers import HumanRendering, TimeLimit
+from gymnasium.wrappers import HumanRendering, OrderEnforcing, TimeLimit
 
 from agents.config.environment import Wrapping, is_object, wrapping
 from agents.config.fingerprints import name_of
@@ -215,4 +215,6 @@ def _make_registered(name: str, kwargs: dict[str, Any]) -> gymnasium.Env[Any, An
         return gymnasium.make(name, **kwargs)
     # TimeLimit unpacks five values, so it goes outside.
     kwargs["max_episode_steps"] = -1
-    return TimeLimit(FiveValues(gymnasium.make(name, **kwargs)), limit)
+    env = gymnasium.make(name, **kwargs)
+    env = env.env if type(env) is OrderEnforcing else env  # it costs time, and we reset first
+    return TimeLimit(FiveValues(env), limit)

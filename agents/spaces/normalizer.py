@@ -30,27 +30,30 @@ class Scaling:
 
     _tiles: dict[Any, Any] = field(default_factory=dict, compare=False, repr=False)
 
-    def _tiled(self, index: int, shape: tuple[int, ...]) -> list[np.ndarray]:
+    def _tiled(self, index: int, shape: tuple[int, ...]) -> Any:
         """A part's centre, scale and bounds. On small batches NumPy is quickest at equal shapes."""
         center, scale, limit = self.parts[index]
-        terms = [center, scale, *([-limit, limit] if limit < math.inf else [])]
-        if math.prod(shape) <= _LARGEST_TILE:
-            self._tiles[index, shape] = terms = [np.broadcast_to(x, shape).copy() for x in terms]
-        return terms
+        is_small = math.prod(shape) <= _LARGEST_TILE
+        terms = [center, scale, -limit, limit]
+        terms = [np.broadcast_to(x, shape).copy() for x in terms] if is_small else terms
+        result = terms if limit < math.inf else [*terms[:2], None, None]
+        return self._tiles.setdefault((index, shape), result) if is_small else result
 
     def __call__(self, raw: Parts) -> Parts:
         if len(raw) != len(self.parts):
             raise ValueError(f"Expected {len(self.parts)} parts, not {len(raw)}.")
-        inputs = []
-        for index, part in enumerate(raw):
-            shape = part.shape
-            center, scale, *bounds = self._tiles.get((index, shape)) or self._tiled(index, shape)
-            scaled = part - center
-            scaled *= scale
-            if bounds:
-                np.minimum(np.maximum(scaled, bounds[0], out=scaled), bounds[1], out=scaled)
-            inputs.append(scaled.astype(np.float32, copy=False))
-        return tuple(inputs)
+        if len(raw) == 1:
+            return (self._scaled(0, raw[0]),)
+        return tuple(map(self._scaled, range(len(raw)), raw))
+
+    def _scaled(self, index: int, part: np.ndarray) -> np.ndarray:
+        key = (index, part.shape)
+        center, scale, low, high = self._tiles.get(key) or self._tiled(*key)
+        scaled = part - center
+        scaled *= scale
+        if high is not None:
+            np.minimum(np.maximum(scaled, low, out=scaled), high, out=scaled)
+        return np.asarray(scaled, np.float32)
 
 
 class Normalizer:

@@ -175,6 +175,7 @@ class ObservationLayout:
         # A lone Box keeps its shape, for models that read it as a sequence or a grid.
         self._is_plain = isinstance(space, spaces.Box) and space.shape != () and not self.images
         self.features_shape = self.leaves[0].space.shape if self._is_plain else (width,)
+        self._usual = ((), self.features_shape, space.dtype)
         stored = np.result_type(np.uint8, *map(_stored_dtype, self.features))
         # Features are centred in this dtype, before anything rounds them to float32.
         self.precision = np.result_type(stored, np.float32)
@@ -193,6 +194,10 @@ class ObservationLayout:
     def encode(self, observation: Any, batch: tuple[int, ...] = ()) -> Parts:
         """The parts of one observation, or of a batch. They may share memory with it."""
         if self._is_plain:
+            is_array = type(observation) is np.ndarray
+            is_usual = is_array and (batch, observation.shape, observation.dtype) == self._usual
+            if is_usual and math.isfinite(np.vdot(observation, observation)):  # quicker than `read`
+                return (observation,)
             return (self.leaves[0].read(observation, batch),)
         parts = [leaf.encode(observation, batch) for leaf in self.images]
         if self.features:
