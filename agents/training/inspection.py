@@ -58,10 +58,9 @@ def inspect_run(
             actions,
             bool(source.action_mask),
             key_of(source.action_mask),
-            kind.needs_cost,
-            config.cost_names,
         )
         batch, compiled = source.as_batch(env, task), source.compiled_form(env)
+        task = dataclasses.replace(task, needs_cost=kind.needs_cost, cost_names=config.cost_names)
         if config.env_schedules:
             if compiled and hasattr(env.unwrapped, "compiled"):
                 raise UsageError(
