@@ -1,6 +1,5 @@
 """Single Gymnasium environments as a batch."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain, repeat
@@ -38,8 +37,7 @@ class Copy:
         if len(result) != 5 or type(result[4]) is not dict:
             result = five_values(result)
         self.observation, reward, terminated, truncated, self.info = result
-        if not (isinstance(reward, float) and math.isfinite(reward)):
-            reward = finite_number("reward", reward)
+        reward = finite_number("reward", reward)
         return self._frames.encode(self.observation), reward, bool(terminated), bool(truncated)
 
     def note(self, action: np.ndarray, reward: float) -> None:

@@ -60,10 +60,12 @@ class Run:
             fresh = self._state.capture(learner.declared(), learner.step)
             stack = self.setup.stacked_frames
             state = migrated_checkpoint(state, fresh, learner.observations, stack)
+        ours = {*vars(learner), *dir(Learner), *Learner.__annotations__}
         for name, value in self._state.restore(attributes, state).items():
             # One that an update first sets is not there yet. Any other is not the algorithm's.
-            is_ours = name in {*vars(learner), *dir(Learner), *Learner.__annotations__}
-            is_taken = is_ours or name[0] == "_" or callable(getattr(type(learner), name, None))
+            is_taken = (
+                name in ours or name[0] == "_" or callable(getattr(type(learner), name, None))
+            )
             if is_taken and name not in attributes:
                 raise UsageError(f"The checkpoint would set the agent's {name}, which is no state.")
             setattr(learner, name, value)
