@@ -36,6 +36,7 @@ from agents.runs.checkpoints import resumed_state
 from agents.runs.environment_keys import ConfigInModels
 from agents.runs.recall import loaded_config, resumed_config
 from agents.system.storage import replace_folder
+from agents.training.choices import Choices
 from agents.training.first_weights import set_first_weights
 from agents.training.inspection import inspect_run
 from agents.training.loop import train
@@ -63,9 +64,10 @@ class Agent(AgentAsModel):
         folder = None if run_dir is None else Path(run_dir).expanduser().absolute()
         if folder and not _resuming:
             run_folder.check_unused(folder)
-        config, setup, compiled = inspect_run(type(self), config, cfg)
+        config, setup, compiled, choices = inspect_run(type(self), config, cfg)
         super().__init__(config, setup.task)
         self._run, self._recorded = Run(self, setup, compiled, folder, quiet), ConfigInModels()
+        self._choices = choices
         self._closing = weakref.finalize(self, self._run.close)  # also when Python exits
         self._acting: Policy | None = None
         self._has_warned, self._has_planned = False, "total_steps" in cfg
@@ -123,6 +125,7 @@ class Agent(AgentAsModel):
             total = self.Config.rules()["total_steps"].check("total_steps", total_steps)
             planned = config.run_length if self._has_planned and total < config.run_length else None
             config = dataclasses.replace(config, total_steps=total, planned_steps=planned)
+            config = config if self._has_planned else self._choices.for_length(config, self.step)
         check_can_learn(config, self.step)
         self.config = run.rollouts.config = config
         history, self.stop_training = History(), False
@@ -188,7 +191,7 @@ class Agent(AgentAsModel):
             allowed = policy.flat_mask(observation, mask, len(inputs[0]) * is_batch)
         with tf.device(self.device):
             values = self.state_value(list(map(tf.constant, inputs)), allowed)
-        values = self.normalizer.reward_scale * np.asarray(values, float)
+        values = self.normalizer.raw_values(np.asarray(values, float))
         return values if is_batch else float(values[0])
 
     def action_distribution(self, observation: Any, mask: Any = None) -> Any:
@@ -225,6 +228,11 @@ class Agent(AgentAsModel):
         )
         log_std = self.log_std_stateless.numpy()
         return Snapshot(description, self.saved_networks(), self.normalizer, log_std)
+
+    @property
+    def choices(self) -> Choices:
+        """The defaults that were worked out from the task."""
+        return self._choices
 
     @property
     def run(self) -> Run:

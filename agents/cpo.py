@@ -29,10 +29,16 @@ LARGEST_MARGIN = 0.8  # of the limit
 
 @dataclass(frozen=True, kw_only=True)
 class CPOConfig(TRPOConfig):
+    by_task = {}
+
+    center_rewards: bool = with_default(TRPOConfig, "center_rewards", False)
+    gamma_env_normalization: float | None = with_default(
+        TRPOConfig, "gamma_env_normalization", 0.99
+    )
     rollout: int = with_default(OnPolicyConfig, "rollout", 4000)
     batchsize: int = with_default(OnPolicyConfig, "batchsize", 256)
     adam_critic_alpha: Scheduled = with_default(OnPolicyConfig, "adam_critic_alpha", 1e-3)
-    cg_damping: float = with_default(TRPOConfig, "cg_damping", 0.1)
+    cg_iters: int = with_default(TRPOConfig, "cg_iters", 10)
     critic_epochs: int = with_default(TRPOConfig, "critic_epochs", 5)
     cost_limit: Any = cost_limit_key()
     margin_alpha: float = key(

@@ -17,7 +17,17 @@ from agents.acting.actions import ActionLayout
 from agents.acting.carries import Carry, CorrelatedNoise
 from agents.acting.description import Exploration
 from agents.collect.transitions import Transitions
-from agents.config import LinearSchedule, Scheduled, Scope, choice, flag, key, number
+from agents.config import (
+    LinearSchedule,
+    Scheduled,
+    Scope,
+    choice,
+    defaults,
+    flag,
+    key,
+    number,
+    with_default,
+)
 from agents.learner import Figures, Settings
 from agents.models.networks import NetworkFactory, first_copy, forward
 from agents.models.optimizer import adam
@@ -27,13 +37,18 @@ from agents.replay.store import Sample
 
 @dataclass(frozen=True, kw_only=True)
 class DDPGConfig(OffPolicyConfig):
-    noise: str = key("ou", choice("ou", "gaussian"), "Ornstein-Uhlenbeck or independent noise.")
+    by_task = defaults.DDPG
+
+    tau: float = with_default(OffPolicyConfig, "tau", 0.01)
+    noise: str = key(
+        "gaussian", choice("ou", "gaussian"), "Ornstein-Uhlenbeck or independent noise."
+    )
     noise_sigma: Scheduled = key(
-        LinearSchedule(0.2, 0.1, 100_000), number(0), "The noise's scale.", scheduled=True
+        LinearSchedule(0.3, 0.1), number(0), "The noise's scale.", scheduled=True
     )
     noise_theta: float = key(0.15, number(0, 1), "The share of OU noise that fades in a step.")
     critic_layer_norm: bool = key(
-        False, flag, "Normalise the default critic's hidden layers.", scope=Scope.MODEL
+        True, flag, "Normalise the default critic's hidden layers.", scope=Scope.MODEL
     )
 
 
@@ -76,7 +91,8 @@ class DDPGAgent(OffPolicyAgent):
 
     def carries(self) -> list[Carry]:
         kept = 1 - self.config.noise_theta
-        return [CorrelatedNoise(kept)] if self.config.noise == "ou" and kept else []
+        is_correlated = self.config.noise == "ou" and kept
+        return [*super().carries(), *([CorrelatedNoise(kept)] if is_correlated else [])]
 
     def update(self, transitions: Transitions, settings: Settings) -> Figures:
         figures = {"noise_sigma": settings["noise_sigma"]} | super().update(transitions, settings)

@@ -18,7 +18,7 @@ from agents.acting.carries import Carry, RepeatedChoice
 from agents.acting.description import Exploration
 from agents.acting.heads import Greedy
 from agents.collect.transitions import Transitions
-from agents.config import AgentConfig, LinearSchedule, Scheduled
+from agents.config import AgentConfig, LinearSchedule, Scheduled, defaults
 from agents.config.environment import mask_source
 from agents.config.keys import Scope, flag, key, number, positive, whole, with_default
 from agents.errors import UsageError
@@ -39,10 +39,10 @@ class DQNConfig(OffPolicyConfig):
     )
 
     policy_rate = "adam_critic_alpha"
-    clone_defaults = {"n_step": 5, "exploration_rate": 0.1}  # ε = 1 would fill replay with noise
+    by_task = defaults.DQN
+    clone_defaults = {"exploration_rate": 0.1}  # ε = 1 would fill replay with noise
 
-    hidden_sizes: tuple[int, ...] = with_default(AgentConfig, "hidden_sizes", (128, 128))
-    batchsize: int = with_default(OffPolicyConfig, "batchsize", 128)
+    n_step: int = with_default(OffPolicyConfig, "n_step", 5)
     clip_critic_gradient_norm: float | None = with_default(
         AgentConfig, "clip_critic_gradient_norm", 10.0
     )
@@ -57,9 +57,6 @@ class DQNConfig(OffPolicyConfig):
         number(0, 1),
         "ε, the chance of a random action.",
         scheduled=True,
-    )
-    exploration_repeat: int = key(
-        1, whole(1, 1000), "How many steps a random action lasts (arXiv 2006.01782)."
     )
     double: bool = key(True, flag, "The network picks the next action, and the target values it.")
     dueling: bool = key(
@@ -145,18 +142,18 @@ class DQNAgent(OffPolicyAgent):
         self, sample: Sample, seed: tf.Tensor, settings: Settings
     ) -> tuple[Any, Figures]:
         """Descend mean(w Huber(y − Q(s, a))), with y = r + γ (1 − terminated) Q′(s′, a′)."""
-        config = self.config
         target = self.td_target(sample, self._next_value(sample))
 
-        def fit() -> tuple[tf.Tensor, tf.Tensor]:
+        def judge() -> tuple[tf.Tensor, tf.Tensor]:
             action = tf.cast(sample.action[:, 0], tf.int32)
-            value = value_of(action, forward(self.critic, sample.observation))
-            loss = tf.reduce_mean(sample.weight * huber(target - value, config.huber_delta))
-            return loss, value[:, None]
+            return value_of(action, forward(self.critic, sample.observation))[:, None], target
 
-        errors, figures = self.descend_critic(sample, target, fit)
-        self.move_targets(config.tau, when=self._is_target_due())
+        errors, figures = self.descend_critic(sample, judge)
+        self.move_targets(self.config.tau, when=self._is_target_due())
         return errors, figures
+
+    def critic_loss(self, errors: tf.Tensor) -> tf.Tensor:
+        return huber(errors[:, 0], self.config.huber_delta)
 
     def _next_value(self, sample: Sample) -> tf.Tensor:
         """Q′(s′, a′), where a′ is the best allowed action. It is 0 if none is allowed."""

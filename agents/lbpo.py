@@ -62,6 +62,10 @@ class LBPOConfig(OnPolicyConfig):
 
     policy_rate = "max_kl"
 
+    center_rewards: bool = with_default(OnPolicyConfig, "center_rewards", False)
+    gamma_env_normalization: float | None = with_default(
+        OnPolicyConfig, "gamma_env_normalization", 0.99
+    )
     rollout: int = with_default(OnPolicyConfig, "rollout", 4000)
     batchsize: int = with_default(OnPolicyConfig, "batchsize", 256)
     gae_lambda: float = with_default(OnPolicyConfig, "gae_lambda", 0.9)

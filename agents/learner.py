@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from agents.acting.actions import ActionLayout
 from agents.acting.behaviour import Behaviour
-from agents.acting.carries import Carry, Memory
+from agents.acting.carries import Carry, HeldNoise, Memory
 from agents.acting.description import Exploration, PolicyDescription
 from agents.acting.heads import Head
 from agents.acting.policy import Policy
@@ -91,14 +91,17 @@ class Learner(keras.Model):
         self.history, self.stop_training = None, False
         self._declared = _Declared()
         self.progress = Progress()
+        own_discount = config.gamma_env_normalization
         self.normalizer = Normalizer(
             task.observations,
             config.normalize_observations,
             config.normalize_rewards,
             config.clip_observations,
             config.clip_rewards,
-            config.gamma_env_normalization,
+            min(config.gamma, 0.999) if own_discount is None else own_discount,
             config.num_stab_envnorm,
+            config.center_rewards,
+            config.gamma,
         )
         with tf.device(self.device), seeded(derive_seed(config.seed, Stream.WEIGHTS)):
             self.create(NetworkFactory(config, task.observations))
@@ -137,7 +140,9 @@ class Learner(keras.Model):
 
     def carries(self) -> list[Carry]:
         """What the policy hands from one step to the next."""
-        return [Memory(self.recurrent.width)] if self.recurrent else []
+        memory = [Memory(self.recurrent.width)] if self.recurrent else []
+        steps = getattr(self.config, "exploration_repeat", 1)
+        return [*memory, *([HeldNoise(steps)] if steps > 1 else [])]
 
     def equip(self, setup: EnvSetup) -> EnvSetup:
         """Make what only training needs, such as replay, and say what else is to be collected."""
@@ -206,10 +211,11 @@ class Learner(keras.Model):
 
     def normalized(self, transitions: Any) -> Any:
         """Transitions, or a sample from replay, as the networks read them. Cost stays raw."""
+        reward = self.normalizer.scale_rewards(transitions.reward, transitions.terminated)
         return transitions._replace(
             observation=self.normalizer.scaling(transitions.observation),
             next_observation=self.normalizer.scaling(transitions.next_observation),
-            reward=self.normalizer.scale_rewards(transitions.reward).astype(np.float32),
+            reward=reward.astype(np.float32),
         )
 
     def describe_policy(self) -> PolicyDescription:

@@ -21,6 +21,7 @@ from agents.config import (
     AgentConfig,
     LinearSchedule,
     Scheduled,
+    defaults,
     flag,
     key,
     number,
@@ -51,10 +52,8 @@ CLONE_TRAIL = 5e-4
 
 @dataclass(frozen=True, kw_only=True)
 class OffPolicyConfig(AgentConfig):
-    hidden_sizes: tuple[int, ...] = with_default(AgentConfig, "hidden_sizes", (256, 256))
+    hidden_sizes: tuple[int, ...] = with_default(AgentConfig, "hidden_sizes", (128, 128))
     activation: str = with_default(AgentConfig, "activation", "relu")
-    adam_actor_alpha: Scheduled = with_default(AgentConfig, "adam_actor_alpha", 1e-4)
-    adam_critic_alpha: Scheduled = with_default(AgentConfig, "adam_critic_alpha", 1e-3)
     actor_regloss_factor: float = with_default(AgentConfig, "actor_regloss_factor", 0.0)
     critic_regloss_factor: float = with_default(AgentConfig, "critic_regloss_factor", 0.0)
     clip_policy_gradient_norm: float | None = with_default(
@@ -63,8 +62,8 @@ class OffPolicyConfig(AgentConfig):
     eval_interval: int | None = with_default(AgentConfig, "eval_interval", 5000)
     model_save_interval: int | None = with_default(AgentConfig, "model_save_interval", 100_000)
 
-    batchsize: int = key(256, whole(1), "Transitions in a minibatch.")
-    tau: float = key(0.005, number(0, 1, above=True), "The rate at which the targets follow.")
+    batchsize: int = key(128, whole(1), "Transitions in a minibatch.")
+    tau: float = key(0.02, number(0, 1, above=True), "The rate at which the targets follow.")
     buffer_size: int = key(1_000_000, whole(1), "Transitions in replay.")
     warmup_steps: int = key(1000, whole(), "Uniform random steps before learning, in whole blocks.")
     transitions_per_step: int = key(
@@ -74,8 +73,11 @@ class OffPolicyConfig(AgentConfig):
     block_steps: int = key(
         50, whole(1, MOST), "Learning steps an iteration: first all acting, then all updates."
     )
+    exploration_repeat: int = key(
+        1, whole(1, 1000), "How many steps a draw of noise, or a random action, lasts."
+    )
     prioritized_replay: bool = key(False, flag, "Replay transitions with large errors more often.")
-    n_step: int = key(1, whole(1, 1000), "The steps of real rewards before a target bootstraps.")
+    n_step: int = key(3, whole(1, 1000), "The steps of real rewards before a target bootstraps.")
     hindsight: bool = key(False, flag, "Replay steps as if for goals that they went on to achieve.")
 
     demonstration_share: float = key(
@@ -89,9 +91,7 @@ class OffPolicyConfig(AgentConfig):
     )
 
     has_replay = True
-    # A fitted critic overrates all that was never shown, and targets of one step are slow to
-    # correct it (arXiv 1707.08817).
-    clone_defaults = {"n_step": 3}
+    by_task = defaults.OFF_POLICY
 
     @property
     def block(self) -> int:
@@ -239,27 +239,28 @@ class OffPolicyAgent(Agent):
 
     def fit_critic(self, sample: Sample, target: tf.Tensor) -> tuple[tf.Tensor, Figures]:
         """Descend ½ mean(w (y − Q(s, a))²) for each copy in a critic of actions."""
+        inputs = [*sample.observation, sample.action]
+        return self.descend_critic(sample, lambda: (forward(self.critic, inputs), target))
 
-        def fit() -> tuple[tf.Tensor, tf.Tensor]:
-            values = forward(self.critic, [*sample.observation, sample.action])
-            errors = target[:, None] - values
-            return 0.5 * tf.reduce_mean(sample.weight * tf.reduce_sum(errors * errors, 1)), values
-
-        return self.descend_critic(sample, target, fit)
+    def critic_loss(self, errors: tf.Tensor) -> tf.Tensor:
+        """`[B]`, from y − Q `[B, copies]`."""
+        return 0.5 * tf.reduce_sum(errors * errors, 1)
 
     def descend_critic(
-        self, sample: Sample, target: tf.Tensor, fit: Callable[[], Any]
+        self, sample: Sample, judge: Callable[[], tuple[tf.Tensor, tf.Tensor]]
     ) -> tuple[tf.Tensor, Figures]:
-        """One step down the loss of `fit() -> (loss, Q [B, copies])`. Gives the rows' errors."""
+        """One step towards the targets of `judge() -> (Q [B, copies], y)`. Gives rows' errors."""
         config = self.config
         with tf.GradientTape() as tape:
-            fit_loss, values = fit()
+            values, target = judge()
+            errors = target[:, None] - values
+            fit_loss = tf.reduce_mean(sample.weight * self.critic_loss(errors))
             reg_loss = regularization(self.critic, config.critic_regloss_factor)
             loss = fit_loss + reg_loss
             if self.clone is not None and self.critic is self.actor:
                 loss += self.imitation_factor * margin_to_clone(self, sample)
         minimize(self.critic_optimizer, tape, loss, self.critic, config.clip_critic_gradient_norm)
-        return tf.reduce_mean(tf.abs(target[:, None] - values), axis=1), {
+        return tf.reduce_mean(tf.abs(errors), axis=1), {
             "critic_losses/total_loss": loss,
             "critic_losses/value_loss": fit_loss,
             "critic_losses/reg_loss": reg_loss,

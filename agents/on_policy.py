@@ -39,6 +39,7 @@ class StochasticConfig(OnPolicyConfig):
     shared_log_std: bool = key(
         False, flag, "One log-std for all action dimensions.", scope=Scope.MODEL
     )
+    exploration_repeat: int = key(1, whole(1, 1000), "How many steps a draw of noise lasts.")
     action_mask: Any = key(
         False, mask_source, "Never choose what the environment's mask forbids.", scope=Scope.TASK
     )

@@ -15,7 +15,7 @@ import tensorflow as tf
 from agents.collect.transitions import Transitions
 from agents.compiler.loops import only_if, repeat
 from agents.compiler.sharing import runtime_constant
-from agents.config import Scheduled, choice, flag, key, number, whole
+from agents.config import Scheduled, choice, defaults, flag, key, number, whole
 from agents.config.keys import MOST
 from agents.learner import Figures, Settings
 from agents.maths.losses import clipped_policy_loss, mean, standardize, value_loss
@@ -28,13 +28,15 @@ from agents.on_policy import OnPolicyAgent, StochasticConfig, estimate_figures
 
 @dataclass(frozen=True, kw_only=True)
 class PPOConfig(StochasticConfig):
-    epochs: int = key(3, whole(1, MOST), "Passes over each rollout.")
+    by_task = defaults.PPO
+
+    epochs: int = key(10, whole(1, MOST), "Passes over each rollout.")
     ppo_clip: Scheduled = key(0.2, number(0), "The ε that clips the ratio.", scheduled=True)
     vest_clip: Scheduled | None = key(
-        0.2, number(0), "The c that clips the change in value.", scheduled=True, optional=True
+        None, number(0), "The c that clips the change in value.", scheduled=True
     )
     entropy_factor: Scheduled = key(
-        1e-3, number(0), "The bonus for entropy, per action dimension.", scheduled=True
+        0.01, number(0), "The bonus for entropy, per action dimension.", scheduled=True
     )
     value_loss_factor: float = key(1.0, number(0), "Times the value loss.")
     normalize_advantages: bool | str = key(

@@ -16,7 +16,7 @@ import tensorflow as tf
 
 from agents.collect.transitions import Transitions
 from agents.compiler.loops import only_if
-from agents.config import Scheduled, Scope, key, number
+from agents.config import Scheduled, Scope, key, number, with_default
 from agents.config.limits import as_array
 from agents.constrained import StochasticConstrainedAgent, cost_limit_key
 from agents.learner import Figures, Origin, Settings
@@ -28,6 +28,13 @@ from agents.safety.multiplier import GAINS, PID, pid_gains
 
 @dataclass(frozen=True, kw_only=True)
 class PPOLagrangianConfig(PPOConfig):
+    by_task = {}
+
+    center_rewards: bool = with_default(PPOConfig, "center_rewards", False)
+    gamma_env_normalization: float | None = with_default(PPOConfig, "gamma_env_normalization", 0.99)
+    entropy_factor: Scheduled = with_default(PPOConfig, "entropy_factor", 1e-3)
+    epochs: int = with_default(PPOConfig, "epochs", 3)
+    vest_clip: Scheduled | None = with_default(PPOConfig, "vest_clip", 0.2)
     cost_limit: Any = cost_limit_key()
     multiplier_init: float | None = key(
         0.001,

@@ -1,4 +1,4 @@
-"""Soft actor-critic, with a learned temperature (arXiv 1812.05905)."""
+"""Soft actor-critic with a learned α (arXiv 1812.05905), and CrossQ's critic (1902.05605)."""
 
 if __name__ == "__main__":  # before TensorFlow's import, so that --help is quick
     from agents.cli.train import main
@@ -20,7 +20,7 @@ from agents.acting.description import Exploration
 from agents.acting.heads import SquashedGaussian
 from agents.collect.transitions import Transitions
 from agents.compiler.loops import only_if
-from agents.config import AgentConfig, Scheduled, Scope, flag, key, number, whole, with_default
+from agents.config import Scope, defaults, flag, key, number, whole
 from agents.config.keys import MOST, auto_or, positive
 from agents.errors import UsageError
 from agents.imitation.losses import squashed_loss
@@ -38,13 +38,12 @@ ALPHA_A_VALUE = 0.0005
 @dataclass(frozen=True, kw_only=True)
 class SACConfig(OffPolicyConfig):
     # A fitted critic needs its layers normalised (arXiv 2302.02948), and begins without entropy.
-    clone_defaults = {"n_step": 3, "critic_layer_norm": True, "center_entropy": True}
-
-    adam_actor_alpha: Scheduled = with_default(AgentConfig, "adam_actor_alpha", 1e-3)
+    clone_defaults = {"critic_layer_norm": True, "center_entropy": True}
+    by_task = defaults.SAC
 
     entropy_factor: float | str = key("auto", auto_or(number(0)), "α. 'auto' learns it.")
     entropy_factor_init: float | None = key(
-        1.0,
+        0.01,
         positive,
         "The α that 'auto' starts from. None keeps a loaded model's.",
         optional=True,
@@ -60,7 +59,19 @@ class SACConfig(OffPolicyConfig):
     critic_layer_norm: bool = key(
         False, flag, "Normalise the default critic's hidden layers.", scope=Scope.MODEL
     )
-    policy_delay: int = key(1, whole(1, MOST), "Critic updates for each one of the actor and α.")
+    critic_batch_norm: bool = key(
+        False, flag, "Normalise them over the minibatch, and keep no targets.", scope=Scope.MODEL
+    )
+    policy_delay: int = key(3, whole(1, MOST), "Critic updates for each one of the actor and α.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        others = ("critic_layer_norm", "critic_model", "encoder_model", "dict_encoder_model")
+        if self.critic_batch_norm and self.tau != OffPolicyConfig.tau:
+            raise UsageError("With critic_batch_norm there are no targets. Leave out tau.")
+        for name in others if self.critic_batch_norm else ():
+            if getattr(self, name):
+                raise UsageError(f"critic_batch_norm does not work with {name}. Leave one out.")
 
 
 class SACAgent(OffPolicyAgent):
@@ -91,21 +102,23 @@ class SACAgent(OffPolicyAgent):
                 f"No policy reaches target_entropy={config.target_entropy}, since the most is "
                 f"{size * math.log(2):.3g} here. 'auto' is {-size}."
             )
-        self.critic, self.target_critic = (
-            networks.action_critic(size, 2, layer_norm=config.critic_layer_norm) for _ in range(2)
-        )
-        self.move_targets(1.0)
+        self.critic = self._new_critic(networks)
+        if not config.critic_batch_norm:
+            self.target_critic = self._new_critic(networks)
+            self.move_targets(1.0)
         first = keras.initializers.Constant(math.log(config.entropy_factor_init or 1))
         self.log_alpha = self.add_weight((), first, name="log_alpha")
-        self.actor_optimizer = adam(self.actor.trainable_variables, config.adam_actor_epsilon)
-        self.critic_optimizer = adam(self.critic.trainable_variables, config.adam_critic_epsilon)
+        momentum = 0.5 if config.critic_batch_norm else 0.9  # nothing else damps its targets
+        of_actor, of_critic = self.actor.trainable_variables, self.critic.trainable_variables
+        self.actor_optimizer = adam(of_actor, config.adam_actor_epsilon, momentum)
+        self.critic_optimizer = adam(of_critic, config.adam_critic_epsilon, momentum)
         self.alpha_optimizer = adam([self.log_alpha], config.adam_actor_epsilon)
 
     def new_actor(self, networks: NetworkFactory) -> keras.Model:
         return networks.network("actor", self.actions.score_size, head_gain=1.0)
 
     def targets(self) -> list[tuple[keras.Model, keras.Model]]:
-        return [(self.target_critic, self.critic)]
+        return [] if self.config.critic_batch_norm else [(self.target_critic, self.critic)]
 
     def weights_replaced(self, origin: Origin) -> None:
         super().weights_replaced(origin)
@@ -127,7 +140,7 @@ class SACAgent(OffPolicyAgent):
 
     def carries(self) -> list[Carry]:
         kept = self.config.noise_correlation
-        return [CorrelatedNoise(kept)] if kept else []
+        return [*super().carries(), *([CorrelatedNoise(kept)] if kept else [])]
 
     def update(self, transitions: Transitions, settings: Settings) -> Figures:
         return super().update(transitions, settings) | self.rates(settings, "actor", "critic")
@@ -153,9 +166,14 @@ class SACAgent(OffPolicyAgent):
         )
         if config.center_entropy:
             next_log_prob += self._target_entropy()
-        next_values = forward(self.target_critic, [*sample.next_observation, next_action])
-        target = self.td_target(sample, tf.reduce_min(next_values, axis=1) - alpha * next_log_prob)
-        errors, figures = self.fit_critic(sample, target)
+        next_inputs = [*sample.next_observation, next_action]
+
+        def judge() -> tuple[tf.Tensor, tf.Tensor]:
+            values, next_values = self._values([*sample.observation, sample.action], next_inputs)
+            soft_value = tf.reduce_min(next_values, axis=1) - alpha * next_log_prob
+            return values, tf.stop_gradient(self.td_target(sample, soft_value))
+
+        errors, figures = self.descend_critic(sample, judge)
         self.move_targets(config.tau)
 
         def improve_actor() -> Figures:
@@ -171,6 +189,20 @@ class SACAgent(OffPolicyAgent):
         each = [x.reparameterized(scores[:, x.scores], noise[:, x.columns]) for x in heads]
         actions, log_probs = zip(*each, strict=True)
         return tf.concat(actions, axis=1), tf.add_n(log_probs)
+
+    def _new_critic(self, networks: NetworkFactory) -> keras.Model:
+        options: dict[str, Any] = {"layer_norm": self.config.critic_layer_norm}
+        if self.config.critic_batch_norm:
+            options = {"batch_norm": True, "hidden_gain": 1.0, "head_gain": 0.3}
+        return networks.action_critic(self.actions.action_size, 2, **options)
+
+    def _values(self, inputs: list[Any], next_inputs: list[Any]) -> tuple[tf.Tensor, tf.Tensor]:
+        """Q(s, a) and Q′(s′, a′), each `[B, 2]`."""
+        if not self.config.critic_batch_norm:
+            return forward(self.critic, inputs), forward(self.target_critic, next_inputs)
+        # One pass, so that the same statistics normalise both. Then Q can be its own Q′.
+        both = [tf.concat(pair, 0) for pair in zip(inputs, next_inputs, strict=True)]
+        return tuple(tf.split(self.critic(both, training=True), 2))
 
     def _improve_actor(self, observation: Any, noise: tf.Tensor, alpha: tf.Tensor) -> Figures:
         """Descend mean(α log π − min Q), and move log α against the entropy's excess."""

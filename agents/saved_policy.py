@@ -48,9 +48,11 @@ def rebuilt(folder: Path, cfg: Mapping[str, Any] | None) -> "Learner":
         )
     model = read_description(folder)
     kind = agent_class(model.algorithm)
+    from agents.runs.recall import network_keys
     from agents.training.first_weights import load_model
 
     # The machine that runs a policy may lack the GPU that trained it.
-    config = kind.Config.from_dict({"environment": model.environment, **cfg, "device": "cpu"})
+    own = {"environment": model.environment, **network_keys(folder, kind.Config)}
+    config = kind.Config.from_dict({**own, **cfg, "device": "cpu"})
     load_model(learner := kind.for_task(config, model.policy.task), folder)
     return learner

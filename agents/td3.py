@@ -13,7 +13,7 @@ import agents.backend  # noqa: F401
 import tensorflow as tf
 
 from agents.compiler.loops import only_if
-from agents.config import key, number, whole
+from agents.config import key, number, whole, with_default
 from agents.config.keys import MOST
 from agents.ddpg import DDPGAgent, DDPGConfig
 from agents.learner import Figures
@@ -21,6 +21,7 @@ from agents.learner import Figures
 
 @dataclass(frozen=True, kw_only=True)
 class TD3Config(DDPGConfig):
+    tau: float = with_default(DDPGConfig, "tau", 0.02)  # its targets move half as often
     target_noise: float = key(0.2, number(0), "The scale of the noise on the target action.")
     target_noise_clip: float = key(0.5, number(0), "The bound on that noise.")
     policy_delay: int = key(

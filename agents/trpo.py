@@ -16,7 +16,14 @@ import tensorflow as tf
 
 from agents.collect.transitions import Transitions
 from agents.compiler.program import Program
-from agents.config import OnPolicyConfig, Scheduled, flag, key, number, whole, with_default
+from agents.config import (
+    Scheduled,
+    defaults,
+    flag,
+    key,
+    number,
+    whole,
+)
 from agents.config.keys import MOST
 from agents.learner import Figures, Settings
 from agents.maths.losses import mean, standardize
@@ -45,16 +52,16 @@ class TRPOConfig(StochasticConfig):
     unused = ("adam_actor_alpha", "adam_actor_epsilon", "clip_policy_gradient_norm")
 
     policy_rate = "max_kl"
+    by_task = defaults.TRPO
 
-    rollout: int = with_default(OnPolicyConfig, "rollout", 2048)
     max_kl: Scheduled = key(0.01, number(0), "The size of the trust region.", scheduled=True)
-    cg_iters: int = key(10, whole(1, MOST), "Steps of conjugate gradient.")
-    cg_damping: float = key(0.01, number(0), "Added to the Fisher matrix's diagonal.")
+    cg_iters: int = key(15, whole(1, MOST), "Steps of conjugate gradient.")
+    cg_damping: float = key(0.1, number(0), "Added to the Fisher matrix's diagonal.")
     backtrack_steps: int = key(10, whole(0, MOST), "How often the line search may halve the step.")
     entropy_factor: Scheduled = key(
         0.0, number(0), "The bonus for entropy, per action dimension.", scheduled=True
     )
-    critic_epochs: int = key(3, whole(1, MOST), "The critic's passes over each rollout.")
+    critic_epochs: int = key(10, whole(1, MOST), "The critic's passes over each rollout.")
     normalize_advantages: bool = key(True, flag, "Standardise advantages over the rollout.")
 
 

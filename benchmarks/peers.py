@@ -26,6 +26,10 @@ _INSTALLS = {
         ["-e", f"{ROOT}[atari,export]"],
         ["gymnasium[box2d]", "minigrid", "highway-env", "envpool", "popgym"],
     ],
+    "suite": [
+        ["-e", f"{ROOT}[mujoco]", "box2d", "popgym"],
+        ["gym-electric-motor==3.0.*", "pcgym==0.1.*", "mpe2==1.2.*"],
+    ],
     "robotics": [["-e", str(ROOT), "gymnasium-robotics", "mujoco==3.3.*"]],
     "onnx": [["onnxruntime", "gymnasium"]],
     "rejax": [["rejax==0.1.3", "gymnax==0.0.9"]],

@@ -22,6 +22,7 @@ PRESETS = {
     "mountain_car": (-130, ("ppo", "trpo")),
 }
 ENTRIES = [(name, preset, bar) for preset, (bar, names) in PRESETS.items() for name in names]
+ENTRIES += [("dqn", "cartpole", 475)]
 ENTRIES += [(name, "mountain_car", 90) for name in ("ddpg", "td3")]  # the continuous form
 
 

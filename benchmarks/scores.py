@@ -16,6 +16,7 @@ import agents
 from agents.config.sources import load_config
 from agents.config.stored import record
 from agents.runs.run_folder import saved_checkpoints
+from agents.training.inspection import inspect_run
 from benchmarks.peers import RUNS, contend, python_of, timed
 
 
@@ -71,17 +72,13 @@ SUITE = [
         for robot in ("hopper", "walker2d")
     ),
     *(Entry(name, "hopper", None, episodes=20, library="SBX") for name in ("ddpg", "td3")),
-    *(
-        Entry(name, "half_cheetah", None, episodes=10, overrides=_SHORT, library=library)
-        for name in ("ddpg", "td3")
-        for library in ("ours", "SBX")
-    ),
+    *(Entry(name, "half_cheetah", None, episodes=20, overrides=_SHORT) for name in ("ddpg", "td3")),
     Entry("sac", "reaching_dot", 94, episodes=200),
     Entry("sac", "pendulum", -160),
     Entry("sac", "mountain_car", 90),
-    *(Entry("sac", "half_cheetah", None, episodes=10, library=x) for x in ("ours", "SBX")),
-    Entry("sac", "half_cheetah_thrifty", None, episodes=10),
-    Entry("sac", "hopper", 2326, episodes=20),
+    Entry("sac", "half_cheetah", 7700, episodes=20),
+    Entry("sac", "hopper", 1800, episodes=20),
+    Entry("sac", "walker2d", 2300, episodes=20),
     Entry("sac", "fetch_reach", 0.95, venv="robotics", figure="is_success"),
     Entry("dqn", "cartpole", 475),
     Entry("dqn", "acrobot", -85),
@@ -94,8 +91,9 @@ SUITE = [
 
 
 def resolved(algorithm: str, cfg: dict[str, Any]) -> dict[str, Any]:
-    """Every key of a config, as JSON."""
-    return record(agents.agent_class(algorithm).Config.from_dict(cfg))
+    """Every key of a config as JSON, with the defaults that follow from its task."""
+    kind = agents.agent_class(algorithm)
+    return record(inspect_run(kind, kind.Config.from_dict(cfg), cfg).config)
 
 
 def score(entry: Entry, seed: int) -> float:

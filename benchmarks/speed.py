@@ -11,11 +11,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import agents
+from agents.config import LinearSchedule
 from agents.config.sources import load_config
+from agents.config.stored import record, restore_keys
+from agents.migrations.defaults import earlier_defaults
 from benchmarks.peers import RUNS, contend, timed
-from benchmarks.scores import resolved
 
 Figures = dict[str, float]
+
+
+def plain(algorithm: str, cfg: dict[str, Any]) -> dict[str, Any]:
+    """Every key as JSON. Those not given have plain values, which the peers can take too."""
+    keys = restore_keys(earlier_defaults(algorithm)) | cfg
+    return record(agents.agent_class(algorithm).Config.from_dict(keys))
 
 
 @dataclass(frozen=True)
@@ -30,7 +39,7 @@ class Race:
     venv: str | None = None  # ours, if it needs heavy packages
 
     def contenders(self) -> dict[str, Callable[[], Figures]]:
-        keys = resolved(self.algorithm, self.cfg)
+        keys = plain(self.algorithm, self.cfg)
         shorter = keys | {"total_steps": self.peer_steps}
 
         def peer(name: str) -> Callable[[], Figures]:
@@ -62,7 +71,14 @@ _DDPG |= {"warmup_steps": 300, "eval_interval": None, "total_steps": 2300}
 _SAC = {"environment": "HalfCheetah-v5", "warmup_steps": 300, "eval_interval": None}
 _SAC_SMALL = _SAC | {"hidden_sizes": (128, 128), "batchsize": 128, "total_steps": 4300}
 # The peers have neither double nor dueling.
-_DQN = load_config("cartpole", "dqn") | {"double": False, "dueling": False, "eval_interval": None}
+_DQN: dict[str, Any] = {
+    "environment": "CartPole-v1",
+    "double": False,
+    "dueling": False,
+    "eval_interval": None,
+}
+_DQN |= {"transitions_per_step": 2, "n_step": 5, "adam_critic_alpha": LinearSchedule(1e-3, 0)}
+_DQN |= {"exploration_rate": LinearSchedule(1.0, 0.02, fraction=0.2)}
 _SLOW = {"environment": "benchmarks.slow_env:SlowEnv", "num_envs": 2, "workers": 2}
 _SEPARATE: dict[str, Any] = {"environment": "CartPole-v1", "env_kwargs": {}}
 _VECTOR: dict[str, Any] = {"environment": "gymnasium:make_vec", "num_envs": 16}
@@ -106,7 +122,7 @@ def whole(*flags: str, command: Sequence[Any] = (sys.executable, "-m", "agents.p
 
 def main_job() -> dict[str, Callable[[], Figures]]:
     """Whole commands, with import and compile."""
-    keys = resolved("ppo", load_config("reaching_dot", "ppo"))
+    keys = plain("ppo", load_config("reaching_dot", "ppo"))
     return {"ours": whole, "SB3": lambda: contend("SB3", "ppo", keys, normalize=True, threads=1)}
 
 
@@ -122,7 +138,7 @@ def many_runs() -> dict[str, Callable[[], Figures]]:
 
 
 def start_up() -> dict[str, Callable[[], Figures]]:
-    keys = resolved("ppo", load_config("reaching_dot", "ppo") | {"total_steps": 3 * 1024})
+    keys = plain("ppo", load_config("reaching_dot", "ppo") | {"total_steps": 3 * 1024})
     # The import alone is timed, without the interpreter's exit.
     bare = [sys.executable, "-c", "import os, tensorflow; os._exit(0)"]
     return {

@@ -109,6 +109,7 @@ def _features(taken: Any) -> dict[str, dict[str, Any]]:
         },
         "`safe_start`": plain | {"safe_start": None},
         "`prioritized_replay`, `n_step`": plain | {"prioritized_replay": True, "n_step": 3},
+        "`exploration_repeat`": plain | {"exploration_repeat": 4},
         "`hindsight`": _on(goals, taken) | {"hindsight": True},
     }
 
@@ -166,6 +167,10 @@ def _refused_pairs() -> list[str]:
         "`encoder_model` and `dict_encoder_model`": (
             agents.PPOAgent,
             _on(goals) | {"encoder_model": print, "dict_encoder_model": print},
+        ),
+        "SAC's `critic_batch_norm`, and `critic_layer_norm` or your own critic or encoder": (
+            agents.SACAgent,
+            _on() | {"critic_batch_norm": True, "critic_layer_norm": True},
         ),
         "Any two of `demonstrations`, `safe_start` and `model_load_path_prefix`": (
             agents.LBPOAgent,

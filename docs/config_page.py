@@ -32,7 +32,7 @@ _GROUPS = {
     "environment": "The environment",
     "seed": "The run",
     "actor_model": "Networks",
-    "adam_actor_alpha": "Optimisers",
+    "learning_rate": "Optimisers",
     "normalize_observations": "Normalisation",
     "scale_actions": "Actions and episodes",
     "eval_interval": "Evaluation",
@@ -46,6 +46,7 @@ python -m agents.ppo --env CartPole-v1 --set total_steps=2e4 --set gamma=0.98
 ```
 
 A config is a [dict](training.md#a-config-file), and every key but `environment` has a default.
+Where an agent [works one out](defaults.md) from the task, that replaces the default in the tables.
 Counts such as `epochs` go up to a million. `python docs/config_page.py` makes this page.
 """
 
@@ -95,11 +96,14 @@ def _section(title: str, lead: str, config: Any, base: Any) -> str:
         elif _default(before) != _default(field):
             other_defaults.append(f"`{name}={_default(field)}`")
     unused = ", ".join(f"`{name}`" for name in config.unused)
+    by_task = ", ".join(f"`{name}`" for name in config.rules_by_task())
+    is_new = config.rules_by_task().keys() != (base or config).rules_by_task().keys()
     paragraphs = [
         f"## {title}",
         lead,
         "\n".join(rows).strip(),
         other_defaults and f"Other defaults: {', '.join(other_defaults)}.",
+        is_new and (f"From the task: {by_task}." if by_task else "None follows from the task."),
         unused and f"Never read, and so refused: {unused}.",
     ]
     return "\n\n".join(str(text) for text in paragraphs if text) + "\n"
@@ -108,8 +112,9 @@ def _section(title: str, lead: str, config: Any, base: Any) -> str:
 def _default(field: Any) -> str:
     is_plain = field.default_factory is dataclasses.MISSING
     value = field.default if is_plain else field.default_factory()
-    if isinstance(value, LinearSchedule) and value.steps:
-        return f"LinearSchedule({value.initial}, {value.final}, {value.steps})"
+    if isinstance(value, LinearSchedule):
+        steps = f", {value.steps}" if value.steps else ""
+        return f"LinearSchedule({value.initial}, {value.final}{steps})"
     return repr(value)
 
 

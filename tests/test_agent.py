@@ -52,14 +52,17 @@ def test_early_stopping_restores_the_whole_policy(eager):
     assert_same(agent.act([4, 5, 6]), acts[0])
 
 
-def test_moments_are_primed_and_then_merged_after_each_update(eager):
-    agent, counts = small(), []
+@pytest.mark.parametrize(
+    ("centers", "returns"), [(False, [16, 32, 32, 48]), (True, [32, 32, 48, 48])]
+)
+def test_moments_are_primed_and_then_merged_around_each_update(eager, centers, returns):
+    agent, counts = small(center_rewards=centers), []
 
     def note(*_):
         counts.append((agent.normalizer.features.count, agent.normalizer.returns.count))
 
     agent.learn([keras.callbacks.LambdaCallback(on_train_batch_begin=note, on_epoch_end=note)])
-    assert counts == [(16, 16), (32, 32), (32, 32), (48, 48)]
+    assert counts == list(zip([16, 32, 32, 48], returns, strict=True))
 
 
 @pytest.mark.parametrize(("offset", "scale"), [(1e9, 1.0), (0.0, 1e-9)])

@@ -6,13 +6,13 @@ import pytest
 import tensorflow as tf
 from gymnasium import spaces
 
-from agents import load_policy, off_policy
+from agents import DDPGAgent, load_policy, off_policy
 from agents.acting.carries import CorrelatedNoise
 from agents.errors import UsageError
 from agents.replay.sampler import Sampler
 from agents.replay.store import Sample
 from tests.probes import AnySpaces, Counting
-from tests.small import assert_same, flat, rollout, small
+from tests.small import assert_same, flat, on_own_schedules, rollout, small
 
 # A large epsilon keeps Adam from hiding a gradient's size.
 LOUD = {"adam_actor_alpha": 0.5, "adam_critic_alpha": 0.3, "gamma": 0.8, "tau": 0.3}
@@ -101,9 +101,9 @@ def test_the_warm_up_is_uniform_and_learns_nothing():
 
 @pytest.mark.parametrize(("noise", "carries"), [("ou", [CorrelatedNoise(0.7)]), ("gaussian", [])])
 def test_the_noise_follows_its_kind_and_its_schedule(noise, carries):
-    agent = small("ddpg", noise=noise, noise_theta=0.3, warmup_steps=0)
-    explorations = [agent.exploration(agent.config.settings_at(s)) for s in (0, 50_000, 10**6)]
-    assert [each.scale for each in explorations] == pytest.approx([0.2, 0.15, 0.1])
+    agent = DDPGAgent(on_own_schedules("ddpg", noise=noise, noise_theta=0.3, warmup_steps=0))
+    explorations = [agent.exploration(agent.config.settings_at(s)) for s in (0, 16, 10**6)]
+    assert [each.scale for each in explorations] == pytest.approx([0.3, 0.2, 0.1])
     assert agent.carries() == carries
 
 
@@ -205,4 +205,4 @@ def test_a_critic_with_layer_norm_trains_and_loads(eager, tmp_path):
     fresh.load_model(folder)
     assert_same(fresh.critic.get_weights(), trained.critic.get_weights())
     with pytest.raises(UsageError, match="critic_layer_norm"):
-        small("td3").load_model(folder)
+        small("td3", critic_layer_norm=False).load_model(folder)

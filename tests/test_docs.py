@@ -56,12 +56,13 @@ def test_the_examples_of_training_do_what_they_say(in_tmp):
 def test_the_examples_of_python_do_what_they_say(in_tmp):
     names = run_examples("docs/python.md")
     assert (names["agent"].step, names["loaded"].step) == (4096, 6144)
-    assert len(events(names["loaded"].run_dir).Tensors("share_to_the_right")) == 2
+    assert len(events(names["loaded"].run_dir).Tensors("share_to_the_right")) == 8
 
 
 def test_the_example_of_a_real_task_evaluates(in_tmp):
     history = run_examples("docs/real_tasks.md")["history"]
-    assert history["eval_length"] == [None, 100] * 2 and history["episode_length"] == [100] * 4
+    assert history["eval_length"] == ([None] * 7 + [100]) * 2
+    assert set(history["episode_length"]) - {None} == {100}
 
 
 @pytest.mark.long
@@ -85,7 +86,7 @@ def test_our_side_of_the_idioms_of_stable_baselines3(in_tmp):
 
 def test_the_example_of_a_resume_goes_on_in_the_same_folder(in_tmp):
     run_examples("docs/resume.md")
-    assert read_runs("run")[0].columns["step"].tolist() == [1024, 2048, 3072, 4096]
+    assert read_runs("run")[0].columns["step"].tolist() == list(range(256, 4097, 256))
 
 
 @pytest.mark.long

@@ -21,10 +21,14 @@ HEAD = ActionLayout(spaces.Box(-1, 1, (1,)), own_heads=[SquashedGaussian]).heads
 def plain_updates(agent, samples, seeds):
     """The paper's equations, with nothing of ours but the networks. Gives each update's errors."""
     c, all_errors = agent.config, []
+    rates, momentum = c.settings_at(0), 0.5 if c.critic_batch_norm else 0.9
     actor_adam, alpha_adam = (
-        keras.optimizers.Adam(c.adam_actor_alpha, epsilon=c.adam_actor_epsilon) for _ in range(2)
+        keras.optimizers.Adam(rates["adam_actor_alpha"], beta, epsilon=c.adam_actor_epsilon)
+        for beta in (momentum, 0.9)
     )
-    critic_adam = keras.optimizers.Adam(c.adam_critic_alpha, epsilon=c.adam_critic_epsilon)
+    critic_adam = keras.optimizers.Adam(
+        rates["adam_critic_alpha"], momentum, epsilon=c.adam_critic_epsilon
+    )
     # XLA has a generator of its own.
     draw = tf.function(lambda seed: tf.random.stateless_normal((2, 6, 2), seed), jit_compile=True)
 
@@ -45,15 +49,20 @@ def plain_updates(agent, samples, seeds):
         is_auto, (noise, next_noise) = c.entropy_factor == "auto", draw(seed)
         alpha = np.exp(agent.log_alpha.numpy()) if is_auto else c.entropy_factor
         a2, log_pi2 = policy(s2, next_noise)
-        soft = np.min(agent.target_critic([tf.constant(s2), a2]), axis=1) - alpha * log_pi2
-        y = r + np.float32(c.gamma) * ~done * soft
         with tf.GradientTape() as tape:
-            errors = [y - q for q in tf.unstack(agent.critic([s, a]), axis=1)]
+            if c.critic_batch_norm:
+                both = agent.critic([np.vstack([s, s2]), np.vstack([a, a2])], training=True)
+                values, next_values = both[:6], both[6:]
+            else:
+                values, next_values = agent.critic([s, a]), agent.target_critic([s2, a2.numpy()])
+            y = r + np.float32(c.gamma) * ~done * (np.min(next_values, axis=1) - alpha * log_pi2)
+            errors = [y - q for q in tf.unstack(values, axis=1)]
             loss = sum(0.5 * tf.reduce_mean(w * error**2) for error in errors)
             loss += c.critic_regloss_factor * sum(agent.critic.losses)
         step(critic_adam, tape, loss, agent.critic, c.clip_critic_gradient_norm)
         all_errors.append(np.abs(errors).mean(axis=0))
-        for target, source in zip(agent.target_critic.weights, agent.critic.weights, strict=True):
+        following = [] if c.critic_batch_norm else agent.target_critic.weights
+        for target, source in zip(following, agent.critic.weights, strict=False):
             target.assign((1 - c.tau) * target + c.tau * source)
         if (n + 1) % c.policy_delay:
             continue
@@ -72,10 +81,20 @@ def plain_updates(agent, samples, seeds):
     return all_errors
 
 
-@pytest.mark.parametrize("keys", [{}, {"policy_delay": 2, "entropy_factor": 0.3}], ids=str)
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"policy_delay": 1, "entropy_factor_init": 1.0},
+        {"policy_delay": 2, "entropy_factor": 0.3},
+        {"policy_delay": 2, "entropy_factor_init": 1.0, "critic_batch_norm": True},
+    ],
+    ids=str,
+)
 def test_the_compiled_updates_are_the_papers(keys):
     ours, plain = small("sac", **LOUD | keys), small("sac", **LOUD | keys)
-    assert_same(ours.critic.get_weights(), ours.target_critic.get_weights())
+    assert len(ours.targets()) == ("critic_batch_norm" not in keys)
+    for target, source in ours.targets():
+        assert_same(source.get_weights(), target.get_weights())
     rng = np.random.default_rng(1)
     for pair in zip(ours.trainable_weights, plain.trainable_weights, strict=True):
         value = rng.normal(0, 0.5, pair[0].shape)
@@ -114,7 +133,8 @@ def test_the_entropy_does_not_depend_on_the_bounds(eager):
             return super().step(np.zeros(1, np.float32))
 
     narrow, wide = (
-        small("sac", environment=lambda x=x: Unfelt(low=-x, high=x)) for x in (0.01, 100.0)
+        small("sac", environment=lambda x=x: Unfelt(low=-x, high=x), policy_delay=1)
+        for x in (0.01, 100.0)
     )
     entropies = [agent.learn().history["actor_entropy"][-1] for agent in (narrow, wide)]
     assert entropies[0] == entropies[1] and 0 < entropies[0] < np.log(2) + 0.3
@@ -130,8 +150,10 @@ def test_correlated_noise_keeps_its_spread(correlation):
     assert np.corrcoef(noise[1:], noise[:-1])[0, 1] == pytest.approx(correlation, abs=0.04)
 
 
-def test_it_learns_through_the_target_and_reaches_its_entropy():
-    keys = {"environment": lambda: PaidLater(length=2), "hidden_sizes": (32, 32), "tau": 0.05}
+@pytest.mark.parametrize("critic", [{"tau": 0.05}, {"critic_batch_norm": True}], ids=str)
+def test_it_learns_through_the_target_and_reaches_its_entropy(critic):
+    keys = {"environment": lambda: PaidLater(length=2), "hidden_sizes": (32, 32), **critic}
+    keys |= {"policy_delay": 1}
     keys |= {"block_steps": 50, "transitions_per_step": 1, "batchsize": 64, "warmup_steps": 400}
     agent = small("sac", **keys, adam_actor_alpha=5e-3, target_entropy=-0.3, total_steps=4000)
     logs = agent.learn().history

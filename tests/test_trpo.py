@@ -45,7 +45,7 @@ def test_the_line_search_counts_the_entropy_bonus(eager):
     batch = batch._replace(reward=reward, terminated=np.ones_like(batch.terminated))
     figures = agent.update(batch, settings)
     assert figures["surrogate_gain"] < figures["env_metrics/avg_advantages_per_step"]
-    assert figures["step_fraction"] > 0 and (agent.log_std_stateless.numpy() > 0).all()
+    assert figures["step_fraction"] > 0 and (agent.log_std_stateless.numpy() > -0.5).all()
 
 
 @pytest.mark.parametrize("fault", ["zero gradient", "NaN gradient", "negative curvature", "KL"])

@@ -29,6 +29,7 @@ from agents.results import Run, compare, read_runs
 from agents.results.naming import value_text
 from agents.results.report import figure, table
 from agents.runs import run_folder
+from agents.runs.recall import keys_of_earlier_runs
 from agents.runs.trust import check_trusted, flag_of, trust_keys
 from agents.system.progress_bar import progress_bar
 from agents.system.storage import replacing
@@ -62,7 +63,7 @@ def search(
     run_folder.check_unused(job.folder)
     check_no_group(job.folder)
     local = start_early(plan.trials * len(plan.seeds), jobs, ray)
-    kind, cfg, config = checked(job)
+    kind, cfg, config, choices = checked(job)
     if plan.column.startswith("eval_") and config.eval_interval is None:
         raise UsageError(
             f"--column {plan.column} needs evaluations. Add --set eval_interval=10000."
@@ -71,6 +72,9 @@ def search(
     about = record_keys(cfg)
     about |= {"agent": job.name, "--seeds": plan.seeds, "--column": plan.column}
     about |= {"--minimize": True} if plan.minimize else {}
+    # So that trials differ only in what the space gives, which may be num_envs or rollout.
+    seen = {k: x for k, x in choices.from_play().items() if k not in ("num_envs", "rollout")}
+    pinned = replace(pinned, defaults=seen | keys_of_earlier_runs(job.folder))
     with (
         open_pool(config, jobs, ray, local) as pool,
         run_folder.locked(job.folder),

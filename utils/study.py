@@ -11,6 +11,7 @@ import optuna
 from optuna.trial import FrozenTrial, TrialState
 from sqlalchemy.exc import DatabaseError
 
+from agents.config.sources import file_of
 from agents.errors import CommonError, UsageError
 from agents.jobs.job import edited_keys
 from agents.migrations.configs import migrated_group
@@ -20,6 +21,7 @@ STUDY_FILE, STUDY_NAME = "study.db", "sweep"
 # A trial's attribute with its config keys. A trial without it never ran, and does not count.
 KEYS = "keys"
 _RANDOM_TRIALS, _UNPRUNED_TRIALS = 6, 4
+_OF_A_TASK = ("agent", "environment", "env_kwargs", "total_steps")
 
 
 class Study:
@@ -55,6 +57,10 @@ class Study:
             "source": {"name": source or "", "keys": before.get("about", {})},
         }
         began_with = migrated_group(as_group)["source"]["keys"]
+        if as_group["format_version"] < 5 and source and not file_of(source):
+            # Presets have changed with the defaults. The trials go on with the keys that they had.
+            own = {k: x for k, x in began_with.items() if k in _OF_A_TASK or k.startswith("--")}
+            began_with = about | own
         is_turned = (self._study.direction.name == "MINIMIZE") != ("--minimize" in about)
         has_begun = any(trial.state.is_finished() for trial in self.trials)
         if (has_begun or is_turned) and (changed := edited_keys(began_with, about)):

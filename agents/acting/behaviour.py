@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from agents.acting.carries import Carry
 from agents.acting.description import Carried, PolicyDescription
 from agents.system.lazy import tf
 
@@ -17,8 +18,8 @@ class Behaviour:
     def __init__(self, description: PolicyDescription, scaling: Any, network: Any) -> None:
         """A compiled rollout has its own `Network` inside, and gets None."""
         self.description, self.scaling, self.network = description, scaling, network
-        self._on_noise, self._inputs, self._on_action = map(
-            description.at, ("noise", "network", "action")
+        self._on_draw, self._on_noise, self._inputs, self._on_action = map(
+            description.at, ("draw", "noise", "network", "action")
         )
 
     def act(self, parts: Any, mask: Any, carried: Carried, noise: Any) -> tuple[Any, Any, Carried]:
@@ -27,6 +28,8 @@ class Behaviour:
         Each is for a batch of raw observations. A noise of None gives the deterministic action.
         """
         actions, carried = self.description.actions, carried and dict(carried)
+        if self._on_draw:
+            noise = _through(self._on_draw, noise, carried, np)
         if noise is not None and self.description.exploration.uniform:
             return self._applied(actions.uniform(noise, mask), carried, np)
         if not carried:  # as below, in less time
@@ -40,8 +43,9 @@ class Behaviour:
         self, parts: Any, mask: Any, carried: Carried, noise: Any, is_uniform: Any = None
     ) -> tuple[Any, Any, Carried]:
         """The same in TensorFlow, where a tensor says whether to act uniformly."""
-        actions, after, xp = self.description.actions, dict(carried), tf.experimental.numpy
-        scores, drawn = self._scores(parts, after, noise, xp)
+        actions, carried, xp = self.description.actions, dict(carried), tf.experimental.numpy
+        noise = _through(self._on_draw, noise, carried, xp)
+        scores, drawn = self._scores(parts, after := dict(carried), noise, xp)
         action = actions.choose_in_graph(actions.masked_in_graph(scores, mask), drawn)
         if is_uniform is not None:
             action = tf.where(is_uniform, actions.uniform(noise, mask, xp), action)
@@ -49,8 +53,7 @@ class Behaviour:
         return self._applied(action, after, xp)
 
     def _scores(self, parts: Any, carried: Carried, noise: Any, xp: Any) -> tuple[Any, Any]:
-        for carry in () if noise is None else self._on_noise:
-            noise, carried[carry.name] = carry.apply(carried[carry.name], noise, xp)
+        noise = _through(self._on_noise, noise, carried, xp)
         if not self._inputs:
             return self.network(self.scaling(parts)), noise
         both = self.network([*self.scaling(parts), *(carried[x.name] for x in self._inputs)])
@@ -61,10 +64,14 @@ class Behaviour:
         return both[:, :size], noise
 
     def _applied(self, action: Any, carried: Carried, xp: Any) -> tuple[Any, Any, Carried]:
-        applied = action
-        for carry in self._on_action:
-            applied, carried[carry.name] = carry.apply(carried[carry.name], applied, xp)
-        return action, applied, carried
+        return action, _through(self._on_action, action, carried, xp), carried
+
+
+def _through(carries: Sequence[Carry], value: Any, carried: Carried, xp: Any) -> Any:
+    """The value as they leave it. What they hold next goes into `carried`."""
+    for carry in () if value is None else carries:
+        value, carried[carry.name] = carry.apply(carried[carry.name], value, xp)
+    return value
 
 
 def forgetting(carried: Carried, rows: Any) -> Carried:

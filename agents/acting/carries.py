@@ -21,8 +21,9 @@ class Carry(ABC):
     """A frozen dataclass whose fields are plain JSON. An agent lists its own in `carries()`."""
 
     name: ClassVar[str]
-    # What it changes: the exploration noise, the network's inputs, or the action that is applied.
-    stage: ClassVar[Literal["noise", "network", "action"]]
+    # What it changes: every random draw, also a warm-up's; the exploration noise; the network's
+    # inputs; or the action that is applied.
+    stage: ClassVar[Literal["draw", "noise", "network", "action"]]
 
     def __init_subclass__(cls) -> None:
         KNOWN_CARRIES[cls.__name__] = cls
@@ -51,6 +52,23 @@ class Memory(Carry):
 
     def width(self, actions: FlatActions) -> int:
         return self.size
+
+
+@dataclass(frozen=True)
+class HeldNoise(Carry):
+    """A draw lasts this many steps. Each step alone still has the policy's own distribution."""
+
+    name, stage = "held", "draw"
+    steps: int
+
+    def width(self, actions: FlatActions) -> int:
+        return actions.width + 1  # the draw, and the steps that it has left
+
+    def apply(self, held: Any, value: Any, xp: Any) -> tuple[Any, Any]:
+        lasts = held[:, -1:] > 0
+        noise = xp.where(lasts, held[:, :-1], value)
+        left = xp.where(lasts, held[:, -1:], np.float32(self.steps)) - 1
+        return noise, xp.concatenate([noise, left], axis=1)
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,8 @@ class ProgressBar(Callback):
             f"device {agent.device.strip('/')}. {agent.rollouts.description}",
             file=sys.stderr,
         )
+        if chosen := agent.choices.in_words():
+            print(chosen, file=sys.stderr)
         bar = progress_bar(agent.config.total_steps, agent.step, "steps", smoothing=0.3)
         self._bar = self._closing.enter_context(bar)
 

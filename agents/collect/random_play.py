@@ -12,6 +12,7 @@ from agents.acting.description import Exploration, PolicyDescription
 from agents.collect.host import HostCollector
 from agents.collect.setup import EnvSetup
 from agents.collect.transitions import Request, Transitions, combined
+from agents.spaces.task import Task
 
 _CHUNK = 25
 
@@ -24,13 +25,16 @@ class RandomPlay:
     info_names: list[str]  # of the figures with which episodes ended
 
 
+def at_random(task: Task) -> Behaviour:
+    actions = ActionLayout(task.actions.space)
+    return Behaviour(PolicyDescription(task, actions, Exploration(0.0, uniform=True)), None, None)
+
+
 def play_at_random(setup: EnvSetup, steps: int, seconds: float) -> RandomPlay:
     """Play at least `steps` steps, or fewer if they would take more than about `seconds`."""
     chunks, spent, everyone = list[Transitions](), 0.0, range(setup.num_envs)
-    actions = ActionLayout(setup.task.actions.space)
-    policy = PolicyDescription(setup.task, actions, Exploration(0.0, uniform=True))
-    behaviour = Behaviour(policy, None, None)
-    names: set[str] = set()
+    behaviour = at_random(setup.task)
+    policy, names = behaviour.description, set[str]()
 
     def play(collector: HostCollector, chunk: int) -> Transitions:
         rollout = collector.collect(Request(chunk * _CHUNK, _CHUNK, 2**31, behaviour))
@@ -49,13 +53,13 @@ def play_at_random(setup: EnvSetup, steps: int, seconds: float) -> RandomPlay:
                 takeover, state = len(chunks), first.state()
     with closing(HostCollector(setup, policy, everyone)) as second:
         repeats = not second.open(state) and all(
-            _same(play(second, chunk), chunks[chunk]) for chunk in range(takeover, len(chunks))
+            same_steps(play(second, chunk), chunks[chunk]) for chunk in range(takeover, len(chunks))
         )
 
     played = combined(np.concatenate, chunks)
     return RandomPlay(played, spent, repeats, sorted(names))
 
 
-def _same(one: Transitions, other: Transitions) -> bool:
+def same_steps(one: Transitions, other: Transitions) -> bool:
     fields = [(*of.observation, of.reward, of.cost, of.ended) for of in (one, other)]
     return all(np.array_equal(a, b, equal_nan=True) for a, b in zip(*fields, strict=True))

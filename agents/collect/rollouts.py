@@ -169,7 +169,7 @@ class Rollouts:
         self.episodes.add(self.latest)
         self._check_aggregates()
         self._unmerged = transitions = self._as_learned(self.latest, request)
-        if self._normalizer.awaits_reward:  # or the first rewards would count in their own unit
+        if self._normalizer.merges_first:
             self.merge_returns()
         self.steps = size = config.steps_per_env * config.num_envs
         if isinstance(transitions.valid, tuple):
@@ -202,7 +202,8 @@ class Rollouts:
         self.episodes.restore(state["episodes"])
 
     def _merged(self, of: Transitions) -> np.ndarray:
-        return self._normalizer.update_returns(of.reward, of.ended, self._open_returns, of.valid)
+        merge = self._normalizer.update_returns
+        return merge(of.reward, of.ended, self._open_returns, of.valid, of.terminated)
 
     def _is_scheduled(self, step: int, name: str, value: Any) -> bool:
         """A checkpoint may be someone else's, and text could name code."""

@@ -1,14 +1,17 @@
 """The keys that all agents share, and the step from a user's dict to a checked config."""
 
 import dataclasses
+import inspect
+import itertools
 import logging
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, ClassVar, Self
 
 from agents.config import environment as env
+from agents.config.defaults import Rules
 from agents.config.fingerprints import pin
 from agents.config.keys import (
     MOST,
@@ -35,7 +38,6 @@ log = logging.getLogger("agents")
 # Stable-Baselines3's names, and ours for the same thing.
 _FOREIGN_NAMES = {
     "env": ["environment"],
-    "learning_rate": ["adam_actor_alpha", "adam_critic_alpha"],
     "wrapper_class": ["env_wrappers"],
     "wrapper_kwargs": ["env_wrappers"],
     "env_wrapper": ["env_wrappers"],
@@ -44,7 +46,7 @@ _FOREIGN_NAMES = {
     "eval_freq": ["eval_interval"],
     "n_eval_episodes": ["eval_episodes"],
     "info_keywords": ["info_aggregates"],
-    "lr": ["adam_actor_alpha", "adam_critic_alpha"],
+    "lr": ["learning_rate"],
     "n_steps": ["rollout", "n_step"],
     "batch_size": ["batchsize"],
     "n_epochs": ["epochs"],
@@ -86,10 +88,12 @@ _WITH_MEMORY = "PPO, TRPO, CPO and PPO-Lagrangian"
 _ONLY_IN = {
     "action_mask": "PPO, TRPO, DQN, CPO and PPO-Lagrangian",
     **dict.fromkeys(("memory", "memory_size", "sequence_length"), _WITH_MEMORY),
+    "exploration_repeat": "All other agents",
     "cost_limit": "LBPO, CPO and PPO-Lagrangian",
     **dict.fromkeys(("n_step", "hindsight"), "SAC, DQN, TD3 and DDPG"),
 }
 
+RATES = ("adam_actor_alpha", "adam_critic_alpha")
 _TRACKERS = {"mlflow", "wandb"}
 
 _device = Kind(
@@ -113,6 +117,7 @@ class AgentConfig:
     has_replay: ClassVar[bool] = False
     policy_rate: ClassVar[str] = "adam_actor_alpha"  # while this key is 0, the policy cannot change
     clone_defaults: ClassVar[dict[str, Any]] = {}  # other defaults for a run with demonstrations
+    by_task: ClassVar[Rules] = {}  # these replace the keys' own defaults, once the task is known
 
     environment: Any = key(dataclasses.MISSING, env.environment, "What to train on.", Scope.TASK)
     env_kwargs: dict[str, Any] = key(
@@ -140,7 +145,7 @@ class AgentConfig:
         "What schedules span, if this is more. `learn` sets it to learn a piece.",
         Scope.RUN,
     )
-    num_envs: int = key(1, whole(1, MOST), "Copies of the environment. One a worker if not given.")
+    num_envs: int = key(1, whole(1, MOST), "Copies of the environment. At least one a worker.")
     workers: int = key(
         0, whole(0, 10_000), "Processes that step the environments; 0 is the learner's own."
     )
@@ -172,6 +177,9 @@ class AgentConfig:
     )
     jit_compile: bool = key(True, flag, "Compile with XLA. Turn off for layers that XLA lacks.")
 
+    learning_rate: Scheduled | None = key(
+        None, number(0), "Sets the next two together. Either of them wins.", scheduled=True
+    )
     adam_actor_alpha: Scheduled = key(3e-4, number(0), "The actor's learning rate.", scheduled=True)
     adam_critic_alpha: Scheduled = key(
         3e-4, number(0), "The critic's learning rate.", scheduled=True
@@ -191,11 +199,19 @@ class AgentConfig:
         True, flag, "Standardise features by running statistics.", Scope.MODEL
     )
     normalize_rewards: bool = key(True, flag, "Divide rewards by the spread of discounted returns.")
+    center_rewards: bool = key(
+        True,
+        flag,
+        "Take the mean value out of normalised rewards, and scale them to hold the largest.",
+        Scope.MODEL,
+    )
     clip_observations: float | None = key(
         10.0, positive, "Bound on normalised features.", optional=True
     )
     clip_rewards: float | None = key(10.0, positive, "Bound on normalised rewards.", optional=True)
-    gamma_env_normalization: float = key(0.99, number(0, 1), "The discount of those returns.")
+    gamma_env_normalization: float | None = key(
+        None, number(0, 1), "The discount of those returns. None is `gamma`, up to 0.999."
+    )
     num_stab_envnorm: float = key(1e-8, positive, "Added to variances.")
 
     scale_actions: bool = key(True, flag, "Map [-1, 1] to the Box's bounds.", Scope.MODEL)
@@ -294,6 +310,7 @@ class AgentConfig:
         checked = {name: rules[name].check(name, value) for name, value in values.items()}
         env.attributes_at(checked.get("env_schedules", {}), 0, 1)
         checked.setdefault("num_envs", max(checked.get("workers", 0), 1))
+        checked = dict.fromkeys(cls.set_by_rate(checked), checked.get("learning_rate")) | checked
         if checked.get("demonstrations") is not None:
             checked = cls.clone_defaults | checked
         return cls(**checked)
@@ -303,6 +320,19 @@ class AgentConfig:
     def rules(cls) -> dict[str, Rule]:
         fields = (field for field in dataclasses.fields(cls) if field.name not in cls.unused)
         return {field.name: field.metadata["rule"] for field in fields}
+
+    @classmethod
+    def rules_by_task(cls) -> Rules:
+        """Those of `by_task`, but for keys that it never reads, or that a subclass redeclares."""
+        later = itertools.takewhile(lambda kind: "by_task" not in vars(kind), cls.__mro__)
+        own = {name for kind in later for name in inspect.get_annotations(kind)}
+        return {name: x for name, x in cls.by_task.items() if name in cls.rules().keys() - own}
+
+    @classmethod
+    def set_by_rate(cls, keys: Mapping[str, Any]) -> list[str]:
+        """The keys that the `learning_rate` among these stands for."""
+        has_rate = keys.get("learning_rate") is not None
+        return [name for name in RATES if has_rate and name in cls.rules()]
 
     @classmethod
     def first_weights(cls) -> list[str]:
@@ -324,6 +354,11 @@ class AgentConfig:
                 f"workers is {self.workers} but num_envs is {self.num_envs}, and each worker needs "
                 f"an environment. Set num_envs to {self.workers} or more."
             )
+
+    def settled(self, given: Collection[str]) -> set[str]:
+        """The keys that no rule may change, if the user has given these."""
+        of_clone = self.clone_defaults if self.demonstrations is not None else ()
+        return {*given, *of_clone, *self.set_by_rate(vars(self))}
 
     @property
     def steps_per_env(self) -> int:

@@ -19,7 +19,8 @@ from agents.models.networks import forward
 from agents.spaces.normalizer import Normalizer
 
 _SAME_LAYERS = (
-    "Use the hidden_sizes, activation, models, and critic_layer_norm or dueling of its training."
+    "Use the hidden_sizes, activation, models, critic_layer_norm, critic_batch_norm or dueling of "
+    "its training."
 )
 
 

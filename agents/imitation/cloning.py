@@ -78,9 +78,12 @@ class Cloning:
             new = new._replace(terminated=new.ended)
         normalizer.update_observations(new.observation)
         if np.isfinite(new.reward).all():
-            normalizer.update_returns(new.reward[:, None], new.ended[:, None], np.zeros(1))
+            reward, ended, terminated = (
+                x[:, None] for x in (new.reward, new.ended, new.terminated)
+            )
+            normalizer.update_returns(reward, ended, np.zeros(1), terminated=terminated)
         shown = combined(np.concatenate, [self.shown, new]) if hasattr(self, "shown") else new
-        self.shown, reward = shown, normalizer.scale_rewards(shown.reward)
+        self.shown, reward = shown, normalizer.scale_rewards(shown.reward, shown.terminated)
         self._values = discounted_returns(shown, reward, config.gamma)
         self._labels = shown.extras["label"].copy()
         if (actions := self._learner.actions).is_bounded:

@@ -4,7 +4,7 @@ import gc
 import logging
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -47,6 +47,8 @@ class Job:
     resume: bool = False
     source_copy: str | None = None  # on another machine, where the file of `source` is
     pinned: tuple[bytes, dict[str, Any]] | None = None  # that file, and its recorded keys
+    # For a new run, under all other keys: what it must have in common with the runs beside it.
+    defaults: dict[str, Any] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -78,7 +80,7 @@ class Job:
             assert self.folder is not None
             agent = kind.resume(self.folder, _edits(cfg, self.folder) | self.overrides, quiet=quiet)
         else:
-            agent = kind(cfg | self.overrides, run_dir=self.folder, quiet=quiet)
+            agent = kind(self.defaults | cfg | self.overrides, run_dir=self.folder, quiet=quiet)
         if self.source:
             agent.run.folder.source = source_record(self.source, cfg)
         if agent.is_complete:

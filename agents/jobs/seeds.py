@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from agents.config import AgentConfig
 from agents.config.base import folded
+from agents.config.sources import file_of
 from agents.config.stored import record_keys, source_record
 from agents.envs.source import EnvSource
 from agents.errors import CommonError, UsageError
@@ -26,10 +27,11 @@ from agents.results import compare, read_runs
 from agents.results.report import figure, report
 from agents.runs import run_folder
 from agents.runs.progress_file import latest
-from agents.runs.recall import recall
+from agents.runs.recall import keys_of_earlier_runs, recall
 from agents.runs.trust import trusted_config_file
 from agents.system.progress_bar import progress_bar
 from agents.system.storage import read_versioned_json, refusing_damage, write_versioned_json
+from agents.training.choices import FROM_PLAY, Choices
 from agents.training.inspection import inspect_run
 from agents.training.rates import check_can_learn
 
@@ -73,11 +75,11 @@ def without_repeated_warnings() -> Iterator[None]:
 @without_repeated_warnings()
 def train_group(job: Job, seeds: list[int], jobs: int | None, ray: str | None, quiet: bool) -> int:
     """`job.folder` is the group's. Gives the exit status."""
-    began_with = None
+    began_with, seen = None, None
     if job.resume:
-        job, seeds, began_with = _recalled(job, seeds)
+        job, seeds, began_with, seen = _recalled(job, seeds)
     local = start_early(len(seeds), jobs, ray)
-    kind, cfg, config = checked(job)
+    kind, cfg, config, choices = checked(job)
     source = source_record(job.source, cfg) if job.source else None
     if began_with and source and (edited := edited_keys(began_with["keys"], source["keys"])):
         raise UsageError(
@@ -88,7 +90,8 @@ def train_group(job: Job, seeds: list[int], jobs: int | None, ray: str | None, q
     if job.folder is None and config.log_dir is None:
         raise UsageError("--seeds needs a folder for its runs. Pass --run-dir, or set log_dir.")
     group = {"algorithm": job.name, "seeds": seeds, "source": source}
-    group["overrides"] = record_keys(job.overrides)
+    seen = choices.from_play() if seen is None else seen
+    group |= {"overrides": record_keys(job.overrides), "from_play": seen}
     with open_pool(config, jobs, ray, local) as pool:
         folder = job.folder or run_folder.new_run_folder(
             str(config.log_dir), kind.__name__.lower(), environment
@@ -105,8 +108,12 @@ def train_group(job: Job, seeds: list[int], jobs: int | None, ray: str | None, q
                     f"{min(pool.slots, len(seeds))} at a time{' on Ray' * bool(ray)}, in {folder}",
                     file=sys.stderr,
                 )
+                if not job.resume and (chosen := choices.in_words()):
+                    print(chosen, file=sys.stderr)
             try:
-                job = replace(job.pin(cfg), folder=folder)
+                job = replace(
+                    job.pin(cfg), folder=folder, defaults=seen | keys_of_earlier_runs(folder)
+                )
                 failures = train_seeds(pool, job, seeds, config.total_steps, quiet)
             except (KeyboardInterrupt, SystemExit):
                 log.warning(f"Stopping after this iteration. Go on with:\n  {again}")
@@ -187,8 +194,9 @@ def summary(folder: Path, seeds: Sequence[int], column: str = "episode_return") 
     return "\n".join([report(compare(runs, column)), "", f"By seed: {each}", *cloned])
 
 
-def _recalled(job: Job, seeds: list[int]) -> tuple[Job, list[int], Any]:
-    """The group's job and seeds with the new ones on top, and its source unless given again."""
+def _recalled(job: Job, seeds: list[int]) -> tuple[Job, list[int], Any, dict[str, Any]]:
+    """The group's job and seeds with the new ones on top, its source unless that is given again,
+    and the defaults that random play gave it."""
     assert job.folder is not None
     folder, path = job.folder, job.folder / GROUP_FILE
     fix = "Give the folder that --seeds wrote, or resume one run without --seeds."
@@ -199,6 +207,7 @@ def _recalled(job: Job, seeds: list[int]) -> tuple[Job, list[int], Any]:
         seeds = sorted({*seeds, *map(int, group["seeds"])})
         name = source["name"] if source else job.source
         recorded = dict(group["overrides"])
+        seen = {k: x for k, x in dict(group.get("from_play", {})).items() if k in FROM_PLAY}
     if algorithm != job.name:
         raise UsageError(
             f"{job.folder} holds runs of {algorithm}, not of {job.name}. "
@@ -207,18 +216,23 @@ def _recalled(job: Job, seeds: list[int]) -> tuple[Job, list[int], Any]:
     if source:
         trusted_config_file(str(name), folder)
     overrides = recall(recorded, job.overrides, folder)
-    return replace(job, source=name, overrides=overrides), seeds, source
+    if group["format_version"] < 5 and not file_of(name or ""):
+        # Presets have changed with the defaults. The seeds keep their length, and their other keys.
+        if source and "total_steps" in source["keys"]:
+            overrides.setdefault("total_steps", source["keys"]["total_steps"])
+        source = None
+    return replace(job, source=name, overrides=overrides), seeds, source, seen
 
 
-def checked(job: Job) -> "tuple[type[Agent], dict[str, Any], AgentConfig]":
+def checked(job: Job) -> "tuple[type[Agent], dict[str, Any], AgentConfig, Choices]":
     """`job.load()` and the whole config, so that a mistake is one error and not one a run."""
     if "seed" in job.overrides:
         raise UsageError("The seeds come from --seeds. Leave out --seed and --set seed=...")
     kind, cfg = job.load()
     given = folded(cfg | job.overrides)
-    config, setup, _ = inspect_run(kind, kind.Config.from_dict(given), given)
+    config, setup, _, choices = inspect_run(kind, kind.Config.from_dict(given), given)
     if not job.resume:
         check_can_learn(config, 0)
     if config.demonstrations is not None and not job.resume:  # checkpoints do not need it
         open_source(config.demonstrations, setup.task)
-    return kind, cfg, config
+    return kind, cfg, config, choices

@@ -1,4 +1,4 @@
-"""A checkpoint of an earlier format, as the present one."""
+"""A checkpoint of a format before 4, as the present one."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""The configs in config.json, seeds.json and model.json, as formats before 4 wrote them."""
+"""The configs in config.json, seeds.json and model.json, as earlier formats wrote them."""
 
 import json
 import zipfile
@@ -11,6 +11,7 @@ import numpy as np
 
 from agents.config.sources import file_of
 from agents.config.stored import record_keys, restore_keys, run_length, without
+from agents.migrations.defaults import earlier_defaults
 from agents.spaces.nested import from_description
 from agents.spaces.observations import ObservationLayout
 from agents.system.storage import read_state
@@ -31,8 +32,12 @@ _NEVER_READ = {
 
 def migrated_run(document: dict[str, Any], checkpoints: list[Path]) -> dict[str, Any]:
     """config.json."""
-    if document["format_version"] >= 4:
-        return document
+    if document["format_version"] < 4:
+        document = _run_of_format_4(document, checkpoints)
+    return _completed(document, document)
+
+
+def _run_of_format_4(document: dict[str, Any], checkpoints: list[Path]) -> dict[str, Any]:
     algorithm, source = document.get("algorithm"), document.get("source")
     keys = {name: x for name, x in document.items() if name != "source"}
     if checkpoints and (planned := _planned_steps(checkpoints[-1])):
@@ -57,11 +62,12 @@ def migrated_group(document: dict[str, Any]) -> dict[str, Any]:
 
 def migrated_model(document: dict[str, Any]) -> dict[str, Any]:
     """The entries `config` and `env_keys` of model.json."""
-    if document["format_version"] >= 4:
-        return document
-    algorithm = document.get("algorithm")
-    config, env_keys = (_keys(document.get(x, {}), algorithm) for x in ("config", "env_keys"))
-    return document | {"config": spanning(config), "env_keys": env_keys}
+    if document["format_version"] < 4:
+        algorithm = document.get("algorithm")
+        config, env_keys = (_keys(document.get(x, {}), algorithm) for x in ("config", "env_keys"))
+        document = document | {"config": spanning(config), "env_keys": env_keys}
+    keys = document.get("config")
+    return document | {"config": _completed(keys, document)} if keys else document
 
 
 def run_keys_of_format_1(observation_space: Any) -> dict[str, Any]:
@@ -71,14 +77,14 @@ def run_keys_of_format_1(observation_space: Any) -> dict[str, Any]:
     return {"reseed_interval": 1, "join_frames": False if has_stack else None}
 
 
-def model_keys_of_format_1(folder: Path, has_replay: bool) -> dict[str, Any]:
+def model_keys_of_format_1(folder: Path, algorithm: str, has_replay: bool) -> dict[str, Any]:
     """Such a model has no config, and today's defaults are not those that it had."""
+    keys = {**earlier_defaults(algorithm), "join_frames": False}
     if not has_replay:
-        return {"join_frames": False}
+        return keys
     file = folder / "env.npz"
     statistics = read_state(file, "Copy the whole model folder again.") if file.exists() else {}
-    return {
-        "join_frames": False,
+    return keys | {
         "normalize_observations": bool(statistics.get("norm_obs")),
         "normalize_rewards": bool(statistics.get("returns", {}).get("count")),
     }
@@ -104,6 +110,13 @@ def spanning(
         elif is_whole and (line["final"] == 0 or name in of_preset):
             spanned[name] = rest
     return spanned
+
+
+def _completed(keys: dict[str, Any], document: Mapping[str, Any]) -> dict[str, Any]:
+    """A key that did not exist yet must not get today's default."""
+    if document["format_version"] >= 5:
+        return keys
+    return {**earlier_defaults(document.get("algorithm")), **keys}
 
 
 def _keys(recorded: Mapping[str, Any], algorithm: Any) -> dict[str, Any]:

@@ -20,14 +20,20 @@ def mlp(
     head_gain: float = 1.0,
     hidden_gain: float = math.sqrt(2),
     layer_norm: bool = False,
+    batch_norm: bool = False,
 ) -> keras.Model:
     """Dense layers with orthogonal kernels and an L2 loss on each."""
     inputs = keras.Input(input_shape)
     x = layers.Flatten(LAST)(inputs) if len(input_shape) > 1 else inputs
     for size in hidden_sizes:
-        x = layers.Dense(size, None if layer_norm else activation, **_kernel(hidden_gain))(x)
-        if layer_norm:
+        if batch_norm:
+            x = layers.Dense(size, use_bias=False, **_kernel(hidden_gain))(x)
+            x = layers.Activation(activation)(layers.BatchNormalization()(x))
+        elif layer_norm:
+            x = layers.Dense(size, **_kernel(hidden_gain))(x)
             x = layers.Activation(activation)(layers.LayerNormalization(epsilon=1e-5)(x))
+        else:
+            x = layers.Dense(size, activation, **_kernel(hidden_gain))(x)
     return keras.Model(inputs, layers.Dense(output_dim, **_kernel(head_gain))(x))
 
 

@@ -13,9 +13,9 @@ from agents.compiler.packing import Packing
 from agents.compiler.sharing import runtime_constant
 
 
-def adam(variables: Sequence[Any], epsilon: float) -> keras.optimizers.Adam:
+def adam(variables: Sequence[Any], epsilon: float, momentum: float = 0.9) -> keras.optimizers.Adam:
     """An optimiser with its slots made, so that a graph can use it and a checkpoint fill it."""
-    optimizer = JoinedAdam(epsilon=epsilon)
+    optimizer = JoinedAdam(beta_1=momentum, epsilon=epsilon)
     optimizer.build(list(variables))
     return optimizer
 

@@ -1,7 +1,7 @@
 """Minibatches from replay, with returns over several steps."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,7 +17,7 @@ class Sampler:
     n_step: int = 1
     gamma: float = 1.0
     hindsight: Hindsight | None = None
-    scale_rewards: Callable[[np.ndarray], np.ndarray] = field(default=np.asarray)
+    scale_rewards: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
 
     def sample(
         self, rng: np.random.Generator, shape: tuple[int, int], correction: float = 1.0
@@ -32,7 +32,8 @@ class Sampler:
             reward, terminated = replay.take("reward", at), replay.take("terminated", at)
             if hindsight:
                 reward[chosen], terminated[chosen] = hindsight.outcome(replay, at[chosen], goals)
-            return self.scale_rewards(reward), terminated
+            scale = self.scale_rewards
+            return scale(reward, terminated) if scale else reward, terminated
 
         # Σ γ^k r_k, up to the episode's end or the buffer's newest row.
         (total, terminated), lasts, steps = outcome(rows), rows, np.ones(len(rows), np.int64)

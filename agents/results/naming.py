@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from agents.config import AgentConfig, Scope
+from agents.config.base import RATES
 from agents.config.stored import is_code, without
 from agents.migrations.configs import BEFORE_THEY_CAME
 from agents.results.runs import Run
@@ -48,7 +49,9 @@ def named_groups(
 
 
 def _keys(run: Run) -> dict[str, Any]:
-    unused = () if run.config.get("demonstrations") else _FOR_CLONING
+    unused: tuple[str, ...] = () if run.config.get("demonstrations") else _FOR_CLONING
+    if (rate := run.config.get("learning_rate")) is not None:  # one name is enough for a label
+        unused = (*unused, *(name for name in RATES if run.config.get(name) == rate))
     earlier = {f"earlier_{name}": "None" if x is None else x for name, x in run.earlier.items()}
     return earlier | {
         name: x for name, x in (BEFORE_THEY_CAME | run.config).items() if name not in unused

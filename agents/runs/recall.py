@@ -11,13 +11,16 @@ from typing import Any
 import gymnasium
 
 from agents.config import environment as kinds
-from agents.config.base import AgentConfig, canonical, folded
+from agents.config.base import RATES, AgentConfig, canonical, folded
+from agents.config.keys import Scope
 from agents.config.secrets import HIDDEN
-from agents.config.sources import load_config
+from agents.config.sources import file_of, load_config
 from agents.config.stored import as_text, differs, holds_code, record_keys, restore_keys
 from agents.deploy.description import read_description
+from agents.deploy.folder import DESCRIPTION_FILE, find_model
 from agents.errors import UsageError
 from agents.migrations.configs import model_keys_of_format_1, run_keys_of_format_1
+from agents.migrations.defaults import earlier_defaults
 from agents.runs.checkpoints import saved_spaces
 from agents.runs.environment_keys import (
     NAMING_CODE,
@@ -34,6 +37,8 @@ log = logging.getLogger("agents")
 
 Keys = Mapping[str, Any]
 
+_OF_NETWORKS = ["hidden_sizes", "activation", "critic_layer_norm", "critic_batch_norm"]
+_OF_NETWORKS += ["center_rewards", "gamma", "gamma_env_normalization"]
 _CANNOT_BE_IMPORTED = re.compile(r"^__main__:|:.*[<(]| object$")
 
 
@@ -55,6 +60,10 @@ def recall(
         names = _entries(restore_keys(by_name or {}))
         saved = {k: x for k, x in saved.items() if not {k, k.partition(".")[0]} & given.keys()}
         lacking = {name: value for name, value in saved.items() if _is_lacking(name, value)}
+    if given.get("learning_rate") is not None:
+        rates = (record_keys(x).get("learning_rate") for x in (given, restore_keys(recorded)))
+        if differs(*rates):  # it replaces the rates that were recorded as plain values
+            saved, lacking = ({k: x[k] for k in x if k not in RATES} for x in (saved, lacking))
     own, in_file, fault = {}, {}, ""
     try:
         in_file = _entries(folded(read_file())) if lacking else {}
@@ -91,7 +100,9 @@ def resumed_config(
     with suppress(UsageError):  # `recall` says so if the file is needed
         in_file = _config_file(folder)
     now = record_keys(in_file)
-    for name in sorted(recorded.keys() - changes.keys()) if in_file else ():
+    # Presets have changed with the defaults, which is no edit of the user's.
+    may_be_edited = in_file and (run["format_version"] >= 5 or file_of(run["source"]["name"]))
+    for name in sorted(recorded.keys() - changes.keys()) if may_be_edited else ():
         before = (run["source"]["keys"].get(name), recorded[name])
         if not holds_code(recorded[name]) and all(differs(x, now.get(name)) for x in before):
             log.warning(
@@ -107,7 +118,9 @@ def loaded_config(folder: Path, kind: type[AgentConfig], changes: Keys) -> dict[
     model, changes, run = read_description(folder), canonical(changes), _run_of(folder)
     in_run = read_config(run) if run else {}
     recorded = config_keys(in_run) if in_run.get("algorithm") == model.algorithm else {}
-    defaults = {} if model.config else model_keys_of_format_1(folder, kind.has_replay)
+    defaults = (
+        {} if model.config else model_keys_of_format_1(folder, model.algorithm, kind.has_replay)
+    )
     recorded = kept_in_models(folded(defaults | recorded | model.config), kind.rules())
     code = {name: value for name, value in recorded.items() if holds_code(value)}
     others = {name: value for name, value in recorded.items() if name not in OF_ENVIRONMENTS}
@@ -123,6 +136,31 @@ def loaded_config(folder: Path, kind: type[AgentConfig], changes: Keys) -> dict[
             log.warning(f"{name} is left out, since the weights are those of {folder}.")
     cfg = recall(recorded, changes, folder, lambda: _config_file(run), model.env_keys)
     return folded(cfg) | {"model_load_path_prefix": str(folder)}
+
+
+def keys_of_earlier_runs(folder: Path) -> dict[str, Any]:
+    """How the runs in a group or a sweep learn, if they began before the defaults were today's."""
+    for file in sorted([*folder.glob(f"*/{CONFIG_FILE}"), *folder.glob(f"*/*/{CONFIG_FILE}")]):
+        if (run := read_config(file.parent))["format_version"] < 5:
+            kept = (Scope.LEARNING, Scope.MODEL)
+            others = {name for name, rule in RULES.items() if rule.scope not in kept}
+            others |= {*OF_ENVIRONMENTS, "seed", "total_steps", "workers"}
+            others |= {"safe_start", "env_schedules"}
+            keys = {k: x for k, x in config_keys(run).items() if k not in others}
+            return restore_keys({k: x for k, x in keys.items() if not _is_lacking(k, x)})
+    return {}
+
+
+def network_keys(path: Any, kind: type[AgentConfig]) -> dict[str, Any]:
+    """What a saved model's weights rest on, among the keys whose defaults may be others."""
+    folder = find_model(path)
+    if not (folder / DESCRIPTION_FILE).exists():  # of Keras 2, or refused when it is loaded
+        recorded = earlier_defaults("ddpg" if kind.has_replay else "ppo")
+    else:
+        model = read_description(folder)
+        recorded = model.config or earlier_defaults(model.algorithm)
+    keys = {"critic_batch_norm": False} | dict(recorded)
+    return restore_keys({k: keys[k] for k in _OF_NETWORKS if k in keys and k in kind.rules()})
 
 
 def saved_environment(

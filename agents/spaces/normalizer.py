@@ -12,6 +12,8 @@ from agents.spaces.statistics import RunningStatistics, episode_sums
 from agents.system.storage import State
 
 _SHARES, _LARGEST_TILE = 10, 1024
+_LARGEST_RETURN = 5  # in scaled reward, when rewards are centred (arXiv 2502.15280)
+_ROUNDING = 1e-6  # centred returns under this share of the centre are rounding error
 
 
 class PartScaling(NamedTuple):
@@ -68,12 +70,17 @@ class Normalizer:
         clip_reward: float | None = 10.0,
         gamma: float = 0.99,
         epsilon: float = 1e-8,
+        centers: bool = False,
+        discount: float = 0.99,
     ) -> None:
+        """`gamma` discounts the returns that give the scale, and `discount` a critic's values."""
         self.layout = layout
         self.norm_obs, self.norm_reward = norm_obs, norm_reward
         self.clip_obs, self.clip_reward = clip_obs or math.inf, clip_reward or math.inf
         self.gamma, self.epsilon = gamma, epsilon
         self.features, self.returns = RunningStatistics(layout.features_shape), RunningStatistics()
+        self.centers, self.discount = centers, discount
+        self.totals = np.zeros(3)  # of rewards, steps and terminations
         self.is_held = False
         self.scaling = self._freeze()
 
@@ -84,24 +91,48 @@ class Normalizer:
         )
 
     @property
-    def awaits_reward(self) -> bool:
-        """Whether rewards are to be scaled, and all so far were 0."""
-        return self.norm_reward and not max(self.returns.high, -self.returns.low) > 0
+    def merges_first(self) -> bool:
+        """Whether rewards must enter the statistics before they are learned from.
+
+        So they must while all so far were 0, and where the scale is to hold the largest of them.
+        """
+        has_scale = max(self.returns.high, -self.returns.low) > 0
+        return self.norm_reward and (self.centers or not has_scale)
+
+    @property
+    def value_center(self) -> float:
+        """The one value of all states that fits the rewards best: c = mean(r + γ c goes_on)."""
+        if not (self.centers and self.norm_reward):
+            return 0.0
+        rewards, steps, terminations = self.totals
+        fading = steps - self.discount * (steps - terminations)
+        return float(rewards / fading) if fading else 0.0
 
     @property
     def reward_scale(self) -> float:
         """What rewards are divided by."""
+        returns = self.returns
         if not self.norm_reward:
             return 1.0
+        if self.centers and returns.count:
+            # A rare reward adds little to the spread, and would be clipped.
+            largest = max(returns.high, -returns.low) / _LARGEST_RETURN
+            least = _ROUNDING * abs(self.value_center)
+            return float(max(np.sqrt(returns.var), largest, least)) or 1.0
         # Returns that never varied have no spread to divide by, only a size.
-        if self.returns.high <= self.returns.low:
-            return abs(float(self.returns.mean)) or 1.0
-        return float(self.returns.std(self.epsilon))
+        if returns.high <= returns.low:
+            return abs(float(returns.mean)) or 1.0
+        return float(returns.std(self.epsilon))
 
-    def scale_rewards(self, rewards: np.ndarray) -> np.ndarray:
+    def scale_rewards(self, rewards: np.ndarray, terminated: Any = False) -> np.ndarray:
         if not self.norm_reward:
             return rewards
-        return np.clip(rewards / self.reward_scale, -self.clip_reward, self.clip_reward)
+        scaled = self._centered(rewards, terminated) / self.reward_scale
+        return np.clip(scaled, -self.clip_reward, self.clip_reward)
+
+    def raw_values(self, values: np.ndarray) -> np.ndarray:
+        """A critic's values in the environment's own reward."""
+        return self.value_center + self.reward_scale * values
 
     def update_observations(self, observations: Parts) -> None:
         """Merge in raw parts, with any leading axes."""
@@ -127,18 +158,30 @@ class Normalizer:
         return 0.0
 
     def update_returns(
-        self, rewards: np.ndarray, ended: np.ndarray, carried: np.ndarray, valid: Any = ()
+        self,
+        rewards: np.ndarray,
+        ended: np.ndarray,
+        carried: np.ndarray,
+        valid: Any = (),
+        terminated: Any = False,
     ) -> np.ndarray:
         """Merge in rewards `[T, N]`. Takes and gives the open episodes' discounted returns."""
-        if self.norm_reward:
-            returns, carried = episode_sums(rewards, ended, carried, self.gamma)
-            self.returns.update(returns[valid].ravel())
+        if not self.norm_reward:
+            return carried
+        if self.centers:
+            ends = np.broadcast_to(terminated, rewards.shape)[valid]
+            self.totals = np.add(self.totals, [rewards[valid].sum(), ends.size, ends.sum()])
+            rewards = self._centered(rewards, terminated) * (isinstance(valid, tuple) or valid)
+        returns, carried = episode_sums(rewards, ended, carried, self.gamma)
+        self.returns.update(returns[valid].ravel())
         return carried
 
     def state(self) -> State:
         return {
             "obs": self.features.state(),
             "returns": self.returns.state(),
+            "centers": self.centers,
+            "totals": self.totals,
             "norm_obs": self.norm_obs,
             "clip_obs": self.clip_obs,
             "epsilon": self.epsilon,
@@ -146,9 +189,11 @@ class Normalizer:
         }
 
     def restore(self, state: State) -> None:
-        """Take over statistics, and the settings for observations that weights were fitted to."""
+        """Take over statistics, and the settings that weights were fitted to."""
         self.features.restore(state["obs"])
         self.returns.restore(state["returns"])
+        self.centers = bool(state.get("centers", False))
+        self.totals = np.asarray(state.get("totals", np.zeros(3)), float).reshape(3)
         self.norm_obs, self.is_held = bool(state["norm_obs"]), bool(state.get("is_held", False))
         self.clip_obs, self.epsilon = float(state["clip_obs"]), float(state["epsilon"])
         self.scaling = self._freeze()
@@ -156,6 +201,12 @@ class Normalizer:
     @property
     def tracks_features(self) -> bool:
         return self.norm_obs and bool(self.layout.measured.any())
+
+    def _centered(self, rewards: np.ndarray, terminated: Any) -> np.ndarray:
+        """Every value falls by the centre, so the best policy stays, also where episodes end."""
+        if not self.centers:
+            return rewards
+        return rewards - self.value_center * np.where(terminated, 1, 1 - self.discount)
 
     def _freeze(self) -> Scaling:
         layout = self.layout

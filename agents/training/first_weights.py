@@ -70,7 +70,7 @@ def _start_from_model(learner: Learner, path: str, given: Collection[str]) -> No
     own = _own_keys(learner, loaded, given, "loaded model")
     config, normalizer.norm_reward = learner.config, learner.config.normalize_rewards
     changes = {"clip_obs": config.clip_observations or math.inf, "epsilon": config.num_stab_envnorm}
-    normalizer.restore(normalizer.state() | changes)
+    normalizer.restore(normalizer.state() | changes | {"centers": config.center_rewards})
     _assign(learner, own)
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 import logging
 from collections.abc import Collection
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from gymnasium import wrappers
@@ -23,11 +23,14 @@ from agents.envs.vector import VectorBatch
 from agents.envs.vector_kinds import all_copies_have
 from agents.envs.wrapping import layers
 from agents.errors import UsageError
+from agents.runs.recall import network_keys
 from agents.runs.trust import trust_keys
 from agents.spaces.masks import MaskForm, key_of
 from agents.spaces.nested import describe, mismatch
 from agents.spaces.observations import ObservationLayout
 from agents.spaces.task import Task
+from agents.training.choices import Choices
+from agents.training.facts import TaskFacts
 from agents.training.sizes import check_fits_memory
 
 if TYPE_CHECKING:  # agents.check has no TensorFlow
@@ -36,14 +39,20 @@ if TYPE_CHECKING:  # agents.check has no TensorFlow
 log = logging.getLogger("agents")
 
 
-def inspect_run(
-    kind: "type[Learner]", config: AgentConfig, given: Collection[str]
-) -> tuple[AgentConfig, EnvSetup, CompiledEnv | None]:
-    """The config as the environment allows it, the setup, and the compiled form if there is one.
+class Inspection(NamedTuple):
+    config: AgentConfig  # as the environment allows it, with the defaults that follow from it
+    setup: EnvSetup
+    compiled: CompiledEnv | None
+    choices: Choices
 
-    `given` has the keys that the user has set. All that can be refused early is refused here.
-    """
-    source = EnvSource.of(vars(config))
+
+def inspect_run(kind: "type[Learner]", config: AgentConfig, given: Collection[str]) -> Inspection:
+    """`given` has the keys that the user has set. All that can be refused early is refused here."""
+    source, settled = EnvSource.of(vars(config)), config.settled(given)
+    if config.model_load_path_prefix:
+        of_model = network_keys(config.model_load_path_prefix, type(config))
+        config = dataclasses.replace(config, **{k: of_model[k] for k in of_model.keys() - settled})
+        settled |= of_model.keys()
     with source.make() as env:
         is_batch = isinstance(env, EnvBatch)
         config = _for_batch(config, given, env) if is_batch else config
@@ -79,13 +88,20 @@ def inspect_run(
             x.stack_size for x in _wrappers(env) if isinstance(x, wrappers.FrameStackObservation)
         )
         stacked = config.frame_stack if config.frame_stack > 1 else next(stacks, 1)
+        time_limit = _time_limit(env)
     _check_evaluation(config, task)
-    check_fits_memory(config, task.observations, actions.score_size)
     check_installed(config.trackers)
     trust_keys(vars(config))
     resets = Resets(config.seed, config.reseed_interval, config.random_start_actions)
     how = (config.num_envs, is_batch, config.render, config.has_replay, stacked)
-    return config, EnvSetup(source, task, resets, *how), compiled
+    setup = EnvSetup(source, task, resets, *how)
+    facts = TaskFacts(config, setup, time_limit)
+    choices = Choices(facts, settled | {"num_envs"} if is_batch or source.is_object else settled)
+    config = choices.applied(config)
+    check_fits_memory(config, task.observations, actions.score_size)
+    return Inspection(
+        config, dataclasses.replace(setup, num_envs=config.num_envs), compiled, choices
+    )
 
 
 def first_info(batch: EnvBatch, name: str) -> Any:
@@ -104,6 +120,14 @@ def _wrappers(env: Any) -> list[Any]:
         return list(layers(env))
     copies = getattr(env.env.unwrapped, "envs", ())
     return [*layers(env.env), *(layers(copies[0]) if copies else ())]
+
+
+def _time_limit(env: Any) -> int | None:
+    """The least that is declared."""
+    specs = [getattr(each, "spec", None) for each in (env, *_wrappers(env))]
+    limits = [getattr(spec, "max_episode_steps", None) for spec in specs]
+    limits += [x._max_episode_steps for x in _wrappers(env) if isinstance(x, wrappers.TimeLimit)]
+    return min((x for x in limits if x and x > 0), default=None)
 
 
 def _check_not_normalized(env: Any) -> None:

@@ -7,7 +7,7 @@ from gymnasium import spaces
 from agents import DQNAgent, PPOAgent, export_policy, load_policy
 from agents.acting.actions import ActionLayout
 from agents.acting.behaviour import Behaviour
-from agents.acting.carries import CorrelatedNoise, Memory, RepeatedChoice
+from agents.acting.carries import CorrelatedNoise, HeldNoise, Memory, RepeatedChoice
 from agents.acting.description import Exploration, PolicyDescription
 from agents.acting.heads import Greedy
 from agents.errors import UsageError
@@ -78,6 +78,8 @@ def described(space, exploration, carries, heads=()):
     [
         (BOX, [Beta], []),
         (BOX, [], [Memory(3), CorrelatedNoise(0.8), Smoothing(0.5)]),
+        (BOX, [], [HeldNoise(2), CorrelatedNoise(0.5)]),
+        (spaces.Discrete(4), [], [HeldNoise(3)]),
         (spaces.Discrete(4), [Greedy], [RepeatedChoice(3), Memory(2)]),
     ],
 )
@@ -96,6 +98,18 @@ def test_acting_is_the_same_in_a_graph(space, heads, carries, uniform):
         given = tf.nest.map_structure(tf.constant, (in_graph, noise, uniform))
         *found, in_graph = behaviour.act_in_graph(seen, None, *given)
         np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("uniform", [False, True])
+def test_held_noise_lasts_its_steps_and_keeps_each_steps_distribution(uniform):
+    policy = described(spaces.Discrete(2), Exploration(1.0, uniform=uniform), [HeldNoise(3)], [])
+    behaviour = Behaviour(policy, list, lambda parts: np.log(np.tile([0.2, 0.8], (4000, 1))))
+    carried, rng, chosen = policy.blank(4000), np.random.default_rng(0), []
+    for _ in range(7):
+        action, _, carried = behaviour.act((), None, carried, policy.draw(rng, 4000))
+        chosen.append(action[:, 0])
+    assert np.diff(chosen, axis=0).any(axis=1).tolist() == [False, False, True] * 2
+    np.testing.assert_allclose(np.mean(chosen, axis=1), 0.5 if uniform else 0.8, atol=0.03)
 
 
 def test_a_random_choice_lasts_its_steps_whatever_the_size_of_the_values():

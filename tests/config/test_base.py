@@ -18,7 +18,7 @@ def config(**keys):
     ("keys", "message"),
     [
         ({"rolout": 1}, "Did you mean 'rollout'"),
-        ({"learning_rate": 1}, "'adam_actor_alpha' and 'adam_critic_alpha'"),
+        ({"lr": 1}, "Here it is called 'learning_rate'"),
         ({"n_steps": 1}, "called 'rollout'"),
         ({"gamma": 1.5}, "gamma must be a number >= 0 and <= 1, not 1.5"),
         ({"gamma": "0.9"}, "not '0.9'"),

@@ -7,12 +7,14 @@ from pathlib import Path
 import pytest
 
 import agents
+from agents.cli.train import main
 from agents.cli.train import main as train
 from agents.config import LinearSchedule
 from agents.config.sources import load_config
 from agents.config.stored import record, record_keys, source_record
 from agents.results import compare, read_runs
 from agents.runs.checkpoints import read_latest, save_checkpoint
+from agents.runs.recall import resumed_config
 from agents.runs.run_folder import read_config
 from tests.results.stand_ins import write_run
 from tests.small import flat, small, small_cfg
@@ -37,7 +39,7 @@ def with_steps(keys):
 
 
 @pytest.mark.parametrize(
-    ("algorithm", "preset"), [("ppo", "cartpole"), ("dqn", "cartpole"), ("cpo", "point_circle")]
+    ("algorithm", "preset"), [("ppo_lagrangian", "point_circle"), ("cpo", "point_circle")]
 )
 def test_old_and_new_runs_of_a_preset_are_one_group(tmp_path, algorithm, preset):
     cfg, kind = load_config(preset, algorithm), agents.agent_class(algorithm).Config
@@ -88,3 +90,25 @@ def test_a_lone_model_of_format_1_normalises_as_it_did(tmp_path, caplog, algorit
     config = agents.Agent.load(folder, {"hidden_sizes": (5,), "log_dir": None}).config
     assert (config.normalize_observations, config.normalize_rewards) == (observations, False)
     assert not caplog.text
+
+
+@pytest.mark.parametrize("algorithm", ["ppo", "trpo", "sac", "td3", "ddpg", "dqn"])
+def test_a_run_of_format_4_keeps_every_key_and_gets_no_new_default(algorithm):
+    folder, kind = FORMATS / "4" / algorithm, agents.agent_class(algorithm).Config
+    written = json.loads((folder / "config.json").read_text())
+    keys = record_keys(resumed_config(folder, algorithm, kind, {}))
+    assert keys.keys() == kind.rules().keys()
+    new = {name: x for name, x in keys.items() if written.get(name, ...) != x}
+    before = {"center_rewards": False, "critic_batch_norm": False, "exploration_repeat": 1}
+    assert new.items() <= (before | {"learning_rate": None}).items()
+
+
+def test_seeds_that_join_an_earlier_group_learn_as_its_others_do(tmp_path):
+    shutil.copytree(FORMATS / "4/ppo", tmp_path / "seed-0")
+    source = source_record(
+        "cartpole", {"environment": "CartPole-v1", "total_steps": 64, "epochs": 1}
+    )
+    group = {"format_version": 4, "algorithm": "ppo", "seeds": [0], "source": source}
+    (tmp_path / "seeds.json").write_text(json.dumps(group | {"overrides": {"clip_eplength": 7}}))
+    assert main("ppo", ["--resume", str(tmp_path), "--seeds=1", "--jobs=1", "--quiet"]) == 0
+    assert [list(each.scores) for each in compare(read_runs(tmp_path))] == [[0, 1]]

@@ -12,15 +12,13 @@ from tests.small import flat, small
 
 COMMON = {"environment": "agents/PointCircle-v0", "num_envs": 2, "clip_eplength": 7}
 COMMON |= {"adam_critic_alpha": LinearSchedule(0.01, 0, 200), "checkpoint_interval": 1000}
-# As in the runs of earlier formats, so that they compare as one group.
-RAW = {"normalize_observations": False, "normalize_rewards": False}
 RUNS = {
     "ppo": {"environment": "CartPole-v1"},
-    "trpo": {},
-    "ddpg": RAW | {"environment": "Pendulum-v1", "prioritized_replay": True},
-    "td3": RAW | {"normalize_observations": True},
-    "sac": RAW | {"n_step": 3},
-    "dqn": RAW | {"environment": "CartPole-v1", "n_step": 2},
+    "trpo": {"exploration_repeat": 3},
+    "ddpg": {"environment": "Pendulum-v1", "prioritized_replay": True},
+    "td3": {"exploration_repeat": 3},
+    "sac": {"n_step": 3},
+    "dqn": {"environment": "CartPole-v1", "n_step": 2},
     "lbpo": {},
     "ppo_lagrangian": {},
     "cpo": {},

@@ -50,7 +50,8 @@ def test_it_resumes_and_trains_on(eager, run, caplog):
     assert kept[: len(before)] == before and read_runs(run)[0].step == 96
     assert flat(agent.critic.weights).tolist() != critic
     if run.name != "lbpo":  # whose update has changed
-        earlier = read_runs(HERE / str(SINCE[run.name]) / run.name)
+        first = SINCE[run.name] if int(run.parent.name) < 5 else 5  # the first with its defaults
+        earlier = read_runs(HERE / str(first) / run.name)
         differing = {"total_steps", "critic_layer_norm"} & agent.config.rules().keys()
         assert len(compare([*earlier, *read_runs(run)], ignore=differing)) == 1
     # Another processor may round a replayed episode otherwise, so exactness is not asked for here.

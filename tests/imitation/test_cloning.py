@@ -237,7 +237,8 @@ def test_demonstrations_change_only_the_defaults_that_were_not_given(file, tmp_p
     small("sac", tmp_path / "run", **keys, n_step=1).learn()
     config = agents.SACAgent.load(tmp_path / "run", {"log_dir": None}).config
     assert (config.n_step, config.critic_layer_norm) == (1, True)
-    assert small("td3", **keys).config.n_step == 3 and small("td3").config.n_step == 1
+    assert small("sac", **keys, center_entropy=False).config.center_entropy is False
+    assert config.center_entropy and not small("sac").config.center_entropy
 
 
 def test_a_label_leaves_out_the_keys_that_only_one_side_uses(tmp_path):
