@@ -84,8 +84,8 @@ def plain_updates(agent, samples, seeds):
 @pytest.mark.parametrize(
     "keys",
     [
-        {"policy_delay": 1, "entropy_factor_init": 1.0},
-        {"policy_delay": 2, "entropy_factor": 0.3},
+        {"policy_delay": 1, "entropy_factor_init": 1.0, "target_entropy": "auto"},
+        {"policy_delay": 2, "entropy_factor": 0.3, "target_entropy": "auto"},
         {"policy_delay": 2, "entropy_factor_init": 1.0, "critic_batch_norm": True},
     ],
     ids=str,

@@ -29,6 +29,9 @@ class Facts(Protocol):
     """Random play is made when a rule first asks for what it shows."""
 
     @property
+    def action_size(self) -> int: ...
+
+    @property
     def has_images(self) -> bool: ...
 
     @property
@@ -66,6 +69,11 @@ def _gamma(facts: Facts, keys: Any) -> float:
         longest = 200 if seen.is_late or (seen.ends_early and seen.length >= 1000) else 100
         horizon = min(seen.length * (2 if seen.is_late else 1), longest)
     return round(1 - 1 / max(min(horizon, seen.patience / 4), 20), 4)
+
+
+def _gamma_of_sac(facts: Facts, keys: Any) -> float:
+    """With a longer horizon it is content to survive, and stands still."""
+    return min(_gamma(facts, keys), 1 if facts.glimpse.is_late else 0.99)
 
 
 def _gamma_of_ddpg(facts: Facts, keys: Any) -> float:
@@ -160,6 +168,9 @@ TRPO: Rules = {"gamma": _gamma, "rollout": _rollout(100, 512)} | _ON_POLICY
 TRPO |= {"max_kl": lambda *_: LinearSchedule(0.03, 0)}
 DDPG: Rules = OFF_POLICY | {"gamma": _gamma_of_ddpg, "exploration_repeat": _repeat_if_slow(20)}
 SAC: Rules = OFF_POLICY | {
+    "gamma": _gamma_of_sac,
+    "hidden_sizes": lambda facts, _: (256, 256) if facts.action_size >= 3 else (128, 128),
+    "target_entropy": lambda facts, _: -facts.action_size / 2,
     "critic_batch_norm": _takes_batch_norm,
     "critic_layer_norm": lambda _, keys: not keys.critic_batch_norm,
 }

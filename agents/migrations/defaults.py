@@ -26,7 +26,7 @@ _EARLIER = {
     "td3": _DDPG,
     "sac": _REPLAY
     | {"adam_actor_alpha": 1e-3, "entropy_factor_init": 1.0, "policy_delay": 1}
-    | {"critic_layer_norm": False, "critic_batch_norm": False},
+    | {"critic_layer_norm": False, "critic_batch_norm": False, "target_entropy": "auto"},
     "dqn": _REPLAY
     | {"hidden_sizes": (128, 128), "batchsize": 128, "tau": 1.0, "target_update_interval": 250}
     | {"exploration_rate": LinearSchedule(1.0, 0.05, 10_000)},

@@ -47,6 +47,6 @@ class Choices:
 
 def _as_typed(value: Any) -> str:
     if not isinstance(value, LinearSchedule):
-        return str(value)
+        return str(value).replace(" ", "")
     numbers = (value.initial, value.final, *([value.steps] if value.steps else []))
     return f"LinearSchedule({','.join(f'{x:g}' for x in numbers)})"

@@ -28,6 +28,7 @@ class TaskFacts:
         self._config, self._setup = config, replace(setup, resets=resets, render=False)
         self._cap = config.settings_at(config.run_length).get("clip_eplength") or 2**31 - 1
         self._limit = min(time_limit or math.inf, self._cap if config.clip_eplength else math.inf)
+        self.action_size = setup.task.actions.action_size
         self.has_images = bool(setup.task.observations.images)
 
     @cached_property

@@ -15,10 +15,10 @@ from agents.ppo import PPOConfig
 TUNED = ["ppo", "trpo", "sac", "td3", "ddpg", "dqn"]
 
 
-def config_for(algorithm, seen=None, *, images=False, copies=True, **keys):
+def config_for(algorithm, seen=None, *, images=False, copies=True, actions=1, **keys):
     kind = agents.agent_class(algorithm).Config if isinstance(algorithm, str) else algorithm
     config = kind.from_dict({"environment": "CartPole-v1", **keys})
-    facts = SimpleNamespace(glimpse=seen or Glimpse(), has_images=images)
+    facts = SimpleNamespace(glimpse=seen or Glimpse(), has_images=images, action_size=actions)
     facts.has_independent_copies = copies
     return replace(config, **worked_out(config, config.settled(keys), facts))
 
@@ -31,7 +31,8 @@ def config_for(algorithm, seen=None, *, images=False, copies=True, **keys):
         ("ppo", Glimpse(50), 0.98),
         ("ppo", Glimpse(50, is_late=True), 0.99),
         ("ppo", Glimpse(10_000), 0.99),
-        ("sac", Glimpse(1000, ends_early=True), 0.995),
+        ("dqn", Glimpse(1000, ends_early=True), 0.995),
+        ("sac", Glimpse(1000, ends_early=True), 0.99),
         ("ppo", Glimpse(1000, ends_early=True, patience=100), 0.96),
         ("td3", Glimpse(200), 0.975),
         ("ddpg", Glimpse(1000, ends_early=True), 0.99),
@@ -124,6 +125,12 @@ def test_sac_keeps_its_targets_where_a_key_needs_them(keys):
     config = config_for("sac", **keys)
     assert config.critic_layer_norm and not config.critic_batch_norm
     assert config_for("sac").critic_batch_norm and not config_for("sac").critic_layer_norm
+
+
+def test_sac_grows_with_its_actions():
+    few, many = (config_for("sac", actions=count) for count in (2, 6))
+    assert (few.hidden_sizes, few.target_entropy) == ((128, 128), -1)
+    assert (many.hidden_sizes, many.target_entropy) == ((256, 256), -3)
 
 
 def test_batch_norm_is_refused_beside_a_critic_of_ones_own():
