@@ -123,9 +123,10 @@ class Agent(AgentAsModel):
         config, run = self.config, self._run
         if total_steps is not None:
             total = self.Config.rules()["total_steps"].check("total_steps", total_steps)
-            planned = config.run_length if self._has_planned and total < config.run_length else None
+            is_in_plan = self._has_planned and total <= config.run_length
+            planned = config.run_length if is_in_plan and total < config.run_length else None
             config = dataclasses.replace(config, total_steps=total, planned_steps=planned)
-            config = config if self._has_planned else self._choices.for_length(config, self.step)
+            config = config if is_in_plan else self._choices.for_length(config, self.step)
         check_can_learn(config, self.step)
         self.config = run.rollouts.config = config
         history, self.stop_training = History(), False

@@ -3,7 +3,6 @@
 import dataclasses
 import inspect
 import itertools
-import logging
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
@@ -32,8 +31,6 @@ from agents.config.limits import Names, names_of
 from agents.config.schedules import Scheduled
 from agents.config.secrets import HIDDEN
 from agents.errors import RunError, UsageError, suggestion
-
-log = logging.getLogger("agents")
 
 # Stable-Baselines3's names, and ours for the same thing.
 _FOREIGN_NAMES = {
@@ -431,10 +428,7 @@ class OnPolicyConfig(AgentConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.rollout % self.num_envs:
-            rollout = self.steps_per_env * self.num_envs
-            log.warning(f"rollout is raised to {rollout}, the next multiple of num_envs.")
-            object.__setattr__(self, "rollout", rollout)
+        object.__setattr__(self, "rollout", self.steps_per_env * self.num_envs)
 
     @property
     def steps_per_env(self) -> int:

@@ -23,7 +23,7 @@ class Choices:
         return self._with(config, worked_out(config, self._settled, self._facts))
 
     def for_length(self, config: AgentConfig, step: int) -> AgentConfig:
-        """For a config without `total_steps`, to which `learn` has just given them."""
+        """For a config to which `learn` has just given steps that it had not planned."""
         if step == 0 and config.total_steps >= _LEAST_RUN:
             of_model = (k for k, rule in config.rules().items() if rule.scope is Scope.MODEL)
             self._settled |= {*_BUILT_ON, *of_model}

@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from gymnasium import wrappers
 from agents.acting.actions import ActionLayout
 from agents.callbacks.tracker_clients import check_installed
 from agents.collect.setup import EnvSetup
-from agents.config import AgentConfig
+from agents.config import AgentConfig, OnPolicyConfig
 from agents.config.environment import is_object
 from agents.envs.batch import EnvBatch
 from agents.envs.checked import blaming, cost_in, no_cost
@@ -46,7 +46,7 @@ class Inspection(NamedTuple):
     choices: Choices
 
 
-def inspect_run(kind: "type[Learner]", config: AgentConfig, given: Collection[str]) -> Inspection:
+def inspect_run(kind: "type[Learner]", config: AgentConfig, given: Mapping[str, Any]) -> Inspection:
     """`given` has the keys that the user has set. All that can be refused early is refused here."""
     source, settled = EnvSource.of(vars(config)), config.settled(given)
     if config.model_load_path_prefix:
@@ -98,10 +98,14 @@ def inspect_run(kind: "type[Learner]", config: AgentConfig, given: Collection[st
     facts = TaskFacts(config, setup, time_limit)
     choices = Choices(facts, settled | {"num_envs"} if is_batch or source.is_object else settled)
     config = choices.applied(config)
+    if (
+        isinstance(config, OnPolicyConfig)
+        and given.get("rollout", config.rollout) != config.rollout
+    ):
+        log.warning(f"rollout is raised to {config.rollout}, the next multiple of num_envs.")
     check_fits_memory(config, task.observations, actions.score_size)
-    return Inspection(
-        config, dataclasses.replace(setup, num_envs=config.num_envs), compiled, choices
-    )
+    setup = dataclasses.replace(setup, num_envs=config.num_envs)
+    return Inspection(config, setup, compiled, choices)
 
 
 def first_info(batch: EnvBatch, name: str) -> Any:

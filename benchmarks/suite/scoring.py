@@ -26,9 +26,11 @@ def kept(name: str, measure: Callable[[], Any]) -> Any:
 def mean_return(name: str, player: Any) -> float:
     """Every player gets the same episodes."""
     task = TASKS[name]
-    options = {"episodes": task.episodes, "max_steps": task.cfg.get("clip_eplength")}
-    environment = task.cfg["environment"]
-    return float(agents.evaluate_policy(player, environment, cfg=task.cfg, **options).mean_return)
+    cut, environment = task.cfg.get("clip_eplength"), task.cfg["environment"]
+    played = agents.evaluate_policy(
+        player, environment, episodes=task.episodes, max_steps=cut, cfg=task.cfg
+    )
+    return float(played.mean_return)
 
 
 def scale(name: str) -> list[float]:

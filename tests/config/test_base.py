@@ -53,9 +53,8 @@ def test_values_are_taken_as_people_write_them():
     assert type(found.total_steps) is int and found.num_envs == 2
 
 
-def test_a_rollout_is_raised_to_a_multiple_of_the_environments(caplog):
+def test_a_rollout_is_raised_to_a_multiple_of_the_environments():
     assert config(rollout=100, num_envs=3).rollout == 102
-    assert "raised to 102" in caplog.text
 
 
 @pytest.mark.parametrize(

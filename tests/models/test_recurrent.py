@@ -145,6 +145,7 @@ def errand(tmp_path_factory):
 def test_trpo_learns_to_remember_inside_its_trust_region():
     keys = {"environment": Errand, "action_mask": True, "memory": "gru", "memory_size": 16}
     keys |= {"sequence_length": 12, "num_envs": 8, "rollout": 512, "batchsize": 128, "cg_iters": 10}
+    keys |= {"cg_damping": 0.01}
     agent = small("trpo", total_steps=15_360, max_kl=0.03, hidden_sizes=(16,), **keys)
     assert 0 < max(agent.learn().history["kl"]) <= 1.5 * 0.03
     assert evaluate_policy(agent, episodes=30).mean_return > 1.3  # 0.75 without memory

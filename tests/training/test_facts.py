@@ -128,6 +128,12 @@ def test_only_environments_that_leave_each_other_alone_get_copies(environment, c
     assert found.config.num_envs == found.setup.num_envs == copies
 
 
+def test_only_a_rollout_that_was_given_is_said_to_be_raised(caplog):
+    assert inspected(Drift, num_envs=3).config.rollout == 513 and not caplog.text
+    assert inspected(Drift, num_envs=3, rollout=10).config.rollout == 12
+    assert "rollout is raised to 12" in caplog.text
+
+
 def test_nothing_is_played_that_no_rule_asks_for_or_beside_a_policy_that_is_brought():
     steps = []
 
@@ -190,10 +196,11 @@ def test_a_length_that_is_given_to_learn_counts_as_one_in_the_config(eager):
     assert flat(told.weights).tolist() == flat(planned.weights).tolist()
 
 
-@pytest.mark.parametrize("algorithm", ["ppo", "trpo", "dqn"])
-def test_pieces_of_a_run_without_a_known_end_go_on_learning(eager, algorithm):
-    cfg = on_own_schedules(algorithm)
-    del cfg["total_steps"]
+@pytest.mark.parametrize(("algorithm", "plan"), [("ppo", None), ("trpo", 16), ("dqn", None)])
+def test_pieces_of_a_run_without_a_known_end_go_on_learning(eager, algorithm, plan):
+    cfg = on_own_schedules(algorithm, total_steps=plan)
+    if plan is None:
+        del cfg["total_steps"]
     agent = agents.agent_class(algorithm)(cfg, quiet=True)
     name = agent.config.policy_rate
     falling = getattr(agent.config, name)
