@@ -27,7 +27,7 @@ cartpole_cfg = {"environment": "CartPole-v1", "total_steps": 99_840}
 pendulum_cfg = {"environment": "Pendulum-v1", "total_steps": 198_656}
 
 _long = {"model_save_interval": 100_000}
-mountain_car_cfg = {**_long, "environment": "MountainCar-v0", "total_steps": 200_000}
+mountain_car_cfg = {**_long, "environment": "MountainCar-v0", "total_steps": 500_000}
 taxi_cfg = {
     **_long,
     "environment": "Taxi-v4" if "Taxi-v4" in gymnasium.registry else "Taxi-v3",

@@ -48,8 +48,9 @@ def test_the_readmes_example_learns(in_tmp):
 def test_the_examples_of_training_do_what_they_say(in_tmp):
     names = run_examples("docs/training.md")
     history = names["agent"].learn().history
-    assert history["optimizer/actor_lr"][::19] == pytest.approx([1e-3, 1e-3 * 544 / 20_000])
-    assert history["episode_return"][-1] > 2 * history["episode_return"][0]
+    assert history["optimizer/actor_lr"][::39] == pytest.approx([1e-3, 1e-3 * 32 / 20_000])
+    returns = [x for x in history["episode_return"] if x is not None]
+    assert returns[-1] > 2 * returns[0]
     assert isinstance(names["agent"].actor.layers[1], keras.layers.LayerNormalization)
 
 
