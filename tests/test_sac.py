@@ -91,7 +91,8 @@ def plain_updates(agent, samples, seeds):
     ids=str,
 )
 def test_the_compiled_updates_are_the_papers(keys):
-    ours, plain = small("sac", **LOUD | keys), small("sac", **LOUD | keys)
+    keys = {k: x for k, x in (LOUD | keys).items() if k != "tau" or "critic_batch_norm" not in keys}
+    ours, plain = small("sac", **keys), small("sac", **keys)
     assert len(ours.targets()) == ("critic_batch_norm" not in keys)
     for target, source in ours.targets():
         assert_same(source.get_weights(), target.get_weights())
