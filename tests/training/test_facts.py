@@ -152,7 +152,7 @@ def test_a_fault_is_left_for_training_to_report_with_its_step(eager):
         return Scripted(lambda t, _: (np.nan if t == 5 else 0, False, False))
 
     agent = small(environment=make, total_steps=10_000)
-    with pytest.raises(RunError, match="step 5 .* reward is nan"):
+    with pytest.raises(RunError, match=r"step 5 .* reward is nan"):
         agent.learn()
 
 
