@@ -16,14 +16,7 @@ import tensorflow as tf
 
 from agents.collect.transitions import Transitions
 from agents.compiler.program import Program
-from agents.config import (
-    Scheduled,
-    defaults,
-    flag,
-    key,
-    number,
-    whole,
-)
+from agents.config import Scheduled, defaults, flag, key, number, whole
 from agents.config.keys import MOST
 from agents.learner import Figures, Settings
 from agents.maths.losses import mean, standardize

@@ -54,7 +54,7 @@ class TaskFacts:
             return []  # who brings a policy does not expect random actions
         copies = self._setup.num_envs if self._setup.is_batch else 1
         steps = min(_SHARE_OF_RUN * config.run_length / copies, _MOST_STEPS)
-        return self._play(copies, int(steps // _CHUNK))
+        return self._play(copies, int(steps // _CHUNK)) if steps >= _CHUNK else []
 
     def _play(self, copies: int, most: int) -> list[Transitions]:
         """Nothing if the environment fails. Training reports that, with its step."""
@@ -62,10 +62,8 @@ class TaskFacts:
         behaviour, attributes = at_random(setup.task), self._config.attributes_at(0)
         collector = HostCollector(setup, behaviour.description, range(copies))
         with suppress(RunError, UsageError), closing(collector):
-            while len(chunks) < most:
-                if not chunks:
-                    collector.open(None, attributes)
-                step = len(chunks) * _CHUNK
+            collector.open(None, attributes)
+            for step in range(0, most * _CHUNK, _CHUNK):
                 if episodes >= _ENOUGH_EPISODES and step >= _ENOUGH_STEPS:
                     break
                 request = Request(step, _CHUNK, self._cap, behaviour, attributes=attributes)
