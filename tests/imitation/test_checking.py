@@ -23,7 +23,7 @@ TASKS = "tests.imitation.tasks"
 def task_of(task, **keys):
     keys |= {"environment": task, "action_mask": task is Signs}
     config: AgentConfig = PPOConfig.from_dict(keys)
-    return inspect_run(PPOAgent, config, ())[1].task
+    return inspect_run(PPOAgent, config, keys)[1].task
 
 
 @pytest.fixture(scope="module")
