@@ -14,7 +14,7 @@ import numpy as np
 import tensorflow as tf
 
 from agents.collect.transitions import Transitions
-from agents.config import OnPolicyConfig, Scheduled, key, number, with_default
+from agents.config import defaults, key, number, with_default
 from agents.config.limits import as_array
 from agents.constrained import StochasticConstrainedAgent, cost_limit_key
 from agents.learner import Figures, Origin, Settings
@@ -29,15 +29,8 @@ LARGEST_MARGIN = 0.8  # of the limit
 
 @dataclass(frozen=True, kw_only=True)
 class CPOConfig(TRPOConfig):
-    by_task = {}
+    by_task = defaults.CPO
 
-    center_rewards: bool = with_default(TRPOConfig, "center_rewards", False)
-    gamma_env_normalization: float | None = with_default(
-        TRPOConfig, "gamma_env_normalization", 0.99
-    )
-    rollout: int = with_default(OnPolicyConfig, "rollout", 4000)
-    batchsize: int = with_default(OnPolicyConfig, "batchsize", 256)
-    adam_critic_alpha: Scheduled = with_default(OnPolicyConfig, "adam_critic_alpha", 1e-3)
     cg_iters: int = with_default(TRPOConfig, "cg_iters", 10)
     critic_epochs: int = with_default(TRPOConfig, "critic_epochs", 5)
     cost_limit: Any = cost_limit_key()

@@ -16,10 +16,11 @@ import tensorflow as tf
 
 from agents.collect.transitions import Transitions
 from agents.compiler.loops import only_if
-from agents.config import Scheduled, Scope, key, number, with_default
+from agents.config import Scheduled, Scope, defaults, flag, key, number, with_default
 from agents.config.limits import as_array
 from agents.constrained import StochasticConstrainedAgent, cost_limit_key
 from agents.learner import Figures, Origin, Settings
+from agents.models.first_layer import merge_absorbed
 from agents.models.networks import NetworkFactory
 from agents.models.optimizer import adam, descend
 from agents.ppo import PPOAgent, PPOConfig
@@ -28,13 +29,9 @@ from agents.safety.multiplier import GAINS, PID, pid_gains
 
 @dataclass(frozen=True, kw_only=True)
 class PPOLagrangianConfig(PPOConfig):
-    by_task = {}
+    by_task = defaults.PPO_LAGRANGIAN
 
-    center_rewards: bool = with_default(PPOConfig, "center_rewards", False)
-    gamma_env_normalization: float | None = with_default(PPOConfig, "gamma_env_normalization", 0.99)
-    entropy_factor: Scheduled = with_default(PPOConfig, "entropy_factor", 1e-3)
-    epochs: int = with_default(PPOConfig, "epochs", 3)
-    vest_clip: Scheduled | None = with_default(PPOConfig, "vest_clip", 0.2)
+    entropy_factor: Scheduled = with_default(PPOConfig, "entropy_factor", 0.0)
     cost_limit: Any = cost_limit_key()
     multiplier_init: float | None = key(
         0.001,
@@ -48,6 +45,9 @@ class PPOLagrangianConfig(PPOConfig):
     )
     multiplier_pid: Any = key(
         None, pid_gains, f"Set μ by PID control, and not by Adam. True is {GAINS}."
+    )
+    absorb_statistics: bool = key(
+        True, flag, "Let the actor's first layer undo each change of the observations' statistics."
     )
 
 
@@ -92,6 +92,13 @@ class PPOLagrangianAgent(StochasticConstrainedAgent, PPOAgent):
             multiplier=step.pop("multiplier"), mean_cost_prediction=prediction
         )
         return step | figures
+
+    def merge_observations(self, transitions: Transitions) -> None:
+        """Their drift would move a policy over a threshold, and no price holds that back."""
+        absorbs = self.config.absorb_statistics and not self.recurrent
+        recipe = self.host_actor.recipe if absorbs else None
+        if not merge_absorbed(self.normalizer, transitions.observation_rows, self.actor, recipe):
+            super().merge_observations(transitions)
 
     def _improve(self, batch: Transitions, rows: tf.Tensor, settings: Settings) -> Figures:
         """The multipliers, then the cost critic, then PPO's update on the mixed advantage."""

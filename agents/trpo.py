@@ -29,8 +29,7 @@ from agents.maths.trust_region import (
     line_search,
     natural_step,
 )
-from agents.models.first_layer import absorb, first_layer
-from agents.models.h5_writer import stored_variables
+from agents.models.first_layer import merge_absorbed
 from agents.models.networks import NetworkFactory, forward, regularization
 from agents.models.optimizer import adam
 from agents.models.recurrent import Recurrent
@@ -88,19 +87,13 @@ class TRPOAgent(OnPolicyAgent):
     def merge_observations(self, transitions: Transitions) -> None:
         """New statistics make a new policy, and their drift can outweigh every step. So the
         actor's first layer undoes them, or else only as much is merged as barely changes it."""
-        normalizer, shapes = self.normalizer, self.observations.shapes
+        normalizer = self.normalizer
         if not normalizer.tracks_features or normalizer.is_held:
             return
-        raw = tuple(part.reshape(-1, *part.shape[2:]) for part in transitions.observation)
-        before = normalizer.scaling(raw)
-        recipe = [] if self.recurrent else self.host_actor.recipe or []
-        variables = stored_variables(self.actor)
-        layer = [variables[index] for index in first_layer(recipe, shapes)]
-        if layer and all(variable.trainable for variable in layer):
-            normalizer.update_observations(raw)
-            inputs = (x[0].reshape(len(x[0]), -1) for x in (before, normalizer.scaling(raw)))
-            absorb(*layer, *inputs)
-        else:
+        raw = transitions.observation_rows
+        recipe = None if self.recurrent else self.host_actor.recipe
+        if not merge_absorbed(normalizer, raw, self.actor, recipe):
+            before = normalizer.scaling(raw)
             most = STATISTICS_KL * self.config.settings_at(self.step)["max_kl"]
 
             def is_near() -> bool:

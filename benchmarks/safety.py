@@ -1,6 +1,6 @@
 """The safe agents side by side: `python -m benchmarks.safety`. Stop it, and run it again to go on.
 
-It prints the tables of docs/safety.md and docs/lbpo.md, and draws docs/images/safety.png.
+It prints the presets' table in docs/safety.md, and draws docs/images/safety.png.
 All of it takes hours, so you may name the presets that you want.
 """
 
@@ -14,7 +14,6 @@ import numpy as np
 
 import agents
 from agents.collect.scores import margin
-from agents.config import LinearSchedule
 from agents.config.sources import load_config
 from agents.results import Run, compare, read_runs
 from benchmarks.peers import ROOT, RUNS
@@ -34,34 +33,17 @@ class Entry:
 
 
 _ROBOTS = ("hopper", "half_cheetah", "swimmer", "walker2d")
-# Where LBPO's preset does not suit backtrack mode.
-_BACKTRACK: dict[str, dict[str, Any]] = {
-    "swimmer_velocity": {"noise_sigma": 0.1, "max_kl": LinearSchedule(0.04, 0.004, 1_000_000)},
-    "walker2d_velocity": {"gamma": 0.995},
-}
 COMPARISON = [
     entry
     for preset, seeds in [("point_circle", 10), *((f"{x}_velocity", 3) for x in _ROBOTS)]
     for entry in (
         Entry("lbpo", preset, seeds),
-        Entry(
-            "backtrack", preset, seeds, "lbpo", {"mode": "backtrack", **_BACKTRACK.get(preset, {})}
-        ),
+        Entry("backtrack", preset, seeds, "lbpo", {"mode": "backtrack"}),
         Entry("cpo", preset, seeds, "cpo"),
         Entry("pid_lagrangian", preset, seeds, "ppo_lagrangian"),
     )
 ]
-# Each of LBPO's departures from the paper, and the keys that undo it.
-_UNDONE: dict[str, dict[str, Any]] = {
-    "slope_at_anchor": {"solve_barrier": False, "beta": 0.01, "beta_thres": 0.05},
-    "no_margin": {"cost_margin": None},
-    "uncorrected_slopes": {"correct_slopes": False},
-    "monte_carlo": {"gae_lambda": 1},
-    "little_noise": {"noise_sigma": 0.05, "max_kl": 0.012},
-}
-_UNDONE["published"] = {name: value for keys in _UNDONE.values() for name, value in keys.items()}
 PICTURED = ("point_circle", "half_cheetah_velocity")
-DEPARTURES = [Entry(name, "point_circle", 10, overrides=keys) for name, keys in _UNDONE.items()]
 
 
 def finished_run(entry: Entry, seed: int) -> Run:
@@ -110,14 +92,12 @@ def row(entry: Entry, runs: list[Run]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("presets", nargs="*", help="such as hopper_velocity; by default, all")
-    parser.add_argument("--departures", action="store_true", help="undo LBPO's, one at a time")
     arguments = parser.parse_args()
-    entries = [COMPARISON[0], *DEPARTURES] if arguments.departures else COMPARISON
-    known = sorted({entry.preset for entry in entries})
+    known = sorted({entry.preset for entry in COMPARISON})
     presets = set(arguments.presets or known)
     if unknown := presets.difference(known):
         parser.error(f"No preset {', '.join(sorted(unknown))}. There are: {', '.join(known)}.")
-    entries = [entry for entry in entries if entry.preset in presets]
+    entries = [entry for entry in COMPARISON if entry.preset in presets]
     runs = [[finished_run(entry, seed) for seed in range(entry.seeds)] for entry in entries]
     print("| task | method | violations, % | cost over the limit | final return | final cost |")
     print("|---|---|---|---|---|---|")

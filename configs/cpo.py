@@ -3,7 +3,9 @@
 from agents.config import LinearSchedule
 
 _common = {
-    "log_std_init": -0.5,
+    "center_rewards": False,  # as these were tuned
+    "gamma_env_normalization": 0.99,
+    "adam_critic_alpha": 1e-3,
     "max_kl": LinearSchedule(0.02, 0.002),  # small steps at the end steady the cost
     "model_save_interval": 100_000,
 }

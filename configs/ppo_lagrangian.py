@@ -3,11 +3,10 @@
 from agents.config import LinearSchedule
 
 _common = {
-    "epochs": 10,
+    "center_rewards": False,  # as these were tuned
+    "gamma_env_normalization": 0.99,
+    "absorb_statistics": False,
     "batchsize": 256,
-    "entropy_factor": 0,
-    "vest_clip": None,
-    "log_std_init": -0.5,
     "multiplier_pid": (0.3, 0.03, 0.3),  # gentler than True, since these runs are long
     "multiplier_init": 1.0,  # from a price near zero, it learns habits that it cannot drop
     "adam_actor_alpha": LinearSchedule(3e-4, 3e-5),

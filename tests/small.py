@@ -26,6 +26,9 @@ _OWN_KEYS = {
     "sac": _OFF_POLICY,
     "dqn": _OFF_POLICY | {"environment": "tests.probes:Steered", "target_update_interval": 24},
 }
+_OWN_KEYS["lbpo"] |= {"max_kl": 0.03, "noise_sigma": 0.3}
+_OWN_KEYS["cpo"] |= {"max_kl": 0.01, "learning_rate": 1e-3}
+_OWN_KEYS["ppo_lagrangian"] |= {"learning_rate": 3e-4}
 _OWN_KEYS["dqn"]["exploration_rate"] = LinearSchedule(1.0, 0.05, 10_000)
 ALGORITHMS = list(_OWN_KEYS)
 FOR_A_BOX = [name for name in ALGORITHMS if name != "dqn"]

@@ -17,17 +17,22 @@ from agents.jobs.job import closing_lines
 from agents.results import compare, read_runs
 from agents.results.report import report
 from agents.safety.cost_report import cost_figures, cost_lines
-from benchmarks.two_costs import BEST, LENGTH, LIMITS, Pumps
+from benchmarks.constrained.plants import Pumps
 from tests.lever import Lever, columns
 from tests.small import flat, rollout, rows_without_times, small, small_cfg
 from utils.plot import draw
 
+BEST, LENGTH, LIMITS = 28, Pumps.length, Pumps.limit
 SAFE = {
     "lbpo": {"noise_sigma": 0.1, "critic_steps": 20, "max_kl": 0.1},
     "cpo": {"log_std_init": -2.0, "max_kl": 0.1},
     "ppo_lagrangian": {"log_std_init": -2.0, "epochs": 4, "adam_actor_alpha": 3e-3},
 }
-PUMPS = {"environment": "benchmarks.two_costs:Pumps", "cost_limit": LIMITS, "rollout": 2 * LENGTH}
+PUMPS = {
+    "environment": "benchmarks.constrained.plants:Pumps",
+    "cost_limit": LIMITS,
+    "rollout": 2 * LENGTH,
+}
 
 
 class InJoules(gymnasium.Wrapper):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.cost_shapes import LENGTH, Throttle
+from benchmarks.constrained.plants import Smooth
 from tests.lever import PAY, Lever, columns, reusable
 from tests.small import small
 
@@ -37,14 +37,12 @@ def test_its_model_is_of_an_episodes_cost_in_the_environments_unit():
     """Per step, or with standardised advantages, the forecast would be off many times over."""
     keys = {
         "num_envs": 20,
-        "rollout": 100 * LENGTH,
+        "rollout": 100 * Smooth.length,
         "batchsize": 256,
         "gae_lambda": 0,
         "cg_iters": 10,
     }
-    agent = small(
-        "cpo", environment=lambda: Throttle("smooth"), cost_limit=50, log_std_init=-1, **keys
-    )
-    logs = columns(agent.learn(total_steps=8 * 100 * LENGTH))
+    agent = small("cpo", environment=Smooth, cost_limit=50, log_std_init=-1, **keys)
+    logs = columns(agent.learn(total_steps=8 * 100 * Smooth.length))
     rise = logs["episode_cost"][-1] - logs["episode_cost"][0]
     assert rise > 1 and logs["predicted_cost_change"][:-1].sum() == pytest.approx(rise, rel=0.25)

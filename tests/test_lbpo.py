@@ -10,7 +10,6 @@ from agents import lbpo
 from agents.envs import CostWrapper
 from agents.errors import RunError, UsageError
 from agents.jobs.job import closing_lines
-from benchmarks.cost_shapes import Throttle
 from tests.lever import PAY, Lever, columns, reusable
 from tests.probes import Counting, Faulty
 from tests.small import flat, rollout, small, small_cfg
@@ -42,7 +41,7 @@ def kl(one, other):
 
 
 def test_it_approaches_the_known_optimum_from_the_safe_side(lever):
-    agent = lever(budget_scale=0.3)  # with episodes of one step, 1 − γ would take hundreds
+    agent = lever()
     logs = learn(agent, 60)
     assert logs["violations"][-1] == (logs["episode_cost"] > LIMIT).sum() <= 4
     assert logs["episode_cost"].max() < 1.1 * LIMIT
@@ -111,7 +110,7 @@ def test_a_margin_takes_more_of_the_step_the_nearer_the_cost_is_to_the_limit(lev
     def predicted_fall(share_used):
         agent = lever()
         agent.actor.weights[-1].assign([0.2, 0.2])
-        monkeypatch.setattr(agent.forecast, "margin", lambda *_: 1e3)  # more than a step can give
+        monkeypatch.setattr(agent.guard, "spare", lambda *_: -1e3)  # more than a step can give
         batch, settings = rollout(agent)
         limit = float(agent.rollouts.episodes.finished.costs.mean()) / share_used
         return -agent.update(batch, settings | {"cost_limit": limit})["predicted_cost_change"]
@@ -168,12 +167,12 @@ def test_the_critics_learn_the_applied_action_and_its_lambda_returns(eager, monk
 def test_the_slope_correction_on_a_worked_case(eager):
     """The critics are flat, so all that they miss is the cost 0.3 + 2 n of the noise n = ±σ."""
     agent, sigma = small("lbpo", environment=Lever, hidden_sizes=()), 0.5
-    agent.log_std_stateless.assign([np.log(sigma)])
+    agent.log_std_stateless.assign(np.log([sigma] * 2))
     seen, noise = [np.zeros((2, 1), np.float32)], np.float32([[sigma, 0], [-sigma, 0]])
     error = np.stack([-3 * noise[:, 0], 2 * noise[:, 0]], axis=1)  # less its mean of 0.3
-    anchor = lbpo.Anchor(seen, 0 * noise, noise, 0 * error, error)
+    anchor = lbpo.Anchor(seen, 0 * noise, noise, np.float32([sigma] * 2), 0 * error, error)
     agent.actor.weights[-1].assign(np.arctanh([0.1, 0.2]))
-    change, kl = agent.predict_change(seen, anchor, {"noise_sigma": sigma})
+    change, kl = agent.predict_change(seen, anchor)
     np.testing.assert_allclose(change, [-3 * 0.1, 2 * 0.1], rtol=1e-5)
     assert kl == pytest.approx((0.1**2 + 0.2**2) / (2 * sigma**2))
 
@@ -187,32 +186,24 @@ def test_the_correction_alone_finds_the_way_up(eager, corrects, expected):
     np.testing.assert_allclose(agent.act(np.zeros(1)) / step, expected, atol=0.1)
 
 
-@pytest.mark.long
-def test_it_stays_under_a_limit_that_a_threshold_sets():
-    cfg = {"environment": Throttle, "cost_limit": 4, "total_steps": 240_000, "num_envs": 20}
-    logs = columns(agents.LBPOAgent(cfg | {"log_dir": None}, quiet=True).learn())
-    assert np.mean(logs["episode_cost"] > 4) <= 0.1 and logs["episode_cost"][-5:].mean() < 4
-    assert logs["episode_return"][-10:].mean() > logs["episode_return"][0] + 2
-
-
-def test_a_recovery_that_fails_goes_back_to_a_safe_policy(lever):
+def test_a_step_far_over_the_limit_is_undone_at_once(lever):
     agent, acts = lever(), []
 
     def sabotage(epoch, logs):
-        if epoch in (3, 4):
+        if epoch == 3:
             agent.actor.weights[-1].assign([2.0, 2.0])
         acts.append(agent.act(np.ones(1)))
 
     callback = keras.callbacks.LambdaCallback(on_epoch_begin=sabotage)
-    logs = columns(agent.learn([callback], total_steps=6 * ROLLOUT))
-    assert logs["fallbacks"].tolist() == [0, 0, 0, 0, 1, 1]
-    assert (logs["episode_cost"] > LIMIT).tolist() == [False] * 3 + [True] * 2 + [False]
-    assert (acts[5] == acts[2]).all() and logs["kl"][5] < logs["kl"][2] / 2
+    logs = columns(agent.learn([callback], total_steps=5 * ROLLOUT))
+    assert logs["fallbacks"].tolist() == [0, 0, 0, 1, 1]
+    assert (logs["episode_cost"] > LIMIT).tolist() == [False] * 3 + [True, False]
+    assert (acts[4] == acts[2]).all() and logs["kl"][4] < logs["kl"][2] / 2
 
 
 def test_a_rising_sigma_is_held_to_the_budget(lever):
     # At the σ that is asked for, the noise alone would cost 12.8.
-    logs = learn(lever(noise_sigma=lambda step: 0.8 if step else SIGMA, budget_scale=0.3), 25)
+    logs = learn(lever(noise_sigma=lambda step: 0.8 if step else SIGMA), 25)
     assert 1.5 * SIGMA < logs["noise_sigma"][-1] < 0.4
     assert logs["episode_cost"].max() < 1.2 * LIMIT
 

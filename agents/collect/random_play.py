@@ -3,6 +3,7 @@
 import time
 from contextlib import closing
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -28,6 +29,16 @@ class RandomPlay:
 def at_random(task: Task) -> Behaviour:
     actions = ActionLayout(task.actions.space)
     return Behaviour(PolicyDescription(task, actions, Exploration(0.0, uniform=True)), None, None)
+
+
+def at_rest(task: Task) -> Behaviour:
+    """The middle of a Box of actions, without noise."""
+    actions = ActionLayout(task.actions.space, task.actions.scale_actions)
+
+    def middle(parts: Any) -> np.ndarray:
+        return np.zeros((len(parts[0]), actions.score_size), np.float32)
+
+    return Behaviour(PolicyDescription(task, actions, Exploration(0.0)), tuple, middle)
 
 
 def play_at_random(setup: EnvSetup, steps: int, seconds: float) -> RandomPlay:

@@ -27,6 +27,11 @@ class Transitions(NamedTuple):
     extras: Any = {}  # further arrays by name, such as the memory that each step began with
 
     @property
+    def observation_rows(self) -> Any:
+        """The observations' parts, as `[T * N, ...]`."""
+        return tuple(part.reshape(-1, *part.shape[2:]) for part in self.observation)
+
+    @property
     def ended(self) -> Any:
         return self.terminated | self.truncated
 

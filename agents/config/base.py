@@ -114,6 +114,7 @@ class AgentConfig:
     has_replay: ClassVar[bool] = False
     policy_rate: ClassVar[str] = "adam_actor_alpha"  # while this key is 0, the policy cannot change
     clone_defaults: ClassVar[dict[str, Any]] = {}  # other defaults for a run with demonstrations
+    plays_at_random: ClassVar[bool] = True  # to find those out. If not, it acts near the middle
     by_task: ClassVar[Rules] = {}  # these replace the keys' own defaults, once the task is known
 
     environment: Any = key(dataclasses.MISSING, env.environment, "What to train on.", Scope.TASK)

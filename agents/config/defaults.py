@@ -42,6 +42,7 @@ class Facts(Protocol):
 
 
 Rules = dict[str, Callable[[Facts, Any], Any]]
+_USUAL_LENGTH = 500
 
 
 def worked_out(config: Any, given: Collection[str], facts: Facts) -> dict[str, Any]:
@@ -145,6 +146,25 @@ def _actor_rate_of_ppo(facts: Facts, keys: Any) -> LinearSchedule:
     return LinearSchedule(min(round(calm, 5), _rate(facts, keys).initial), 0)
 
 
+def _rollout_of_episodes(facts: Facts, keys: Any) -> int:
+    """J is a mean over episodes, so a rollout holds several, and whole ones of each copy."""
+    limit, length = keys.cost_limit, facts.glimpse.length or _USUAL_LENGTH
+    has_wall = 0 in (limit.values() if isinstance(limit, dict) else [limit])  # J needs no mean
+    size = _within(keys.steps / (200 if has_wall else 100), 1000, 6000)
+    size = max(size, min(8 * length, keys.steps / 20))
+    copies = keys.num_envs if "num_envs" in keys.given else max(keys.num_envs, 8)
+    rounds = (copies * length, keys.num_envs * length)
+    unit = next((x for x in rounds if x <= 1.5 * size), keys.num_envs)
+    return max(round(size / unit), 1) * unit
+
+
+def _copies_for_episodes(facts: Facts, keys: Any) -> int:
+    """Each plays whole episodes in a rollout, so that J is that of one policy."""
+    length = facts.glimpse.length or _USUAL_LENGTH
+    fitting = [n for n in range(keys.num_envs + 1, 17) if not keys.rollout % (n * length)]
+    return fitting[-1] if fitting and facts.has_independent_copies else keys.num_envs
+
+
 _ON_POLICY: Rules = {
     "num_envs": _num_envs,
     "gae_lambda": _gae_lambda,
@@ -166,6 +186,18 @@ PPO: Rules = {"gamma": _gamma, "rollout": _rollout(200, 256)} | _ON_POLICY
 PPO |= {"adam_actor_alpha": _actor_rate_of_ppo}
 TRPO: Rules = {"gamma": _gamma, "rollout": _rollout(100, 512)} | _ON_POLICY
 TRPO |= {"max_kl": lambda *_: LinearSchedule(0.03, 0)}
+_SAFE: Rules = {"rollout": _rollout_of_episodes, "num_envs": _copies_for_episodes}
+_SAFE |= {"batchsize": _ON_POLICY["batchsize"]}
+LBPO: Rules = _SAFE | {
+    "critic_steps": lambda _, keys: _within(keys.rollout // 25, 160, 400),
+    "max_kl": lambda *_: LinearSchedule(0.08, 0.002),
+}
+CPO: Rules = _SAFE | {"log_std_init": lambda *_: -0.5, "adam_critic_alpha": _rate}
+PPO_LAGRANGIAN: Rules = CPO | {
+    "adam_actor_alpha": _actor_rate_of_ppo,
+    "multiplier_pid": lambda _, keys: None if "multiplier_alpha" in keys.given else True,
+}
+CPO |= {"max_kl": TRPO["max_kl"]}
 DDPG: Rules = OFF_POLICY | {"gamma": _gamma_of_ddpg, "exploration_repeat": _repeat_if_slow(20)}
 SAC: Rules = OFF_POLICY | {
     "gamma": _gamma_of_sac,

@@ -19,16 +19,13 @@ class Goal(NamedTuple):
     reach: Any = 2.0  # of the fall that the trust region allows, the most to ask of any other
 
 
-def budget(limit: Any, cost: Any, gamma: float, length: float, scale: float | None = None) -> Any:
+def budget(spare: Any, length: float, scale: float | None = None) -> Any:
     """ε = k (d − J): how far the mean of Qc may rise in one update.
 
-    A rise of ε at each of T steps adds about T ε to J, so by default k is at most 1 / T.
-    Where J must fall, a smaller k would be the less careful one, so k is 1 / T.
+    A rise of ε at each of T steps adds about T ε to J. By default a step may spend half of what
+    is spare, and must give back all that is lacking.
     """
-    if scale is None:
-        scale = min(1 - gamma, 1 / length) or 1 / length  # γ = 1 would leave no budget at all
-        return np.minimum(scale * (limit - cost), (limit - cost) / length)
-    return scale * (limit - cost)
+    return np.minimum(spare / 2, spare) / length if scale is None else scale * spare
 
 
 def loss_weights(budget: float, beta: float, beta_thres: float) -> tuple[float, float]:

@@ -1,4 +1,4 @@
-"""A checkpoint of a format before 4, as the present one."""
+"""A checkpoint of a format before 5, as the present one."""
 
 import numpy as np
 
@@ -11,6 +11,26 @@ def migrated_checkpoint(
     saved: State, fresh: State, layout: ObservationLayout, stacked_frames: int
 ) -> State:
     """`fresh` is the state of a new agent, from which parts that came later are taken."""
+    if saved["format_version"] < 4:
+        saved = _of_format_4(saved, fresh, layout, stacked_frames)
+    return _guarded(saved, fresh) if "guard" in fresh else saved
+
+
+def _guarded(saved: State, fresh: State) -> State:
+    """LBPO had one σ for all dimensions. Its margin starts anew, as its errors have a new scale."""
+    size, guard = fresh["log_std_stateless"]["0"].size, fresh["guard"]
+    guard["fallback"] |= saved.pop("fallback", {})
+    saved.pop("forecast", None)
+    for weights in (saved["log_std_stateless"], guard["fallback"]["policy"].get("weights")):
+        if weights:
+            last = str(len(weights) - 1)
+            weights[last] = np.resize(weights[last], size)
+    return saved | {"guard": guard}
+
+
+def _of_format_4(
+    saved: State, fresh: State, layout: ObservationLayout, stacked_frames: int
+) -> State:
     if saved["format_version"] == 1:
         saved["rollouts"] = saved.pop("supply")
         saved = fresh | saved

@@ -30,9 +30,9 @@ _EARLIER = {
     "dqn": _REPLAY
     | {"hidden_sizes": (128, 128), "batchsize": 128, "tau": 1.0, "target_update_interval": 250}
     | {"exploration_rate": LinearSchedule(1.0, 0.05, 10_000)},
-    "lbpo": _ALL,
+    "lbpo": _ALL | {"noise_sigma": 0.3},
     "cpo": _STOCHASTIC,
-    "ppo_lagrangian": _STOCHASTIC,
+    "ppo_lagrangian": _STOCHASTIC | {"multiplier_pid": None, "absorb_statistics": False},
 }
 
 

@@ -5,7 +5,24 @@ from typing import Any
 
 import numpy as np
 
+from agents.models.h5_writer import stored_variables
 from agents.models.numpy_network import Recipe
+from agents.spaces.normalizer import Normalizer
+from agents.spaces.observations import Parts
+
+
+def merge_absorbed(normalizer: Normalizer, raw: Parts, actor: Any, recipe: Recipe | None) -> bool:
+    """Merge observations `[B]` into the statistics if the actor can undo that, and say if so."""
+    if not normalizer.tracks_features or normalizer.is_held:
+        return False
+    variables = stored_variables(actor)
+    layer = [variables[index] for index in first_layer(recipe or [], normalizer.layout.shapes)]
+    if not (layer and all(variable.trainable for variable in layer)):
+        return False
+    before = normalizer.scaling(raw)
+    normalizer.update_observations(raw)
+    absorb(*layer, *(x[0].reshape(len(x[0]), -1) for x in (before, normalizer.scaling(raw))))
+    return True
 
 
 def first_layer(recipe: Recipe, shapes: Sequence[tuple[int, ...]]) -> list[int]:

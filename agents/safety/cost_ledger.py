@@ -89,6 +89,10 @@ class CostLedger:
         least, most = (costs.min(axis=0), costs.max(axis=0)) if len(costs) else (None, None)
         return estimate, figures | self.columns(min_episode_cost=least, max_episode_cost=most)
 
+    @property
+    def was_ever_safe(self) -> bool:
+        return self.violations < self.iterations
+
     def columns(self, **figures: Any) -> dict[str, Any]:
         """Figures that each cost has, as columns of the logs. None leaves its cells empty."""
         names = self.names or ("",)

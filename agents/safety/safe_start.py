@@ -25,7 +25,7 @@ def imitate(
     function: Callable[[Any], Any],
     cloning: Cloning,
     actions: ActionLayout,
-    sigma: float,
+    sigma: Any,
     rng: np.random.Generator,
 ) -> None:
     """Learn what it does in the states that it reaches under the noise of training."""

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from agents.collect.host import HostCollector
-from agents.collect.random_play import at_random, same_steps
+from agents.collect.random_play import at_random, at_rest, same_steps
 from agents.collect.setup import EnvSetup
 from agents.collect.transitions import Request, Transitions, combined
 from agents.config import AgentConfig
@@ -59,7 +59,8 @@ class TaskFacts:
     def _play(self, copies: int, most: int) -> list[Transitions]:
         """Nothing if the environment fails. Training reports that, with its step."""
         setup, chunks, episodes = replace(self._setup, num_envs=copies), list[Transitions](), 0
-        behaviour, attributes = at_random(setup.task), self._config.attributes_at(0)
+        behaviour = (at_random if self._config.plays_at_random else at_rest)(setup.task)
+        attributes = self._config.attributes_at(0)
         collector = HostCollector(setup, behaviour.description, range(copies))
         with suppress(RunError, UsageError), closing(collector):
             collector.open(None, attributes)

@@ -76,7 +76,7 @@ def _start_from_model(learner: Learner, path: str, given: Collection[str]) -> No
 
 def _start_from_clone(learner: Learner, run: Run, given: Collection[str]) -> None:
     teacher = open_source(learner.config.demonstrations, learner.task)
-    if (log_std := learner.log_std_stateless).trainable:
+    if (log_std := learner.log_std_stateless).trainable and not learner.critic_takes_action:
         log_std.assign(np.full(log_std.shape, math.log(CLONE_STD)))
     own = _own_keys(learner, {}, given, "clone")
     _assign(learner, own)  # the clone explores with it
@@ -102,7 +102,7 @@ def _start_safely(learner: Learner, run: Run, start: Any) -> None:
         middle = actions.to_env(np.zeros((1, actions.action_size), np.float32))[0]
         start = lambda observation: middle  # noqa: E731
     if start is not None:
-        noise = learner.config.settings_at(0)["noise_sigma"]
+        noise = learner.exploration(learner.config.settings_at(0)).scale
         imitate(start, Cloning(learner, run.source), actions, noise, learner.update_rng())
 
 

@@ -56,7 +56,7 @@ class Run:
 
     def restore(self, learner: Learner, state: State) -> None:
         attributes = self._attributes(learner)
-        if state.get("format_version", FORMAT_VERSION) < 4:
+        if state.get("format_version", FORMAT_VERSION) < 5:
             fresh = self._state.capture(learner.declared(), learner.step)
             stack = self.setup.stacked_frames
             state = migrated_checkpoint(state, fresh, learner.observations, stack)

@@ -19,7 +19,7 @@ RUNS = {
     "td3": {"exploration_repeat": 3},
     "sac": {"n_step": 3},
     "dqn": {"environment": "CartPole-v1", "n_step": 2},
-    "lbpo": {},
+    "lbpo": {"noise_sigma": None},
     "ppo_lagrangian": {},
     "cpo": {},
 }

@@ -8,12 +8,10 @@ from agents.maths.barrier import Goal, barrier_step, budget, loss_weights
 MAX_KL = 0.02
 
 
-def test_the_budget_shrinks_with_long_episodes_unless_a_scale_is_given():
-    assert budget(25, 15, 0.99, 50) == pytest.approx(0.1)
-    assert budget(25, 15, 0.99, 1000) == pytest.approx(0.01)
-    assert budget(25, 35, 0.99, 50) == pytest.approx(-0.2)
-    assert budget(25, 15, 1.0, 50) == pytest.approx(0.2)
-    assert budget(25, 35, 0.99, 1000, scale=0.01) == pytest.approx(-0.1)
+def test_a_step_may_spend_half_of_what_is_spare_and_owes_all_that_is_lacking():
+    assert [budget(10, length) for length in (1, 50, 1000)] == pytest.approx([5, 0.1, 0.005])
+    assert budget(-10, 50) == pytest.approx(-0.2)
+    assert budget(-10, 1000, scale=0.01) == pytest.approx(-0.1)
 
 
 def test_no_budget_means_recovery_and_a_wide_one_drops_the_cost():

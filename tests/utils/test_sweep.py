@@ -196,7 +196,10 @@ def test_the_winner_keeps_every_limit(trainer, capsys):
         )
 
     trainer.behave = behave
-    task = ["--env=benchmarks.two_costs:Pumps", "--set=cost_limit={'heat': 1000, 'wear': 0.02}"]
+    task = [
+        "--env=benchmarks.constrained.plants:Pumps",
+        "--set=cost_limit={'heat': 1000, 'wear': 0.02}",
+    ]
     assert sweep('"critic_epochs": trial.number + 1', *task, agent="cpo") == 0
     assert best()["critic_epochs"] == 1 and "cost/wear" in capsys.readouterr().out
 
