@@ -50,7 +50,10 @@ class Fallback:
         self._failures += 1
         if self._failures < PATIENCE and not is_far:
             return None
-        if is_again and self._earlier:
+        at_a_wall = np.any((cost.mean > 0) & (limit == 0))  # the step before it is hardly safer
+        if at_a_wall and self._calm % _STRIDE == 1 and len(self._earlier) > 1:
+            self._earlier.pop()  # that very step
+        if (is_again or at_a_wall) and self._earlier:
             self._policy = self._earlier.pop()
         if is_again or np.all(limit > 0):  # at a limit of 0, less noise shortens the steps
             self.trust = max(self.trust * _SHRINK, _LEAST_TRUST)

@@ -78,7 +78,12 @@ def test_an_unsafe_start_that_improves_never_goes_back():
 
 
 def test_going_over_again_soon_goes_further_back():
-    assert goes_back_to([0] * 10 + [1, 0, 1, 1], NONE)[10:] == [9, None, 7, 3]
+    assert goes_back_to([5] * 10 + [50, 5, 50, 50])[10:] == [9, None, 7, 3]
+
+
+@pytest.mark.parametrize(("safe", "expected"), [(9, 7), (11, 7), (12, 7), (13, 11)])
+def test_from_a_limit_of_0_it_goes_back_more_than_one_step(safe, expected):
+    assert goes_back_to([0] * safe + [1], NONE)[-1] == expected
 
 
 def test_walls_mark_where_the_cost_came_and_allow_few_crossings():
