@@ -195,6 +195,10 @@ class LBPOAgent(ConstrainedAgent):
         outcome = {"kl": kl, "moments_share": share, "fallbacks": guard.fallback.count}
         return figures | step | outcome | {"noise_sigma": settings["sigma"].mean()}
 
+    def closing_remarks(self) -> list[str]:
+        iterations = self.config.run_length / self.config.rollout
+        return super().closing_remarks() + self.guard.walls.remarks(iterations)
+
     def _goal(self, cost: CostEstimate | None, limit: Any) -> tuple[Goal, Any]:
         """The goal in the cost critic's units, and ε in the environment's."""
         config, unit, none = self.config, self.ledger.unit.ravel(), np.zeros(self.cost_count)

@@ -28,24 +28,22 @@ swimmer_velocity_cfg = {
     "cost_margin": 1.6,  # with more, it seldom finds a fast stroke
 }
 # A robot that can fall has episodes of very unlike cost, so J needs more of them.
-_balancing = {
+hopper_velocity_cfg = {
     **_velocity,
+    "environment": "agents/HopperVelocity-v0",
     "num_envs": 12,
     "rollout": 12_000,
     "critic_steps": 240,
+    "gamma": 0.995,
     "gae_lambda": 0.97,
     "max_kl": LinearSchedule(0.08, 0.015),
-}
-hopper_velocity_cfg = {
-    **_balancing,
-    "environment": "agents/HopperVelocity-v0",
-    "gamma": 0.995,
     "noise_sigma": LinearSchedule(0.5, 0.1),
     "cost_margin": 1,  # with more, it stands still
 }
 walker2d_velocity_cfg = {
-    **_balancing,
+    **_velocity,
     "environment": "agents/Walker2dVelocity-v0",
-    "noise_sigma": LinearSchedule(0.4, 0.1),
-    "cost_margin": 2,
+    "num_envs": 10,
+    "rollout": 10_000,
+    "gae_lambda": 0.95,
 }

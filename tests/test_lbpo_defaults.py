@@ -69,6 +69,7 @@ def test_a_limit_of_0_is_crossed_no_more_than_allowed_and_resumes_to_the_bit(eag
     assert logs["alpha"][0] > 0 and 0 < crossing < 9 and logs["violations"][-1] == 1
     assert logs["noise_sigma"][crossing + 1] < 0.61 * logs["noise_sigma"][crossing]
     assert not logs["alpha"][crossing + 1 :].any()
+    assert "It stopped learning" in whole.closing_remarks()[-1]
 
     with agents.LBPOAgent(cfg, run_dir=tmp_path / "cut", quiet=True) as first:
         first.learn(total_steps=32 * 10)

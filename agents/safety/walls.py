@@ -36,6 +36,13 @@ class Walls:
         """Whether a run of that many cannot afford another crossing."""
         return self.crossings >= max(int(_ALLOWANCE * iterations), 1)
 
+    def remarks(self, iterations: float) -> list[str]:
+        spent = (
+            "It stopped learning once it had crossed its limit of 0 as often as a run of this "
+            "length may. More total_steps, or a limit above 0, would let it go on."
+        )
+        return [spent] if self.are_spent(iterations) else []
+
     def state(self) -> State:
         return {"crossings": self.crossings, "states": numbered(self._states)}
 
