@@ -122,7 +122,7 @@ def test_named_costs_reach_every_output_and_resume_to_the_bit(eager, algorithm, 
 
 class CompiledPumps(CompiledEnv):
     observation_space, action_space, max_episode_steps = (
-        Pumps.observation_space,
+        Pumps().observation_space,
         Pumps.action_space,
         20,
     )
