@@ -12,6 +12,7 @@ from tests.small import flat, rollout, small
 
 LEVER = {"environment": Lever, "num_envs": 16, "rollout": 256, "batchsize": 128, "epochs": 4}
 LEVER |= {"log_std_init": -2.0, "adam_actor_alpha": 3e-3, "adam_critic_alpha": 1e-2}
+LEVER |= {"multiplier_pid": False}
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +47,8 @@ def test_the_advantage_is_mixed_by_the_multiplier(eager):
 
 
 def test_the_multiplier_waits_until_an_episode_has_ended(eager):
-    agent = small("ppo_lagrangian", environment=lambda: CostWrapper(Counting(20), lambda *_: 1))
+    keys = {"environment": lambda: CostWrapper(Counting(20), lambda *_: 1)}
+    agent = small("ppo_lagrangian", **keys, multiplier_pid=False)
     np.testing.assert_allclose(columns(agent.learn())["multiplier"], [0.001, 0.036], atol=1e-5)
 
 
@@ -64,3 +66,19 @@ def test_pid_control_settles_sooner_and_goes_on_from_a_loaded_multiplier(lever):
     loaded = lever(**keys)
     loaded.weights_replaced(Origin(SimpleNamespace(extras={"multiplier": 0.7, "cost_unit": 2.7})))
     assert loaded.learn(total_steps=256).history["multiplier"] == pytest.approx([0.7], abs=1e-4)
+
+
+def test_pid_is_the_default_unless_adams_rate_is_given():
+    assert small("ppo_lagrangian").config.multiplier_pid is True
+    assert small("ppo_lagrangian", multiplier_alpha=0.1).config.multiplier_pid is None
+
+
+@pytest.mark.parametrize("absorbs", [True, False])
+def test_new_statistics_leave_the_policy_as_it_was(eager, absorbs):
+    agent = small("ppo_lagrangian", **LEVER, absorb_statistics=absorbs)
+    agent.actor.weights[-2].assign(100 * agent.actor.weights[-2])
+    agent.normalizer.update_observations((np.float32([[-1], [3]] * 50),))
+    before = agent.act(np.ones(1))
+    agent.merge_observations(rollout(agent)[0])
+    assert agent.normalizer.features.count > 100
+    assert np.allclose(agent.act(np.ones(1)), before, atol=1e-4) == absorbs
