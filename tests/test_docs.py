@@ -93,7 +93,7 @@ def test_the_example_of_a_resume_goes_on_in_the_same_folder(in_tmp):
 @pytest.mark.long
 def test_the_example_of_a_safe_start_stays_safe(in_tmp):
     agent = run_examples("docs/safety.md")["agent"]
-    assert (agent.ledger.iterations, agent.ledger.violations) == (2, 0)
+    assert (agent.ledger.iterations, agent.ledger.violations) == (8, 0)
 
 
 @pytest.mark.long
