@@ -46,9 +46,7 @@ TRIES = 10  # α = 1, ½, ... 2⁻⁹
 AIMED_KL = 0.7  # times max_kl: a step aimed at the very edge is over it half of the time
 FISHER_STATES = 800  # the Fisher matrix is taken over at least this many, evenly spaced
 STATISTICS_KL = 2  # times max_kl, for the step and the change of statistics together
-SETTLING = (
-    8  # iterations in which statistics grow so much that a layer which undid it would saturate
-)
+SETTLING = 8  # first iterations, when statistics grow too fast for a layer to undo
 REWARD, COST = 0, slice(1, None)  # the columns of everything that both critics give
 
 

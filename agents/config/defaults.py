@@ -192,12 +192,12 @@ LBPO: Rules = _SAFE | {
     "critic_steps": lambda _, keys: _within(keys.rollout // 25, 160, 400),
     "max_kl": lambda *_: LinearSchedule(0.08, 0.002),
 }
-CPO: Rules = _SAFE | {"log_std_init": lambda *_: -0.5, "adam_critic_alpha": _rate}
-PPO_LAGRANGIAN: Rules = CPO | {
+_STOCHASTIC_SAFE: Rules = _SAFE | {"log_std_init": lambda *_: -0.5, "adam_critic_alpha": _rate}
+CPO: Rules = _STOCHASTIC_SAFE | {"max_kl": TRPO["max_kl"]}
+PPO_LAGRANGIAN: Rules = _STOCHASTIC_SAFE | {
     "adam_actor_alpha": _actor_rate_of_ppo,
     "multiplier_pid": lambda _, keys: None if "multiplier_alpha" in keys.given else True,
 }
-CPO |= {"max_kl": TRPO["max_kl"]}
 DDPG: Rules = OFF_POLICY | {"gamma": _gamma_of_ddpg, "exploration_repeat": _repeat_if_slow(20)}
 SAC: Rules = OFF_POLICY | {
     "gamma": _gamma_of_sac,
