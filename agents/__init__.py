@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from agents.agent import Agent
     from agents.cpo import CPOAgent
     from agents.ddpg import DDPGAgent
+    from agents.diagnosis.report import diagnose_run
     from agents.dqn import DQNAgent
     from agents.export import export_policy
     from agents.jobs.cluster import on_ray
@@ -32,6 +33,7 @@ _HOMES = {
     "Agent": "agent",
     **{name: module for module, name in ALGORITHMS.items()},
     "evaluate_policy": "scoring",
+    "diagnose_run": "diagnosis.report",
     "load_policy": "saved_policy",
     "export_policy": "export",
     "on_ray": "jobs.cluster",

@@ -37,6 +37,7 @@ from agents.runs.environment_keys import ConfigInModels
 from agents.runs.recall import loaded_config, resumed_config
 from agents.system.storage import replace_folder
 from agents.training.choices import Choices
+from agents.training.closing import closing_findings
 from agents.training.first_weights import set_first_weights
 from agents.training.inspection import inspect_run
 from agents.training.loop import train
@@ -145,6 +146,9 @@ class Agent(AgentAsModel):
             train(self, run.rollouts, everyone, lambda: self.stop_training or stop.is_made())
             if self.stop_training:
                 run.folder.note_stop(self.step)
+        if run.says_findings and (self.step >= config.run_length or self.stop_training):
+            for line in closing_findings(self, run, history.history):
+                print(line, file=sys.stderr)
         return history
 
     def close(self) -> None:

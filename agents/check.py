@@ -24,6 +24,7 @@ from agents.config.limits import Names, names_of
 from agents.config.sources import load_config
 from agents.deploy.description import read_description
 from agents.deploy.folder import find_model
+from agents.diagnosis.foresight import warnings_of
 from agents.envs.checked import NO_COST, FiveValues
 from agents.envs.copies import Copy
 from agents.envs.goals import ACHIEVED, DESIRED, Goals
@@ -106,6 +107,7 @@ def _report(keys: dict[str, Any], steps: int) -> None:
     _say("Seeding", "A vector environment does not resume exactly." if copies else _seeding(found))
     _say("Scales", *_scales(found.steps, observations))
     _say("Episodes", _episodes(found.steps))
+    _say("Beware", *warnings_of(found.steps))
     _say("Info", ", ".join(found.info_names) or "No episode ends with a number in its info.")
     _say("Cost", *_costs(found.steps, names))
     _say("Speed", _speed(found, is_compiled, copies))

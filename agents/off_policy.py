@@ -148,7 +148,7 @@ class OffPolicyAgent(Agent):
         config, read = self.config, tuple[str, ...]()
         if config.hindsight:
             with setup.source.make() as env:
-                self.hindsight = Hindsight(Goals(env, self.observations), config.reward_transform)
+                self.hindsight = Hindsight(Goals(env, self.observations), config.learned_reward)
             if (read := self.hindsight.goals.info_names) and config.demonstrations is not None:
                 raise UsageError(
                     f"compute_reward reads info[{read[0]!r}], which demonstrations do not hold. "

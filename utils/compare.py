@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from agents.cli.flags import at_least
-from agents.errors import missing_extra, run_command
+from agents.errors import run_command
 from agents.results import Group, compare, read_runs
 from agents.results.groups import by_environment
+from agents.results.pictures import check_can_plot, save_picture
 from agents.results.report import RIVALS, cautions, report
 
 _AXES = {"steps": "step", "time": "wall_seconds"}
@@ -42,17 +43,15 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _compare(arguments: argparse.Namespace) -> None:
     if arguments.plot:
-        try:
-            from . import plot
-        except ModuleNotFoundError:
-            raise missing_extra("plot", "--plot") from None
-        plot.check_format(arguments.plot)
+        check_can_plot(arguments.plot)
     runs = read_runs(*arguments.folders)
     if arguments.at:
         runs = [run.until(arguments.at) for run in runs]
     groups = compare(runs, arguments.column, arguments.ignore, arguments.minimize)
     if arguments.plot:
-        plot.save_plot(groups, _AXES[arguments.by], arguments.plot.expanduser())
+        from .plot import draw
+
+        save_picture(lambda: draw(groups, _AXES[arguments.by]), arguments.plot)
     if arguments.json:
         ranked = by_environment(groups)
         print(json.dumps([_record(g, ranked[g.environment][:RIVALS]) for g in groups], indent=2))

@@ -4,13 +4,10 @@ import logging
 import textwrap
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
-import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
@@ -26,32 +23,8 @@ log = logging.getLogger("agents")
 _POINTS, _COLUMNS, _MOST_LINES, _MOST_ENVIRONMENTS = 100, 3, 10, 24
 _THIN = 0.6
 _PLACES = {"step": "environment steps", "wall_seconds": "seconds of training"}
-_STYLE: Any = {
-    "text.parse_math": False,  # a $ in a name is text
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.grid": True,
-    "grid.alpha": 0.25,
-    "legend.fontsize": "small",
-    "svg.hashsalt": "agents",
-}
 
 Curve = tuple[np.ndarray, np.ndarray]
-
-
-def check_format(path: Path) -> None:
-    if path.suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
-        raise UsageError(f"--plot {path} names no image format. End it in .png, .svg or .pdf.")
-
-
-def save_plot(groups: Sequence[Group], by: str, path: Path) -> None:
-    with matplotlib.rc_context(_STYLE):
-        figure = draw(groups, by)
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            figure.savefig(path, dpi=130)
-        except OSError as error:
-            raise UsageError(f"{path} cannot be written ({error}). Choose another place.") from None
 
 
 def draw(groups: Sequence[Group], by: str) -> Figure:

@@ -12,7 +12,7 @@ from agents.system.progress_bar import progress_bar
 
 
 class ProgressBar(Callback):
-    """Says where the run trains, and then shows return and speed."""
+    """Says where the run trains, and then shows return, length and speed."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -35,7 +35,8 @@ class ProgressBar(Callback):
             costs = from_columns("episode_cost", logs)
             cost = "" if costs is None else f", cost {in_words(costs)}"
             score = with_interval(logs["episode_return"], None)
-            self._bar.set_postfix_str(f"return {score}{cost}", refresh=False)
+            length = f"{logs['episode_length']:,.{int(logs['episode_length'] < 100)}f}"
+            self._bar.set_postfix_str(f"return {score}, length {length}{cost}", refresh=False)
         self._bar.update(min(logs["step"], self._bar.total) - self._bar.n)
 
     def close(self) -> None:

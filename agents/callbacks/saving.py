@@ -10,6 +10,7 @@ from typing import Any
 
 from keras.callbacks import Callback
 
+from agents.collect.evidence import EVIDENCE_FILE
 from agents.config.limits import Costs, from_columns
 from agents.config.stored import record_value
 from agents.deploy.description import read_description
@@ -18,7 +19,7 @@ from agents.imitation.source_scores import SCORES
 from agents.runs.checkpoints import save_checkpoint
 from agents.runs.progress import Logs
 from agents.runs.run_folder import saved_checkpoints
-from agents.system.storage import move, replace_folder
+from agents.system.storage import FORMAT_VERSION, move, replace_folder, replacing, write_state
 
 log = logging.getLogger("agents")
 
@@ -101,6 +102,9 @@ class Saver(Callback):
             agent.run.unwritten_best = {}
         if agent.config.save_models:
             replace_folder(models / "last", agent.model_files())
+        with replacing(self._folder / EVIDENCE_FILE) as file:
+            evidence = agent.rollouts.evidence.findings_need()
+            write_state(file, {"format_version": FORMAT_VERSION, **evidence})
         save_checkpoint(self._folder, agent.step, state)  # last, since it says that all is there
         now = time.perf_counter()
         self._due = now + max((now - start) / _TIME_SHARE, _SHORTEST_PAUSE)

@@ -13,6 +13,7 @@ from agents.acting.behaviour import Behaviour
 from agents.acting.description import Exploration, PolicyDescription
 from agents.collect.compiled import CompiledCollector, can_compile
 from agents.collect.episodes import Episodes
+from agents.collect.evidence import Evidence
 from agents.collect.host import HostCollector
 from agents.collect.setup import EnvSetup
 from agents.collect.transitions import Collector, Request, Rollout, Transitions, without_gaps
@@ -50,6 +51,8 @@ class Rollouts:
     ) -> None:
         self.config, self._setup, self._policy, self._host_actor = config, setup, policy, host_actor
         self._normalizer, self.episodes = normalizer, episodes
+        self.evidence = Evidence(setup.task, config.num_envs)
+        self.figures: dict[str, float | None] = {}  # of the latest rollout, for the logs
         self.final_infos: list[dict[str, float]] = []
         self.latest: Transitions | None = None  # as the environments gave them
         self.steps = 0  # the real ones among those
@@ -159,7 +162,7 @@ class Rollouts:
     def collect(
         self, step: int, exploration: Exploration, settings: dict[str, float]
     ) -> Transitions:
-        """The next rollout, not normalised, with `reward_transform` and `bootstrap_truncated`.
+        """The next rollout, not normalised, with the rewards and the ends that are learned from.
 
         Only an agent with replay gets rows that are not valid.
         """
@@ -167,6 +170,7 @@ class Rollouts:
         request = self._request(step, exploration, settings, Stream.EXPLORATION)
         self.latest, self.final_infos = self._checked(request)
         self.episodes.add(self.latest)
+        self.figures = self.evidence.add(self.latest, self.episodes.finished, exploration.uniform)
         self._check_aggregates()
         self._unmerged = transitions = self._as_learned(self.latest, request)
         if self._normalizer.merges_first:
@@ -189,6 +193,7 @@ class Rollouts:
         return {
             "collector": self._paused or self.collector.state(),
             "episodes": self.episodes.state(),
+            "evidence": self.evidence.state(),
             "open_returns": self._open_returns,
             "ahead": self._ahead,
         }
@@ -200,6 +205,7 @@ class Rollouts:
         self._paused, self._open_returns = state["collector"], state["open_returns"]
         self._ahead = int(state["ahead"])
         self.episodes.restore(state["episodes"])
+        self.evidence.restore(state.get("evidence", {}))
 
     def _merged(self, of: Transitions) -> np.ndarray:
         merge = self._normalizer.update_returns
@@ -266,6 +272,9 @@ class Rollouts:
                     reward = float(transitions.reward[time, i])
                     rewards[time, i] = finite_number("result", transform(reward))
             transitions = transitions._replace(reward=rewards)
+        if bonus := self.config.step_bonus:
+            reward = transitions.reward + bonus * transitions.is_step
+            transitions = transitions._replace(reward=reward)
         if not self.config.bootstrap_truncated:
             transitions = transitions._replace(terminated=transitions.ended)
         return transitions

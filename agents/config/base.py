@@ -219,6 +219,9 @@ class AgentConfig:
     reward_transform: Callable[[float], float] | None = key(
         None, function("f(reward) -> reward"), "Changes what is learned from; logs stay raw."
     )
+    step_bonus: float = key(
+        0.0, number(), "Added to each reward after that, so that going on pays."
+    )
     random_start_actions: int = key(
         0, whole(0, MOST), "Up to this many random actions after a reset.", Scope.TASK
     )
@@ -367,6 +370,12 @@ class AgentConfig:
     def run_length(self) -> int:
         """The steps of the whole run, also while `learn` does a piece of it."""
         return max(self.total_steps, self.planned_steps or 0)
+
+    @property
+    def learned_reward(self) -> Callable[[float], float] | None:
+        """`reward_transform` and `step_bonus` as one function, or None if they change nothing."""
+        transform, bonus = self.reward_transform, self.step_bonus
+        return (lambda reward: (transform or float)(reward) + bonus) if bonus else transform
 
     @property
     def has_own_layers(self) -> bool:

@@ -71,8 +71,8 @@ class Cloning:
     def learn(self, new: Transitions) -> None:
         """Take these into the statistics, and fit the actor to them and to all before them."""
         config, normalizer = self._config, self._learner.normalizer
-        if config.reward_transform and np.isfinite(new.reward).all():
-            rewards = [config.reward_transform(x) for x in new.reward.tolist()]
+        if (learned := config.learned_reward) and np.isfinite(new.reward).all():
+            rewards = list(map(learned, new.reward.tolist()))
             new = new._replace(reward=np.array(rewards, float))
         if not config.bootstrap_truncated:
             new = new._replace(terminated=new.ended)

@@ -21,8 +21,13 @@ def mean_return(
     player: Policy | Controller, source: EnvSource, env: Any, config: AgentConfig, step: int = 0
 ) -> float | None:
     """On the episodes of every evaluation. None if they do not end."""
+    returns = _returns(player, source, env, config, step)
+    return None if returns is None else float(returns.mean())
+
+
+def _returns(player: Any, source: EnvSource, env: Any, config: AgentConfig, step: int = 0) -> Any:
     try:
-        return play_in_a_run(player, source, env, config, step).mean_return
+        return play_in_a_run(player, source, env, config, step).returns
     except EndlessEpisode:
         return None
 
@@ -30,14 +35,27 @@ def mean_return(
 def first_scores(
     teacher: Controller | Transitions, clone: Policy, source: EnvSource, config: AgentConfig
 ) -> Scores:
+    scores: Scores = {"episodes": config.eval_episodes}
     with source.make() as env:
-        scores: Scores = {"episodes": config.eval_episodes}
-        scores["clone"] = mean_return(clone, source, env, config)
+        own = _returns(clone, source, env, config)
         if isinstance(teacher, Controller):
-            return scores | {"source": mean_return(teacher, source, env, config)}
-    returns = np.add.reduceat(teacher.reward, [rows.start for rows in episode_rows(teacher)])
-    known = float(returns.mean()) if np.isfinite(returns).all() else None
-    return scores | {"source": known, "recorded_episodes": len(returns)}
+            shown = _returns(teacher, source, env, config)
+        else:
+            shown = np.add.reduceat(teacher.reward, [rows.start for rows in episode_rows(teacher)])
+            scores["recorded_episodes"] = len(shown)
+            shown = shown if np.isfinite(shown).all() else None
+    for name, returns in (("clone", own), ("source", shown)):
+        scores[name] = None if returns is None else float(returns.mean())
+    if own is not None and shown is not None and _is_far_under(own, shown):
+        scores["is_far_under"] = True
+    return scores
+
+
+def _is_far_under(own: np.ndarray, shown: np.ndarray) -> bool:
+    """Beyond the noise, and by much of the source's score or, if that has an offset, its spread."""
+    gap, size, spread = shown.mean() - own.mean(), abs(shown.mean()), shown.std()
+    error = np.hypot(*(x.std() / np.sqrt(len(x)) for x in (own, shown)))
+    return bool(gap > 2 * error and (gap > size / 4 or gap > 3 * spread > size / 1000))
 
 
 def in_words(scores: Scores) -> str:
@@ -53,4 +71,13 @@ def in_words(scores: Scores) -> str:
         f"{name} plays on without end" if score is None else f"{name} scores {score:.4g}"
         for name, score in known.items()
     )
-    return f"{lead}, {', '.join(each)}."
+    said = f"{lead}, {', '.join(each)}."
+    if not scores.get("is_far_under") or "trained" in scores:
+        return said
+    lack = "It may need more demonstration_steps."
+    if "recorded_episodes" in scores:
+        lack = "It may stray where nothing was recorded: record more, or give the controller."
+    return (
+        f"{said} The clone is far under its source. {lack} If the source remembers something, as "
+        "a PID does, or sees more than the observation, try frame_stack or memory."
+    )

@@ -83,6 +83,7 @@ class Job:
             agent = kind(self.defaults | cfg | self.overrides, run_dir=self.folder, quiet=quiet)
         if self.source:
             agent.run.folder.source = source_record(self.source, cfg)
+        agent.run.says_findings, history = False, {}
         if agent.is_complete:
             print("This run is complete. --set total_steps=... extends it.")
             from agents.callbacks.tracking import send_again  # it imports Keras
@@ -90,8 +91,10 @@ class Job:
             send_again(agent)
         else:
             with agent:
-                agent.learn()
-        print("\n".join(closing_lines(agent)))
+                history = agent.learn().history
+        from agents.training.closing import closing_findings  # it imports Keras
+
+        print("\n".join([*closing_lines(agent), *closing_findings(agent, agent.run, history)]))
 
     def _check_unedited(self, cfg: dict[str, Any]) -> None:
         file = file_of(self.source_copy or self.source or "")
@@ -146,6 +149,8 @@ def closing_lines(agent: "Agent") -> list[str]:
             f"Score: {with_interval(score, margin(recent.returns))}{at_a_cost}, as the mean return "
             f"of the last {len(recent.returns)} training episodes, after {agent.step:,} steps"
         ]
+        if len(first := agent.rollouts.evidence.first):
+            lines[0] += f". The first policy scored {with_interval(first[:, 0].mean(), None)}."
     elif agent.step:
         lines = [f"No episode has ended in {agent.step:,} steps. clip_eplength cuts long ones."]
     if agent.demonstration_scores and agent.run.quiet:  # or else the run has said so

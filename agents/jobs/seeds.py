@@ -15,6 +15,8 @@ from agents.config import AgentConfig
 from agents.config.base import folded
 from agents.config.sources import file_of
 from agents.config.stored import record_keys, source_record
+from agents.diagnosis.case import Case
+from agents.diagnosis.report import closing_words
 from agents.envs.source import EnvSource
 from agents.errors import CommonError, UsageError
 from agents.imitation import source_scores
@@ -126,6 +128,10 @@ def train_group(job: Job, seeds: list[int], jobs: int | None, ray: str | None, q
     print(summary(folder, [seed for seed in seeds if seed not in failures]))
     if not failures:
         print(f"Curves: agents-compare {shlex.quote(str(folder))} --plot curves.png")
+    ended = read_runs(*(seed_folder(folder, seed) for seed in seeds if seed not in failures))
+    for line in closing_words([Case.of(run) for run in ended if run.step]):
+        print(line)
+    if not failures:
         return 0
     log.error(
         f"Error: {len(failures)} of {len(seeds)} seeds failed, and the summary leaves them out: "

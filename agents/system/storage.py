@@ -16,7 +16,7 @@ import numpy as np
 from agents.errors import RunError, UsageError
 from agents.system.memory import check_fits
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 
 # Nested dicts whose leaves are arrays or numbers.
 State = dict[str, Any]

@@ -40,7 +40,7 @@ def train(
             rollouts.prime(learner.exploration(settings), settings)
         transitions = rollouts.collect(progress.step, learner.exploration(settings), settings)
         size = rollouts.steps
-        logs = _first_columns(progress, rollouts.episodes, size)
+        logs = _first_columns(progress, rollouts.episodes, size) | rollouts.figures
 
         # The weights are still those that earned these episodes.
         notify("on_train_batch_begin", 0, logs)

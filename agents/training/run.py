@@ -37,6 +37,7 @@ class Run:
         self.source = setup.source
         self.evaluation_source = EnvSource.of(vars(config), evaluation=True)
         self.names, self.quiet = {self.source.name, self.evaluation_source.name}, quiet
+        self.says_findings = not quiet  # at the end of `learn`. A command does so itself.
         make = partial(new_run_folder, str(config.log_dir), name, self.source.name)
         self.folder = RunFolder(learner.algorithm, path, make if config.log_dir else lambda: None)
         acting = (learner.describe_policy(), learner.host_actor, learner.normalizer)

@@ -1,0 +1,1 @@
+"""Why a run does not learn, from its folder alone. No TensorFlow here."""
