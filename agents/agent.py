@@ -140,10 +140,10 @@ class Agent(AgentAsModel):
             history.on_train_begin()
             return history
         run.has_unsaved_clone = False
-        with session(self, run, own, self.command()) as (ours, stop):
+        with session(self, run, own, self.command()) as (iterations, ours, is_stopped):
             for callback in (everyone := [*ours, history]):
                 callback.set_model(self)
-            train(self, run.rollouts, everyone, lambda: self.stop_training or stop.is_made())
+            train(self, run.rollouts, iterations, everyone, is_stopped)
             if self.stop_training:
                 run.folder.note_stop(self.step)
         if run.says_findings and (self.step >= config.run_length or self.stop_training):
@@ -231,8 +231,11 @@ class Agent(AgentAsModel):
             longest_episode=int(recent.lengths.max(initial=0)),
             **self._recorded(self.config),
         )
-        log_std = self.log_std_stateless.numpy()
-        return Snapshot(description, self.saved_networks(), self.normalizer, log_std)
+        weights = self.weights_on_host()
+        log_std = weights[id(self.log_std_stateless)]
+        return Snapshot(
+            description, self.saved_networks(), weights, self.normalizer.copy(), log_std
+        )
 
     @property
     def choices(self) -> Choices:

@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from agents.agent import Agent
 from agents.collect.transitions import Transitions
+from agents.compiler.stages import stage
 from agents.config.keys import COST_LIMIT
 from agents.config.limits import Costs, as_array, column, over_limit
 from agents.learner import Figures, Origin, Settings
@@ -85,7 +86,9 @@ class StochasticConstrainedAgent(ConstrainedAgent, OnPolicyAgent):
         self, batch: Transitions, rows: tf.Tensor, settings: Settings, monte_carlo: bool = False
     ) -> tuple[tf.Tensor, Figures]:
         """The advantages `[T * N, C]` by the critic as it is, which is then fitted on `rows`."""
-        value, advantage, target = self.estimate(self.cost_critic, batch, batch.cost, monte_carlo)
+        value, advantage, target = stage(
+            lambda: self.estimate(self.cost_critic, batch, batch.cost, monte_carlo)
+        )
         self.cost_optimizer.learning_rate.assign(settings["adam_critic_alpha"])
         losses = self.fit_values(self.cost_critic, self.cost_optimizer, batch, target, rows)
         return advantage, {

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -70,7 +71,11 @@ class AgentAsModel(Learner):
         self._writer = None  # policy.h5 has the clipping bound built in
 
     def model_files(self) -> dict[str, bytes]:
-        return self._model_writer().files(self.snapshot())
+        return self.files_for_later()()
+
+    def files_for_later(self) -> Callable[[], dict[str, bytes]]:
+        """What will give `model_files` as they are now. Most best models are never written."""
+        return partial(self._model_writer().files, self.snapshot())
 
     def call(self, observations: Any) -> Any:
         """What policy.h5 gives for a batch of raw observations."""
@@ -96,13 +101,13 @@ class AgentAsModel(Learner):
         if path.exists() and not overwrite:
             raise UsageError(f"{path} exists, and overwrite is False.")
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(f".partial.{path.name}")
+        draft = path.with_name(f".partial.{path.name}")
         try:
-            self._policy_model().save(partial, **options)
-            embed(partial, self.model_files())
-            move(partial, path)
+            self._policy_model().save(draft, **options)
+            embed(draft, self.model_files())
+            move(draft, path)
         finally:
-            partial.unlink(missing_ok=True)
+            draft.unlink(missing_ok=True)
 
     def load_weights(self, filepath: PathLike, *arguments: Any, **options: Any) -> None:
         """From a file that `save_weights` or `save` wrote."""

@@ -23,6 +23,7 @@ from agents.compiler.program import Program
 from agents.config.base import AgentConfig
 from agents.config.limits import Costs
 from agents.deploy.description import Description
+from agents.models.h5_writer import WeightReader
 from agents.models.host_actor import HostActor
 from agents.models.networks import NetworkFactory, forward, has_convolutions
 from agents.models.recurrent import Recurrent
@@ -66,6 +67,7 @@ class Origin:
 class Learner(keras.Model):
     """An algorithm supplies `Config`, `create`, `exploration` and `update`.
 
+    In the place of `update`, it may supply `plan` and the program `improve(batch, plan, settings)`.
     Checkpoints hold each attribute that `create` sets, and each public one that is set later.
     """
 
@@ -79,6 +81,7 @@ class Learner(keras.Model):
     optimizer: Any = None  # Keras' callbacks look for one
     actor: keras.Model
     critic: keras.Model
+    improve: Program
     log_std_stateless: keras.Variable
     recurrent: Recurrent | None = None
 
@@ -89,6 +92,7 @@ class Learner(keras.Model):
         self.actions = ActionLayout(task.actions.space, config.scale_actions, self.action_heads)
         self.episodes = Episodes(config.num_envs, bool(task.observations.features), task.cost_names)
         self.history, self.stop_training = None, False
+        self._cache = _Cache()
         self._declared = _Declared()
         self.progress = Progress()
         own_discount = config.gamma_env_normalization
@@ -130,6 +134,11 @@ class Learner(keras.Model):
 
     def update(self, transitions: Transitions, settings: Settings) -> Figures:
         """Learn from a rollout of NumPy arrays that are not yet normalised."""
+        figures = self.improve(self.normalized(transitions), self.plan(self.update_rng()), settings)
+        return figures | self.logged_settings(settings)
+
+    def plan(self, rng: np.random.Generator) -> Any:
+        """For the standard `update`: all that is random in it, such as each minibatch's rows."""
         raise NotImplementedError
 
     # What it may change.
@@ -179,6 +188,18 @@ class Learner(keras.Model):
         """Take a rollout into the running statistics, after its update."""
         self.normalizer.update_observations(transitions.observation)
 
+    def logged_settings(self, settings: Settings) -> Figures:
+        """What the standard `update` adds to the figures of `improve`."""
+        return {}
+
+    def learns_in_graph(self) -> bool:
+        """Whether `learn_in_graph` can stand for `exploration`, `update` and `merge_observations`."""
+        return False
+
+    def learn_in_graph(self, batch: Any, rescaled: Any, plan: Any, settings: Settings) -> Figures:
+        """`rescaled` has the batch's observations under the statistics that come next."""
+        return self.improve.function(batch, plan, settings)
+
     def score(self, mean_return: float, mean_cost: Costs | None) -> float | None:
         """What `models/best` is chosen by. None rules a policy out."""
         return mean_return
@@ -198,16 +219,49 @@ class Learner(keras.Model):
     def host_actor(self) -> HostActor:
         return self._host_actor
 
-    def program(self, function: Callable[..., Any]) -> Program:
+    @property
+    def graph_programs(self) -> dict[Any, Any]:
+        """Those of whole iterations, kept from one call of `learn` to the next."""
+        return self._cache.programs
+
+    def program(self, function: Callable[..., Any], in_stages: bool = False) -> Program:
         """A function of tensors, compiled for the agent's device on its first call."""
         # On a CPU, XLA leaves convolutions' gradients in a loop to a naive kernel, which is many
         # times slower than TensorFlow's own.
         convolves = self.device.startswith("/CPU") and has_convolutions(self)
-        return Program(function, self.device, self.config.jit_compile and not convolves)
+        return Program(function, self.device, self.config.jit_compile and not convolves, in_stages)
 
-    def update_rng(self) -> np.random.Generator:
-        """This iteration's random numbers. Each call starts the same sequence."""
-        return generator(self.config.seed, Stream.UPDATE, self.step)
+    def update_rng(self, step: int | None = None) -> np.random.Generator:
+        """This iteration's random numbers, or another's. Each call starts the same sequence."""
+        return generator(self.config.seed, Stream.UPDATE, self.step if step is None else step)
+
+    def saved_variables(self) -> list[Any]:
+        """Those of a model folder."""
+        own = (x for network in self.saved_networks().values() for x in network.weights)
+        return list({id(x): x for x in (self.log_std_stateless, *own)}.values())
+
+    def read_weights(self) -> list[np.ndarray]:
+        """The values of `saved_variables`."""
+        self._cache.reader = self._cache.reader or WeightReader(self.saved_variables())
+        return self._cache.reader()
+
+    def show_weights(self, values: Sequence[np.ndarray] | None) -> None:
+        """While the device is ahead, these stand for `saved_variables` at the present step."""
+        self._cache.shown = values
+
+    def weights_on_host(self) -> dict[int, np.ndarray]:
+        """Those of the present step, by their variables' `id`."""
+        cache = self._cache
+        cache.ids = cache.ids or list(map(id, self.saved_variables()))
+        return dict(zip(cache.ids, cache.shown or self.read_weights(), strict=True))
+
+    @property
+    def is_ahead(self) -> bool:
+        """Whether the variables have gone past `step`, so that no checkpoint can be taken."""
+        return self._cache.shown is not None
+
+    def present_log_std(self) -> np.ndarray:
+        return self._cache.shown[0] if self._cache.shown else self.log_std_stateless.numpy()
 
     def normalized(self, transitions: Any) -> Any:
         """Transitions, or a sample from replay, as the networks read them. Cost stays raw."""
@@ -240,6 +294,16 @@ class Learner(keras.Model):
         if declared and name not in self.__dict__ and (declared.is_creating or name[0] != "_"):
             declared.names.add(name)
         super().__setattr__(name, value)
+
+
+@dataclass
+class _Cache:
+    """What Keras must not track, and no checkpoint needs."""
+
+    programs: dict[Any, Any] = field(default_factory=dict)
+    reader: WeightReader | None = None
+    ids: Sequence[int] = ()
+    shown: Sequence[np.ndarray] | None = None
 
 
 @dataclass

@@ -15,13 +15,14 @@ from agents.agent import Agent
 from agents.collect.transitions import Transitions
 from agents.compiler.loops import repeat
 from agents.compiler.sharing import runtime_constant
+from agents.compiler.stages import stage
 from agents.config import OnPolicyConfig, Scope, choice, flag, key, number, whole
 from agents.config.environment import mask_source
 from agents.config.keys import MOST
 from agents.imitation.losses import likelihood_loss
 from agents.learner import Figures, Settings
 from agents.maths.losses import value_loss
-from agents.maths.minibatches import gather, merge_time
+from agents.maths.minibatches import merge_time, rows_of, weights_of
 from agents.maths.returns import advantages, explained_variance
 from agents.models.networks import forward, regularization
 from agents.models.optimizer import minimize
@@ -77,7 +78,20 @@ class OnPolicyAgent(Agent):
     def exploration(self, settings: Settings) -> Exploration:
         # Reading a variable costs a few percent of a small iteration, even an empty one.
         is_empty = self.log_std_stateless.shape[0] == 0
-        return Exploration(np.exp([] if is_empty else self.log_std_stateless.numpy()))
+        return Exploration(np.exp([] if is_empty else self.present_log_std()))
+
+    def learns_in_graph(self) -> bool:
+        def is_from(name: str, kind: type) -> bool:
+            return getattr(getattr(self, name), "__func__", None) is getattr(kind, name)
+
+        standard = ("update", "normalized", "exploration", "update_rng")
+        owner = next(x for x in type(self).__mro__ if "learn_in_graph" in vars(x))
+        return (
+            all(is_from(name, OnPolicyAgent) for name in standard)
+            and is_from("merge_observations", owner)
+            and getattr(self.improve, "jit_compile", False)
+            and not self.actions.own_heads  # whose noise may not be in proportion to σ
+        )
 
     def policy_variables(self) -> list[Any]:
         return [*self.actor.trainable_variables, self.log_std_stateless]
@@ -130,9 +144,10 @@ class OnPolicyAgent(Agent):
     ) -> Figures:
         """A step towards `target` `[T * N, K]` for each of `rows` `[epochs, minibatches, size]`."""
         samples, rows = (merge_time(batch.observation), target), merge_time(rows)
+        weights = weights_of(rows)
 
         def step(index: tf.Tensor) -> Figures:
-            (observation, aims), weight = gather(samples, rows[index])
+            (observation, aims), weight = rows_of(samples, rows[index]), weights[index]
             with tf.GradientTape() as tape:
                 values = tf.unstack(forward(critic, observation), axis=1)
                 pairs = zip(values, tf.unstack(aims, axis=1), strict=True)
@@ -146,7 +161,7 @@ class OnPolicyAgent(Agent):
                 "critic_losses/reg_loss": reg_loss,
             }
 
-        return repeat(rows.shape[0], step)
+        return stage(lambda: repeat(rows.shape[0], step))
 
 
 def estimate_figures(value: tf.Tensor, advantage: tf.Tensor, target: tf.Tensor) -> Figures:

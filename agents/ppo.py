@@ -5,25 +5,31 @@ if __name__ == "__main__":  # before TensorFlow's import, so that --help is quic
 
     raise SystemExit(main("ppo"))
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import agents.backend  # noqa: F401
 
+import numpy as np
 import tensorflow as tf
 
 from agents.collect.transitions import Transitions
 from agents.compiler.loops import only_if, repeat
 from agents.compiler.sharing import runtime_constant
+from agents.compiler.stages import stage
 from agents.config import Scheduled, choice, defaults, flag, key, number, whole
 from agents.config.keys import MOST
 from agents.learner import Figures, Settings
-from agents.maths.losses import clipped_policy_loss, mean, standardize, value_loss
-from agents.maths.minibatches import gather, merge_time, minibatch_rows, piece_rows
+from agents.maths.losses import clipped_policy_loss, means, standardize, value_loss
+from agents.maths.minibatches import gather, merge_time, minibatch_rows, piece_rows, rows_of
 from agents.models.networks import NetworkFactory, forward, regularization
 from agents.models.optimizer import adam, descend
 from agents.models.recurrent import Recurrent
 from agents.on_policy import OnPolicyAgent, StochasticConfig, estimate_figures
+
+Losses = dict[str, Callable[..., Figures]]  # by role, 'actor' or 'critic'
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,13 +92,21 @@ class PPOAgent(OnPolicyAgent):
             self._head(self.critic).trainable_variables, config.adam_critic_epsilon
         )
         self.improve = self.program(
-            lambda batch, *rest: self._improve(self.remembered(batch), *rest)
+            lambda batch, *rest: self._improve(self.remembered(batch), *rest), self._learn_apart
         )
 
-    def update(self, transitions: Transitions, settings: Settings) -> Figures:
+    @property
+    def _learn_apart(self) -> bool:
+        """Whether neither network's steps depend on the other's, so that each can take a core."""
+        config = self.config
+        shares_layers = self.encoder is not None or self.recurrent
+        return not (shares_layers or config.target_kl or config.recompute_advantages)
+
+    def plan(self, rng: np.random.Generator) -> np.ndarray:
+        """Row numbers `[epochs, minibatches, batchsize]`."""
         config, length = self.config, self.config.piece_length
         rows = minibatch_rows(
-            self.update_rng(),
+            rng,
             -(-config.steps_per_env // length) * config.num_envs,
             max(config.batchsize // length, 1),
             config.epochs,
@@ -100,22 +114,36 @@ class PPOAgent(OnPolicyAgent):
             config.shuffle,
         )
         if config.memory:
-            rows = piece_rows(rows, config.steps_per_env, config.num_envs, length)
-        return self.improve(self.normalized(transitions), rows, settings) | {
-            "optimizer/actor_lr": settings["adam_actor_alpha"],
-            "optimizer/critic_lr": settings["adam_critic_alpha"],
-        }
+            return piece_rows(rows, config.steps_per_env, config.num_envs, length)
+        return rows
+
+    def logged_settings(self, settings: Settings) -> Figures:
+        return {f"optimizer/{x}_lr": settings[f"adam_{x}_alpha"] for x in ("actor", "critic")}
 
     def _improve(self, batch: Transitions, rows: tf.Tensor, settings: Settings) -> Figures:
-        """The whole update. `rows` is `[epochs, minibatches, batchsize]`."""
-        config = self.config
-        self.actor_optimizer.learning_rate.assign(settings["adam_actor_alpha"])
-        self.critic_optimizer.learning_rate.assign(settings["adam_critic_alpha"])
+        """The whole update."""
+        samples, figures = stage(lambda: self._samples(batch, settings))
+        losses = {"actor": self._actor_loss, "critic": self._critic_loss}
+        found: Figures = {}
+        for own in [{x: losses[x]} for x in losses] if self._learn_apart else [losses]:
+            found |= stage(partial(self._epochs, own, batch, samples, rows, settings))
+        return found | figures
+
+    def _samples(self, batch: Transitions, settings: Settings) -> tuple[Samples, Figures]:
         observation, action, mask = merge_time((batch.observation, batch.action, batch.mask))
         log_prob = self.distribution(self.scores(observation), mask=mask).log_prob(action)
         value, advantage, target = self._estimate(batch, settings)
         goes_on = merge_time(~batch.ended) if self.recurrent else ()
-        first = Samples(observation, action, log_prob, value, advantage, target, mask, goes_on)
+        samples = Samples(observation, action, log_prob, value, advantage, target, mask, goes_on)
+        return samples, estimate_figures(value, advantage, target)
+
+    def _epochs(
+        self, losses: Losses, batch: Transitions, first: Samples, rows: Any, settings: Settings
+    ) -> Figures:
+        config = self.config
+        for role in losses:
+            getattr(self, f"{role}_optimizer").learning_rate.assign(settings[f"adam_{role}_alpha"])
+        stop_at = "stopped_early" if config.target_kl else None
 
         def epoch(number: tf.Tensor) -> Figures:
             samples = first
@@ -125,15 +153,99 @@ class PPOAgent(OnPolicyAgent):
             if config.normalize_advantages == "rollout":
                 standardized = standardize(samples.advantage, config.num_stab_advnorm)
                 samples = samples._replace(advantage=standardized)
-            return repeat(
-                rows.shape[1],
-                lambda index: self._descend(*gather(samples, rows[number, index]), settings),
-                stop_at="stopped_early",
-            )
+            # What does not depend on the weights is done for all minibatches at once.
+            own = tf.gather(rows, number)
+            advantages, weights = gather(samples.advantage, own)
+            if config.normalize_advantages is True and "actor" in losses:
+                advantages = standardize(advantages, config.num_stab_advnorm, weights)
 
-        figures = repeat(config.epochs, epoch, stop_at="stopped_early")
-        figures["stopped_early"] = tf.sign(figures["stopped_early"])
-        return figures | estimate_figures(value, advantage, target)
+            def step(index: tf.Tensor) -> Figures:
+                chosen, advantage, weight = (
+                    tf.gather(x, index) for x in (own, advantages, weights)
+                )
+                minibatch = rows_of(samples, chosen)._replace(advantage=advantage)
+                return self._descend(losses, minibatch, weight, settings)
+
+            return repeat(rows.shape[1], step, stop_at)
+
+        figures = repeat(config.epochs, epoch, stop_at)
+        return figures | ({stop_at: tf.sign(figures[stop_at])} if stop_at else {})
+
+    def _descend(
+        self, losses: Losses, samples: Samples, weight: tf.Tensor, settings: Settings
+    ) -> Figures:
+        """One gradient step on a minibatch."""
+        config, figures = self.config, Figures()
+        with tf.GradientTape() as tape:
+            features = self._features(samples)
+            for loss in losses.values():
+                figures |= loss(features, samples, weight, settings)
+            total = sum(figures[f"{role}_losses/total_loss"] for role in losses)
+
+        # A shared encoder learns from both losses, and only the actor's optimiser steps it.
+        of_critic = self._head(self.critic).trainable_variables
+        steps = {
+            "actor": (
+                self.actor_optimizer,
+                self.policy_variables(),
+                config.clip_policy_gradient_norm,
+            ),
+            "critic": (self.critic_optimizer, of_critic, config.clip_critic_gradient_norm),
+        }
+        gradients = tape.gradient(total, {role: steps[role][1] for role in losses})
+
+        def step() -> tuple[()]:
+            for role in losses:
+                optimizer, variables, max_norm = steps[role]
+                descend(optimizer, gradients[role], variables, max_norm)
+            return ()
+
+        if config.target_kl:
+            only_if(figures["stopped_early"] == 0, step)
+        else:
+            step()
+        return figures
+
+    def _actor_loss(
+        self, features: Any, samples: Samples, weight: tf.Tensor, settings: Settings
+    ) -> Figures:
+        config, clip = self.config, settings["ppo_clip"]
+        policy = self.distribution(forward(self._head(self.actor), features), mask=samples.mask)
+        log_ratio = policy.log_prob(samples.action) - samples.old_log_prob
+        if self.recurrent:  # a row that pads has a stranger's memory, and could overflow
+            log_ratio = tf.where(weight > 0, log_ratio, 0.0)
+        ratio = tf.exp(log_ratio)
+        ppo_loss = clipped_policy_loss(ratio, samples.advantage, clip, weight)
+        is_clipped = tf.cast(tf.abs(ratio - 1) > clip, tf.float32)
+        watched = map(tf.stop_gradient, (ratio - 1 - log_ratio, is_clipped))
+        entropy, kl, clip_fraction = means([policy.entropy(), *watched], weight)
+        entropy /= self.actions.action_size
+        entropy_loss = -settings["entropy_factor"] * entropy
+        reg_loss = regularization(self.actor, config.actor_regloss_factor)
+        return {
+            "actor_losses/total_loss": ppo_loss + entropy_loss + reg_loss,
+            "actor_losses/ppo_loss": ppo_loss,
+            "actor_losses/entropy_loss": entropy_loss,
+            "actor_losses/reg_loss": reg_loss,
+            "kl": kl,
+            "clip_fraction": clip_fraction,
+            "entropy": entropy,
+            "stopped_early": tf.cast(kl > 1.5 * (config.target_kl or np.inf), tf.float32),
+        }
+
+    def _critic_loss(
+        self, features: Any, samples: Samples, weight: tf.Tensor, settings: Settings
+    ) -> Figures:
+        config, head, clip = self.config, self._head(self.critic), settings.get("vest_clip")
+        value = forward(head, features)[:, 0]
+        fit_loss = value_loss(value, samples.target, samples.old_value, clip, weight)
+        reg_loss = regularization(head, config.critic_regloss_factor)
+        total = runtime_constant(config.value_loss_factor) * fit_loss + reg_loss
+        return {
+            "critic_losses/total_loss": total,
+            "critic_losses/value_loss": fit_loss,
+            "critic_losses/reg_loss": reg_loss,
+        }
 
     def _relived(self, batch: Transitions) -> Transitions:
         """With the memories that the present weights would have had."""
@@ -161,63 +273,6 @@ class PPOAgent(OnPolicyAgent):
     def _estimate(self, batch: Transitions, settings: Settings) -> tuple[tf.Tensor, ...]:
         monte_carlo = self.config.value_target == "monte_carlo"
         return self.estimate(self.critic, batch, batch.reward, monte_carlo)
-
-    def _descend(self, samples: Samples, weight: tf.Tensor, settings: Settings) -> Figures:
-        """One gradient step of the actor and the critic on a minibatch."""
-        config, advantage = self.config, samples.advantage
-        if config.normalize_advantages is True:
-            advantage = standardize(advantage, config.num_stab_advnorm, weight)
-        critic_head = self._head(self.critic)
-
-        with tf.GradientTape() as tape:
-            features = self._features(samples)
-            policy = self.distribution(forward(self._head(self.actor), features), mask=samples.mask)
-            log_ratio = policy.log_prob(samples.action) - samples.old_log_prob
-            if self.recurrent:  # a row that pads has a stranger's memory, and could overflow
-                log_ratio = tf.where(weight > 0, log_ratio, 0.0)
-            ratio = tf.exp(log_ratio)
-            ppo_loss = clipped_policy_loss(ratio, advantage, settings["ppo_clip"], weight)
-            entropy = mean(policy.entropy(), weight) / self.actions.action_size
-            entropy_loss = -settings["entropy_factor"] * entropy
-            actor_reg_loss = regularization(self.actor, config.actor_regloss_factor)
-            actor_loss = ppo_loss + entropy_loss + actor_reg_loss
-
-            value = forward(critic_head, features)[:, 0]
-            clip = settings.get("vest_clip")
-            fit_loss = value_loss(value, samples.target, samples.old_value, clip, weight)
-            critic_reg_loss = regularization(critic_head, config.critic_regloss_factor)
-            critic_loss = runtime_constant(config.value_loss_factor) * fit_loss + critic_reg_loss
-            loss = actor_loss + critic_loss
-
-        # A shared encoder learns from both losses, and only the actor's optimiser steps it.
-        of_actor, of_critic = self.policy_variables(), critic_head.trainable_variables
-        for_actor, for_critic = tape.gradient(loss, (of_actor, of_critic))
-
-        def step() -> tuple[()]:
-            descend(self.actor_optimizer, for_actor, of_actor, config.clip_policy_gradient_norm)
-            descend(self.critic_optimizer, for_critic, of_critic, config.clip_critic_gradient_norm)
-            return ()
-
-        kl = mean(ratio - 1 - log_ratio, weight)
-        is_too_far = kl > 1.5 * (config.target_kl or float("inf"))
-        if config.target_kl:
-            only_if(~is_too_far, step)
-        else:
-            step()
-        is_clipped = tf.abs(ratio - 1) > settings["ppo_clip"]
-        return {
-            "actor_losses/total_loss": actor_loss,
-            "actor_losses/ppo_loss": ppo_loss,
-            "actor_losses/entropy_loss": entropy_loss,
-            "actor_losses/reg_loss": actor_reg_loss,
-            "critic_losses/total_loss": critic_loss,
-            "critic_losses/value_loss": fit_loss,
-            "critic_losses/reg_loss": critic_reg_loss,
-            "kl": kl,
-            "clip_fraction": mean(tf.cast(is_clipped, tf.float32), weight),
-            "entropy": entropy,
-            "stopped_early": tf.cast(is_too_far, tf.float32),
-        }
 
     def _head(self, network: Any) -> Any:
         """The part of the actor or the critic that comes after the shared encoder and memory."""

@@ -16,6 +16,7 @@ import tensorflow as tf
 
 from agents.collect.transitions import Transitions
 from agents.compiler.loops import only_if
+from agents.compiler.stages import stage
 from agents.config import Scheduled, Scope, defaults, flag, key, number, with_default
 from agents.config.limits import as_array
 from agents.constrained import StochasticConstrainedAgent, cost_limit_key
@@ -102,7 +103,7 @@ class PPOLagrangianAgent(StochasticConstrainedAgent, PPOAgent):
 
     def _improve(self, batch: Transitions, rows: tf.Tensor, settings: Settings) -> Figures:
         """The multipliers, then the cost critic, then PPO's update on the mixed advantage."""
-        only_if(settings["adam_moves"], lambda: self._move_multiplier(settings))
+        stage(lambda: only_if(settings["adam_moves"], lambda: self._move_multiplier(settings)))
         monte_carlo = self.config.value_target == "monte_carlo"
         advantage, figures = self.learn_costs(batch, rows, settings, monte_carlo)
         figures["multiplier"] = tf.convert_to_tensor(self.multiplier)

@@ -16,6 +16,7 @@ import tensorflow as tf
 
 from agents.collect.transitions import Transitions
 from agents.compiler.program import Program
+from agents.compiler.stages import stage
 from agents.config import Scheduled, defaults, flag, key, number, whole
 from agents.config.keys import MOST
 from agents.learner import Figures, Settings
@@ -29,7 +30,7 @@ from agents.maths.trust_region import (
     line_search,
     natural_step,
 )
-from agents.models.first_layer import merge_absorbed
+from agents.models.first_layer import absorb_in_graph, absorbing_layer, merge_absorbed
 from agents.models.networks import NetworkFactory, forward, regularization
 from agents.models.optimizer import adam
 from agents.models.recurrent import Recurrent
@@ -73,16 +74,18 @@ class TRPOAgent(OnPolicyAgent):
         self.critic = networks.own_critic(self.recurrent)
         self.log_std_stateless = self.add_log_std(config.log_std_init, config.shared_log_std)
         self.critic_optimizer = adam(self.critic.trainable_variables, config.adam_critic_epsilon)
-        self.improve, self.distance = self.program(self._improve), self.program(self._distance)
+        self.improve = self.program(self._improve, in_stages=True)
+        self.distance = self.program(self._distance)
         if config.memory:  # under XLA, a second derivative through the memory's loop is very slow
             self.improve = Program(self._improve, self.device, jit_compile=False)
 
-    def update(self, transitions: Transitions, settings: Settings) -> Figures:
+    def plan(self, rng: np.random.Generator) -> np.ndarray:
+        """The critic's rows, `[epochs, minibatches, batchsize]`."""
         config = self.config
-        rng = self.update_rng()
-        rows = minibatch_rows(rng, config.rollout, config.batchsize, config.critic_epochs)
-        figures = self.improve(self.normalized(transitions), rows, settings)
-        return figures | {"optimizer/critic_lr": settings["adam_critic_alpha"]}
+        return minibatch_rows(rng, config.rollout, config.batchsize, config.critic_epochs)
+
+    def logged_settings(self, settings: Settings) -> Figures:
+        return {"optimizer/critic_lr": settings["adam_critic_alpha"]}
 
     def merge_observations(self, transitions: Transitions) -> None:
         """New statistics make a new policy, and their drift can outweigh every step. So the
@@ -102,6 +105,17 @@ class TRPOAgent(OnPolicyAgent):
 
             normalizer.update_observations_if(raw, self.update_rng(), is_near)
 
+    def learns_in_graph(self) -> bool:
+        return super().learns_in_graph() and bool(self._absorbing_layer())
+
+    def learn_in_graph(self, batch: Any, rescaled: Any, plan: Any, settings: Settings) -> Figures:
+        figures = super().learn_in_graph(batch, rescaled, plan, settings)
+        stage(lambda: absorb_in_graph(*self._absorbing_layer(), batch.observation[0], rescaled[0]))
+        return figures
+
+    def _absorbing_layer(self) -> list[Any]:
+        return absorbing_layer(self.normalizer, self.actor, self.host_actor.recipe)
+
     def _distance(self, before: Any, after: Any, mask: Any, memory: Any) -> tf.Tensor:
         mask, memory = merge_time((mask, [memory] if self.recurrent else []))
         old, new = (
@@ -110,14 +124,17 @@ class TRPOAgent(OnPolicyAgent):
         return tf.reduce_mean(old.kl(new))
 
     def _improve(self, batch: Transitions, rows: tf.Tensor, settings: Settings) -> Figures:
-        """The whole update. `rows` is `[epochs, minibatches, batchsize]`, for the critic."""
+        """The whole update. The policy's step and the critic's fit do not wait for each other."""
         batch = self.remembered(batch)
-        value, advantage, target = self.estimate(self.critic, batch, batch.reward)
-        figures = estimate_figures(value, advantage, target)
-        if self.config.normalize_advantages:
-            advantage = standardize(advantage, self.config.num_stab_advnorm)
-        figures |= self._step_policy(batch, advantage, settings)
+        value, advantage, target = stage(lambda: self.estimate(self.critic, batch, batch.reward))
 
+        def step_policy() -> Figures:
+            config, figures = self.config, estimate_figures(value, advantage, target)
+            scaled = standardize(advantage, config.num_stab_advnorm)
+            gains = scaled if config.normalize_advantages else advantage
+            return figures | self._step_policy(batch, gains, settings)
+
+        figures = stage(step_policy)
         self.critic_optimizer.learning_rate.assign(settings["adam_critic_alpha"])
         figures |= self.fit_values(self.critic, self.critic_optimizer, batch, target[:, None], rows)
         return figures | {

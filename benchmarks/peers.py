@@ -33,9 +33,11 @@ _INSTALLS = {
     "robotics": [["-e", str(ROOT), "gymnasium-robotics", "mujoco==3.3.*"]],
     "onnx": [["onnxruntime", "gymnasium"]],
     "rejax": [["rejax==0.1.3", "gymnax==0.0.9"]],
+    "rltools": [["rltools[mkl]==2.2.1", "gymnasium[mujoco]"]],
 }
 # library: (its venv, its module in benchmarks/contenders)
 _CONTENDERS = {"SB3": ("peers", "sb3"), "SBX": ("peers", "sb3"), "rejax": ("rejax", "jax_ppo")}
+_CONTENDERS["RLtools"] = ("rltools", "cpp_ppo")
 
 
 def python_of(name: str) -> Path:

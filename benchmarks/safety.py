@@ -16,8 +16,9 @@ import agents
 from agents.collect.scores import margin
 from agents.config.sources import load_config
 from agents.results import Run, compare, read_runs
+from agents.results.pictures import save_picture
 from benchmarks.peers import ROOT, RUNS
-from utils.plot import save_plot
+from utils.plot import draw
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ def main() -> None:
             if x.preset in PICTURED
             for run in each
         ]
-        save_plot(compare(shown), "step", ROOT / "docs" / "images" / "safety.png")
+        save_picture(lambda: draw(compare(shown), "step"), ROOT / "docs" / "images" / "safety.png")
 
 
 if __name__ == "__main__":

@@ -95,7 +95,7 @@ _CONTRIB = {"num_envs": 8, "rollout": 1024, "epochs": 10}
 _TAXI = _CONTRIB | {"environment": "Taxi-v4", "action_mask": True, "batchsize": 64}
 _MEMORY = _CONTRIB | {"environment": "CartPole-v1", "memory": "lstm", "batchsize": 128}
 RACES = [
-    Race("ppo-1-env", "ppo", _PPO, ("SBX", "SB3, 1 thread"), 5 * 2048),
+    Race("ppo-1-env", "ppo", _PPO, ("SBX", "RLtools"), 5 * 2048),
     Race("ppo-8-envs", "ppo", _PPO | _SPREAD, ("SBX", "SBX, subprocesses"), 8 * 2048),
     Race("trpo-1-env", "trpo", _TRPO, ("SB3", "SB3, 1 thread"), 5 * 2048),
     Race("trpo-8-envs", "trpo", _TRPO | _SPREAD, ("SB3", "SB3, subprocesses"), 8 * 2048),
@@ -189,6 +189,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("patterns", nargs="*", default=["*"], help="such as main-job or 'ppo-*'")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--without", nargs="*", default=[], help="peers to leave out, such as SB3")
     arguments = parser.parse_args()
     works = {"main-job": main_job, "start-up": start_up, "many-runs": many_runs}
     works |= {race.name: race.contenders for race in RACES}
@@ -197,7 +198,8 @@ def main() -> None:
     for name, contenders in works.items():
         if any(fnmatch.fnmatch(name, pattern) for pattern in arguments.patterns):
             print(name, file=sys.stderr)
-            results[name] = alternate(contenders(), arguments.rounds)
+            chosen = {k: x for k, x in contenders().items() if k not in arguments.without}
+            results[name] = alternate(chosen, arguments.rounds)
             (RUNS / "speed" / f"{name}.json").write_text(json.dumps(results[name], indent=2))
     print(table(results))
 

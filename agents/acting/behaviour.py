@@ -39,6 +39,22 @@ class Behaviour:
         scores, noise = self._scores(parts, carried, noise, np)
         return self._applied(actions.choose(actions.masked(scores, mask), noise), carried, np)
 
+    def quick(self, like: np.ndarray) -> Callable[[Any, Any], Any] | None:
+        """`act` as (part, noise) ↦ action for parts like this one, if it needs nothing else."""
+        policy, layers = self.description, getattr(self.network, "chain", None)
+        if policy.carries or policy.exploration.uniform or not layers:
+            return None
+        heads = policy.actions.heads
+        choose = heads[0].choose if len(heads) == 1 else policy.actions.choose
+        steps = [self.scaling.quick(like), *layers]
+
+        def act(x: Any, noise: Any) -> Any:
+            for step in steps:
+                x = step(x)
+            return choose(x, noise)
+
+        return act
+
     def act_in_graph(
         self, parts: Any, mask: Any, carried: Carried, noise: Any, is_uniform: Any = None
     ) -> tuple[Any, Any, Carried]:

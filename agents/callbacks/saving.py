@@ -57,10 +57,13 @@ class Saver(Callback):
         self._consider(logs.get("eval_return"), from_columns("eval_cost", logs), evaluated=True)
         if config.save_models and progress.passed(config.model_save_interval):
             self._save_numbered()
-        interval = config.checkpoint_interval
-        is_due = progress.passed(interval) if interval else time.perf_counter() >= self._due
-        if is_due and progress.step < config.total_steps:
+        is_due = progress.passed(config.checkpoint_interval) or self.is_overdue()
+        if is_due and progress.step < config.total_steps and not self.model.is_ahead:
             self._checkpoint()
+
+    def is_overdue(self) -> bool:
+        """Whether the clock calls for a checkpoint."""
+        return not self.model.config.checkpoint_interval and time.perf_counter() >= self._due
 
     def on_train_end(self, logs: Logs) -> None:
         if self.model.config.save_models:
@@ -91,15 +94,15 @@ class Saver(Callback):
                 notes.pop("best", None)
         if score is not None and ("best" not in notes or [evaluated, score] > notes["best"]):
             notes["best"] = [evaluated, score]
-            agent.run.unwritten_best = agent.model_files()
+            agent.run.unwritten_best = agent.files_for_later()
 
     def _checkpoint(self) -> None:
         agent, models, start = self.model, self._folder / "models", time.perf_counter()
         self._before_checkpoint()
         state = agent.run.capture(agent)
         if agent.run.unwritten_best:
-            replace_folder(models / "best", agent.run.unwritten_best)
-            agent.run.unwritten_best = {}
+            replace_folder(models / "best", agent.run.unwritten_best())
+            agent.run.unwritten_best = None
         if agent.config.save_models:
             replace_folder(models / "last", agent.model_files())
         with replacing(self._folder / EVIDENCE_FILE) as file:

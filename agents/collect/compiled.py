@@ -1,6 +1,7 @@
 """Rollouts of compiled environments, each one call of one XLA program."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -55,31 +56,37 @@ class CompiledCollector:
         count = setup.task.observations.frame_stack
         self._env = CompiledFrames(env, count) if count > 1 else env
         self._setup, self._task, self._policy, self._actor = setup, setup.task, policy, actor
-        self.program = program(self._rollout)
+        self.program = program(self.rollout)
         self._restarts = 0
-        self._episodes: Any = None
+        self.episodes: Any = None
 
     def open(self, state: State | None, attributes: dict[str, Any] | None = None) -> list[int]:
         self.restart()
         if state is not None:
             self._restarts = int(state["restarts"])
-            *fields, blank = self._episodes
+            *fields, blank = self.episodes
             fields = tf.nest.pack_sequence_as(fields, in_order(state["episodes"]))
             carried = {name: state.get("carried", {}).get(name, x) for name, x in blank.items()}
-            self._episodes = _Episodes(*fields, carried)  # type: ignore[call-arg]
+            self.episodes = _Episodes(*fields, carried)  # type: ignore[call-arg]
         return []
 
     def restart(self) -> None:
         seed = tf.constant([derive_seed(self._setup.resets.seed, Stream.RESET), self._restarts])
         self._restarts += 1
-        try:
-            self._episodes = tf.nest.map_structure(
-                np.asarray, self._begin(self._setup.num_envs, seed)
-            )
-        except Exception as error:
-            raise self._unusable(error) from error
+        with self.naming_faults():
+            first = self._begin(self._setup.num_envs, seed)
+            self.episodes = tf.nest.map_structure(np.asarray, first)
 
     def collect(self, request: Request) -> Rollout:
+        noise, integers = self.draws(request)
+        scaling = np.array(np.broadcast_arrays(*request.behaviour.scaling.parts[0]))
+        with self.naming_faults():
+            self.episodes, transitions = self.program(self.episodes, noise, scaling, integers)
+        self.check(transitions, request)
+        return self.finished(transitions)
+
+    def draws(self, request: Request) -> tuple[np.ndarray, np.ndarray]:
+        """The `noise` and the `integers` of a `rollout`."""
         setup, policy = self._setup, request.behaviour.description
         shape = (request.steps_per_env, setup.num_envs)
         noise = policy.draw(request.rng(setup.resets.seed), shape[0] * shape[1]).reshape(*shape, -1)
@@ -87,23 +94,43 @@ class CompiledCollector:
         # Only agents with replay pay for the choice, which lets their warm-up share the program.
         is_uniform = policy.exploration.uniform
         uniform = [is_uniform] if setup.has_replay or is_uniform else []
+        return noise, np.array([seed, request.max_episode_steps, *uniform], np.int32)
+
+    def finished(self, played: Transitions) -> Rollout:
+        """What `rollout` gave, in the form that other collectors give."""
+        cost = played.cost if played.cost.size else np.full(played.reward.shape, np.nan)
+        mask = played.mask > 0 if self._task.has_mask else ()
+        return Rollout(played._replace(cost=cost, mask=mask), [])
+
+    def is_sound(self, played: Transitions) -> tf.Tensor:
+        """In the graph: whether `check` will pass."""
+        tests = [tf.math.is_finite(x) for x in _watched(played).values() if x.dtype.is_floating]
+        if self._task.has_mask:
+            tests += [(played.mask == 0) | (played.mask == 1), tf.reduce_max(played.mask, 2) > 0]
+        return tf.reduce_all(tf.concat([tf.reshape(x, [-1]) for x in tests], 0))
+
+    def check(self, played: Transitions, request: Request) -> None:
+        """Raise the first fault of a `rollout`, with its step."""
+        if self._task.has_mask:
+            self._check_masks(played.mask, request)
+        faults = [
+            (np.argwhere(~np.isfinite(values))[0, :2].tolist(), order, name)
+            for order, (name, values) in enumerate(_watched(played).items())
+            if not np.isfinite(values).all()
+        ]
+        if faults:
+            (time, index), _, name = min(faults)
+            place = request.place(time, index, self._setup.num_envs)
+            raise RunError(f"{place}: The {name} is NaN or infinite. It must be finite.")
+
+    @contextmanager
+    def naming_faults(self) -> Iterator[None]:
         try:
-            self._episodes, transitions = self.program(
-                self._episodes,
-                noise,
-                np.array(np.broadcast_arrays(*request.behaviour.scaling.parts[0])),
-                np.array([seed, request.max_episode_steps, *uniform], np.int32),
-            )
+            yield
         except AgentsError:
             raise
         except Exception as error:
             raise self._unusable(error) from error
-        if self._task.has_mask:
-            transitions = transitions._replace(mask=self._checked_masks(transitions.mask, request))
-        self._check(transitions, request)
-        if transitions.cost.size == 0:
-            transitions = transitions._replace(cost=np.full(shape, np.nan))
-        return Rollout(transitions, [])
 
     def call(self, name: str, arguments: Any, keywords: Any) -> list[Any]:
         raise UsageError(
@@ -115,26 +142,22 @@ class CompiledCollector:
         return "action_masks()" if self._env.action_masks else None
 
     def state(self) -> State:
-        *fields, carried = self._episodes
+        *fields, carried = self.episodes
         episodes = numbered(tf.nest.flatten(fields))
         return {"restarts": self._restarts, "episodes": episodes, "carried": carried}
 
     def close(self) -> None:
         pass
 
-    def _rollout(
+    def rollout(
         self, episodes: _Episodes, noise: tf.Tensor, scaling: Any, integers: Any
     ) -> tuple[_Episodes, Transitions]:
         # Scalars travel in small arrays, since each argument costs as much as ten steps.
         seed, max_length, *uniform = tf.unstack(integers)
         is_uniform = uniform[0] > 0 if uniform else None
-        center, scale, limit = tf.unstack(scaling)
-
-        def normalize(parts: Any) -> list[tf.Tensor]:
-            scaled = (tf.cast(parts[0], center.dtype) - center) * scale
-            return [tf.cast(tf.clip_by_value(scaled, -limit, limit), tf.float32)]
-
-        act = Behaviour(self._policy, normalize, partial(forward, self._actor)).act_in_graph
+        act = Behaviour(
+            self._policy, partial(scaled, scaling), partial(forward, self._actor)
+        ).act_in_graph
         steps, count = noise.shape[:2]
         # One draw of all the resets is much quicker than a draw at every step.
         fresh = tf.nest.map_structure(
@@ -220,12 +243,11 @@ class CompiledCollector:
             )
         return mask
 
-    def _checked_masks(self, masks: np.ndarray, request: Request) -> np.ndarray:
+    def _check_masks(self, masks: np.ndarray, request: Request) -> None:
         is_wrong = ((masks != 0) & (masks != 1)).any(axis=2) | ~masks.any(axis=2)
         for time, index in np.argwhere(is_wrong)[:1].tolist():
             with blaming(lambda _: request.place(time, index, self._setup.num_envs)):  # noqa: B023
                 MaskForm(self._task.actions.space).flat(masks[time, index])
-        return masks > 0
 
     def _applied(self, action: tf.Tensor) -> tf.Tensor:
         layout: Any = self._task.actions
@@ -236,30 +258,29 @@ class CompiledCollector:
         applied = tf.reshape(applied, (-1, *layout.space.shape))
         return applied if layout.is_continuous else tf.cast(applied, tf.int32)
 
-    def _check(self, transitions: Transitions, request: Request) -> None:
-        watched = {
-            "observation": transitions.observation[0],
-            "actor's output": transitions.action,
-            "observation after the step": transitions.next_observation[0],
-            "reward": transitions.reward,
-            "cost": transitions.cost,
-        }
-        faults = [
-            (np.argwhere(~np.isfinite(values))[0, :2].tolist(), order, name)
-            for order, (name, values) in enumerate(watched.items())
-            if not np.isfinite(values).all()
-        ]
-        if faults:
-            (time, index), _, name = min(faults)
-            place = request.place(time, index, self._setup.num_envs)
-            raise RunError(f"{place}: The {name} is NaN or infinite. It must be finite.")
-
     def _unusable(self, error: Exception) -> UsageError:
         return UsageError(
             f"The compiled environment {self._setup.source.name} cannot run "
             f"({summary(error)[:500]}). Its functions must use TensorFlow operations alone, "
             "and keep the state's shapes and dtypes."
         )
+
+
+def _watched(played: Transitions) -> dict[str, Any]:
+    return {
+        "observation": played.observation[0],
+        "actor's output": played.action,
+        "observation after the step": played.next_observation[0],
+        "reward": played.reward,
+        "cost": played.cost,
+    }
+
+
+def scaled(scaling: tf.Tensor, parts: Any) -> tuple[tf.Tensor]:
+    """A `Scaling` of one part, whose centre, scale and limit are stacked."""
+    center, scale, limit = tf.unstack(scaling)
+    values = (tf.cast(parts[0], center.dtype) - center) * scale
+    return (tf.cast(tf.clip_by_value(values, -limit, limit), tf.float32),)
 
 
 def _column(values: Any, count: int, dtype: Any = tf.float32) -> tf.Tensor:

@@ -1,6 +1,6 @@
 """Rollouts of environments in this process. Workers run this too: no TensorFlow here."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from itertools import chain, repeat
 from typing import Any
@@ -9,6 +9,7 @@ import numpy as np
 
 from agents.acting.description import PolicyDescription
 from agents.collect.host_loop import HostLoop
+from agents.collect.plain_loop import PlainLoop, is_plain
 from agents.collect.setup import EnvSetup
 from agents.collect.transitions import Request, Rollout, Transitions, combined
 from agents.envs.batch import EnvBatch
@@ -36,7 +37,8 @@ class HostCollector:
 
     def open(self, state: State | None, attributes: dict[str, Any] | None = None) -> list[int]:
         blank = self._policy.blank(len(self._indices))
-        self._loop = HostLoop(self._make(), blank, self._setup.source.info_aggregates)
+        kind = PlainLoop if is_plain(self._setup) else HostLoop
+        self._loop = kind(self._make(), blank, self._setup.source.info_aggregates)
         self._loop.batch.set_attributes(attributes or {})
         lost = everyone = list(range(len(self._indices)))
         with blaming(lambda row: f"{self._who(row)} failed in its first reset"):
@@ -54,35 +56,26 @@ class HostCollector:
             self._reset()
 
     def collect(self, request: Request) -> Rollout:
-        setup, loop, count = self._setup, self._loop, len(self._indices)
-        act, noise = request.behaviour.act, self._noise(request)
-        fields, infos, extras = list[Any](), list[Any](), []
-        left, time = request.steps_per_env * count - request.ahead, 0
+        loop, noise = self._loop, self._noise(request)
 
         def place(row: int | None) -> str:
-            return request.place(time, None if row is None else self._indices[row], setup.num_envs)
+            index = None if row is None else self._indices[row]
+            return request.place(loop.reached, index, self._setup.num_envs)
 
         with blaming(place):
+            loop.reached = 0
             loop.batch.set_attributes(request.attributes)
-            steps = loop.steps(act, noise, request.max_episode_steps, setup.with_next_mask)
-            for step, outcome, figures in steps:
-                fields += step  # a list of steps would keep the garbage collector busy
-                if setup.info_extras:
-                    extras.append([self._extras(outcome.info[row]) for row in range(count)])
-                left -= count if type(step.valid) is tuple else int(np.sum(step.valid))
-                if figures:
-                    infos += figures.values()
-                    loop.restart()
-                if left <= 0:
-                    break
-                time += 1
-            played = self._joined(fields, extras)
-            for time, row in np.argwhere(~np.isfinite(played.reward))[:1].tolist():
+            if isinstance(loop, PlainLoop):
+                rollout = loop.rollout(request.behaviour, noise, request.max_episode_steps)
+            else:
+                rollout = self._step_by_step(request, noise)
+            reward = rollout.transitions.reward
+            for loop.reached, row in np.argwhere(~np.isfinite(reward))[:1].tolist():
                 try:
-                    finite_number("reward", played.reward[time, row])
+                    finite_number("reward", reward[loop.reached, row])
                 except UsageError as error:
                     raise EnvFailed(row, error) from None
-        return Rollout(played, infos)
+        return rollout
 
     def call(self, name: str, arguments: Any, keywords: Any) -> list[Any]:
         return self._loop.batch.call(name, arguments, keywords)
@@ -96,6 +89,24 @@ class HostCollector:
 
     def close(self) -> None:
         self._closing.close()
+
+    def _step_by_step(self, request: Request, noise: Any) -> Rollout:
+        setup, loop, count = self._setup, self._loop, len(self._indices)
+        fields, infos, extras = list[Any](), list[Any](), []
+        left, most = request.steps_per_env * count - request.ahead, request.max_episode_steps
+        steps = loop.steps(request.behaviour.act, noise, most, setup.with_next_mask)
+        for step, outcome, figures in steps:
+            fields += step  # a list of steps would keep the garbage collector busy
+            if setup.info_extras:
+                extras.append([self._extras(outcome.info[row]) for row in range(count)])
+            left -= count if type(step.valid) is tuple else int(np.sum(step.valid))
+            if figures:
+                infos += figures.values()
+                loop.restart()
+            if left <= 0:
+                break
+            loop.reached += 1
+        return Rollout(self._joined(fields, extras), infos)
 
     def _make(self) -> EnvBatch:
         setup, source, copies = self._setup, self._setup.source, []
@@ -112,7 +123,7 @@ class HostCollector:
         self._resets += 1
         self._loop.reset([first + index for index in self._indices])
 
-    def _noise(self, request: Request) -> Iterable[np.ndarray]:
+    def _noise(self, request: Request) -> Any:
         """`[N, width]` for each step, also for those that make up for rows that were not valid."""
         draw, seed = request.behaviour.description.draw, self._setup.resets.seed
         steps, count = request.steps_per_env, len(self._indices)

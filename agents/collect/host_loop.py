@@ -24,6 +24,7 @@ class HostLoop:
         self.batch, self._carried = batch, blank
         self._tallies, self._has_tallies = Tallies(aggregates, batch.num_envs), bool(aggregates)
         self._time, self._began = 0, np.zeros(batch.num_envs, int)
+        self.reached = 0  # for messages: the step of the present rollout
         self._over: list[int] = []  # rows whose next episode is yet to start
 
     def reset(self, seeds: Sequence[int]) -> None:

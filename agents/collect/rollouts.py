@@ -1,7 +1,7 @@
 """An agent's rollouts: the collector that suits it, and the episodes that they add up to."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -57,7 +57,7 @@ class Rollouts:
         self.latest: Transitions | None = None  # as the environments gave them
         self.steps = 0  # the real ones among those
         self._unmerged: Transitions | None = None  # whose returns the statistics still lack
-        self._open_returns, self._ahead = np.zeros(config.num_envs), 0
+        self.open_returns, self._ahead = np.zeros(config.num_envs), 0
         self._blank = policy.blank_inputs(config.num_envs)
         self._unseen = set(config.info_aggregates)
         self._paused: State | None = None
@@ -119,7 +119,7 @@ class Rollouts:
                 f"could not repeat the episode in progress, and start a new one. {fix}"
             )
         self.episodes.drop(lost)
-        self._open_returns[lost] = 0
+        self.open_returns[lost] = 0
 
     def pause(self) -> None:
         """Note where the environments are, and close them."""
@@ -146,13 +146,18 @@ class Rollouts:
         if not was_open:
             self.pause()
 
-    def prime(self, exploration: Exploration, settings: dict[str, float]) -> None:
+    def prime(
+        self,
+        exploration: Exploration,
+        settings: dict[str, float],
+        play: Callable[[Request], Rollout] | None = None,
+    ) -> None:
         """Fill the statistics that are still empty, from a rollout that nothing else sees."""
         normalizer = self._normalizer
         if not normalizer.needs_priming:
             return
-        request = self._request(0, exploration, settings, Stream.PRIMING)
-        transitions = self._as_learned(self._checked(request).transitions, request)
+        request = self.request(0, exploration, settings, Stream.PRIMING)
+        transitions = self._as_learned((play or self._checked)(request).transitions, request)
         if not normalizer.features.count:
             normalizer.update_observations(transitions.observation)
         if not normalizer.returns.count:
@@ -167,49 +172,63 @@ class Rollouts:
         Only an agent with replay gets rows that are not valid.
         """
         config = self.config
-        request = self._request(step, exploration, settings, Stream.EXPLORATION)
-        self.latest, self.final_infos = self._checked(request)
-        self.episodes.add(self.latest)
-        self.figures = self.evidence.add(self.latest, self.episodes.finished, exploration.uniform)
-        self._check_aggregates()
-        self._unmerged = transitions = self._as_learned(self.latest, request)
+        request = self.request(step, exploration, settings, Stream.EXPLORATION)
+        played = self.note(self._checked(request), exploration.uniform)
+        self._unmerged = transitions = self._as_learned(played, request)
         if self._normalizer.merges_first:
             self.merge_returns()
-        self.steps = size = config.steps_per_env * config.num_envs
         if isinstance(transitions.valid, tuple):
             return transitions
-        self.steps = int(transitions.valid.sum())
         if not config.has_replay:
             return without_gaps(transitions, config.steps_per_env)
-        self._ahead += self.steps - size  # so that the ratio of updates to steps holds
+        # So that the ratio of updates to steps holds.
+        self._ahead += self.steps - config.steps_per_env * config.num_envs
         return transitions
+
+    def note(self, rollout: Rollout, is_warm_up: bool = False) -> Transitions:
+        """Count a raw rollout's steps and episodes."""
+        self.latest, self.final_infos = played, _ = rollout
+        self.steps = played.reward.size if type(played.valid) is tuple else int(played.valid.sum())
+        self.episodes.add(played)
+        self.figures = self.evidence.add(played, self.episodes.finished, is_warm_up)
+        self._check_aggregates()
+        return played
+
+    @contextmanager
+    def closing_on_a_fault(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:  # the environments are somewhere in the middle of a step
+            self._has_failed = True
+            self.close()
+            raise
 
     def merge_returns(self) -> None:
         """Take the latest rollout into the statistics of returns."""
         if self._unmerged is not None:
-            self._open_returns, self._unmerged = self._merged(self._unmerged), None
+            self.open_returns, self._unmerged = self._merged(self._unmerged), None
 
     def state(self) -> State:
         return {
             "collector": self._paused or self.collector.state(),
             "episodes": self.episodes.state(),
             "evidence": self.evidence.state(),
-            "open_returns": self._open_returns,
+            "open_returns": self.open_returns,
             "ahead": self._ahead,
         }
 
     def restore(self, state: State) -> None:
-        if state["open_returns"].shape != self._open_returns.shape:
+        if state["open_returns"].shape != self.open_returns.shape:
             raise ValueError(f"it has num_envs={len(state['open_returns'])}")
         self.close()
-        self._paused, self._open_returns = state["collector"], state["open_returns"]
+        self._paused, self.open_returns = state["collector"], state["open_returns"]
         self._ahead = int(state["ahead"])
         self.episodes.restore(state["episodes"])
         self.evidence.restore(state.get("evidence", {}))
 
     def _merged(self, of: Transitions) -> np.ndarray:
         merge = self._normalizer.update_returns
-        return merge(of.reward, of.ended, self._open_returns, of.valid, of.terminated)
+        return merge(of.reward, of.ended, self.open_returns, of.valid, of.terminated)
 
     def _is_scheduled(self, step: int, name: str, value: Any) -> bool:
         """A checkpoint may be someone else's, and text could name code."""
@@ -219,7 +238,7 @@ class Rollouts:
         earlier = range(step, -1, -config.steps_per_env * config.num_envs)
         return any(repr(config.attributes_at(then)[name]) == repr(value) for then in earlier)
 
-    def _request(
+    def request(
         self, step: int, exploration: Exploration, settings: dict[str, float], stream: Stream
     ) -> Request:
         network = None if self._is_compiled else self._host_actor.network()
@@ -239,12 +258,8 @@ class Rollouts:
         )
 
     def _checked(self, request: Request) -> Rollout:
-        try:
+        with self.closing_on_a_fault():
             rollout = self.collector.collect(request)
-        except BaseException:  # they are somewhere in the middle of a step
-            self._has_failed = True
-            self.close()
-            raise
         task, cost = self._setup.task, rollout.transitions.cost
         if task.needs_cost and np.isnan(cost).any():
             time, index = np.argwhere(np.isnan(cost))[0, :2].tolist()

@@ -23,6 +23,7 @@ class Packing:
             groups.setdefault(item.dtype.name if is_small else index, []).append(index)
         self._groups = list(groups.values())
         self._shapes = [tuple(item.shape) for item in like]
+        self._sizes = [0 if None in shape else math.prod(shape) for shape in self._shapes]
 
     def join(self, items: Sequence[Any]) -> list[Any]:
         packs = []
@@ -33,7 +34,7 @@ class Packing:
             elif isinstance(members[0], np.ndarray):
                 packs.append(np.concatenate(members, axis=None))
             else:
-                packs.append(tf.concat([tf.reshape(member, [-1]) for member in members], 0))
+                packs.append(tf.concat([_shaped(x, (math.prod(x.shape),)) for x in members], 0))
         return packs
 
     def places(self) -> list[tuple[int, int]]:
@@ -51,11 +52,21 @@ class Packing:
             if len(group) == 1:
                 items[group[0]] = pack
                 continue
-            reshape, end = np.ndarray.reshape if isinstance(pack, np.ndarray) else tf.reshape, 0
-            for index in group:
-                start, end = end, end + math.prod(self._shapes[index])
-                items[index] = reshape(pack[start:end], self._shapes[index])
+            if isinstance(pack, np.ndarray):
+                end = 0
+                for index in group:
+                    start, end = end, end + self._sizes[index]
+                    items[index] = pack[start:end].reshape(self._shapes[index])
+                continue
+            pieces = tf.split(pack, [self._sizes[index] for index in group])
+            for index, piece in zip(group, pieces, strict=True):
+                items[index] = _shaped(piece, self._shapes[index])
         return items
+
+
+def _shaped(tensor: tf.Tensor, shape: tuple[int, ...]) -> tf.Tensor:
+    """Each operation takes a millisecond to trace."""
+    return tensor if tensor.shape == shape else tf.reshape(tensor, shape)
 
 
 def nesting(structure: Any) -> Callable[[Sequence[Any]], Any]:

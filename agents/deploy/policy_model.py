@@ -86,9 +86,15 @@ class PolicyModel:
 
     def follow(self, scaling: Scaling) -> None:
         """Take over the present statistics."""
-        if self._center is not None and self._scale is not None:
-            self._center.assign(-scaling.parts[0].center.ravel())
-            self._scale.assign(scaling.parts[0].scale.ravel())
+        for variable, value in self.statistics(scaling):
+            variable.assign(value)
+
+    def statistics(self, scaling: Scaling) -> list[tuple[Any, np.ndarray]]:
+        """The weights that hold them, with their values."""
+        if self._center is None:
+            return []
+        center, scale, _ = scaling.parts[0]
+        return [(self._center, -center.ravel()), (self._scale, scale.ravel())]
 
     def _layer(self, kind: Any, *arguments: Any, **options: Any) -> Any:
         # The dot keeps these names apart from the inputs' and from Keras' own.

@@ -11,7 +11,7 @@ import numpy as np
 from agents.deploy.description import DESCRIPTION_FILE, Description
 from agents.deploy.policy_model import PolicyModel
 from agents.errors import diverged
-from agents.models.h5_writer import H5Writer, WeightReader, why_not_plain
+from agents.models.h5_writer import H5Writer, why_not_plain
 from agents.spaces.normalizer import Normalizer
 from agents.system.storage import FORMAT_VERSION, write_state
 
@@ -20,10 +20,11 @@ log = logging.getLogger("agents")
 
 @dataclass(frozen=True)
 class Snapshot:
-    """The networks are not copies, so an agent's snapshot holds until it next learns."""
+    """The networks are not copies, but the weights and the statistics are."""
 
     description: Description
     networks: dict[str, keras.Model]  # by the stem of their file
+    weights: dict[int, np.ndarray]  # by their variables' `id`
     normalizer: Normalizer
     log_std: np.ndarray
 
@@ -46,15 +47,14 @@ class ModelWriter:
             elif name == "actor":
                 self.policy = PolicyModel(first.description.policy, network, scaling)
                 self._writers["policy.h5"] = H5Writer(self.policy.model)
-        models = [*first.networks.values(), *([self.policy.model] if self.policy else [])]
-        self._variables = list({id(x): x for model in models for x in model.weights}.values())
-        self._read_weights = WeightReader(self._variables)
+        own = self.policy.model.weights if self.policy else []
+        self._constants = {id(x): x.numpy() for x in own if id(x) not in first.weights}
 
     def files(self, snapshot: Snapshot) -> dict[str, bytes]:
+        weights = self._constants | snapshot.weights
         if self.policy:
-            self.policy.follow(snapshot.normalizer.scaling)
-        weights = dict(zip(map(id, self._variables), self._read_weights(), strict=True))
-        if not all(np.isfinite(value).all() for value in [*weights.values(), snapshot.log_std]):
+            weights |= {id(x): y for x, y in self.policy.statistics(snapshot.normalizer.scaling)}
+        if not all(np.isfinite(value).all() for value in weights.values()):
             raise diverged("A weight", snapshot.description.step)
         log_std, statistics = io.BytesIO(), io.BytesIO()
         np.save(log_std, snapshot.log_std, allow_pickle=False)

@@ -68,14 +68,14 @@ def _errors(
     if history is not None:
         history = _standardized(history)
         blocks += [history, _waves(np.hstack([now, history]), size, rng)]
-    features = np.hstack([np.ones((len(now), 1)), *blocks])
+    features = np.hstack([np.ones((len(now), 1)), *blocks], dtype=np.float32)
     is_held_out = np.arange(len(now)) // 50 % 4 == 3
     fitted, held_out = features[~is_held_out], features[is_held_out]
-    gram, moments = fitted.T @ fitted, fitted.T @ targets[~is_held_out]
+    gram, moments = fitted.T @ fitted, fitted.T @ np.float32(targets[~is_held_out])
     errors = []
-    for ridge in (1e-2, 30):
+    for ridge in (0.05, 30):
         weights = np.linalg.solve(gram + ridge * np.eye(len(gram)), moments)
-        errors.append(np.square(held_out @ weights - targets[is_held_out]).mean(axis=0))
+        errors.append(np.square(held_out @ np.float32(weights) - targets[is_held_out]).mean(axis=0))
     spread = targets[is_held_out].var(axis=0)
     # A target that hardly varies in those stretches cannot be judged by them.
     return np.where(

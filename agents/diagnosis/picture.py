@@ -60,7 +60,7 @@ def _draw_column(axes: Any, cases: Sequence[Case], name: str, title: str) -> Non
     axes.xaxis.set_major_locator(MaxNLocator(4))
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     if name in (RETURN, LENGTH):
-        start = np.mean([case.start(name).mean for case in cases])
+        start = sum(case.start(name).mean for case in cases) / len(cases)
         _draw_level(axes, start, "first policy", _GREY)
     elif name in cases[0].limits:
         _draw_level(axes, cases[0].limits[name], "limit", _RED)
@@ -81,7 +81,7 @@ def _draw_level(axes: Any, value: float, label: str, color: str) -> None:
     axes.text(0.3, value, label, color=color, fontsize="small", va=side, transform=place)
 
 
-def _curve(case: Case, name: str) -> tuple[np.ndarray, np.ndarray]:
+def _curve(case: Case, name: str) -> tuple[np.ndarray, ...]:
     steps, values, weights = case.run.samples(name)
     starts = np.unique(np.linspace(0, len(steps), _POINTS, endpoint=False).astype(int))
     total = np.add.reduceat(weights, starts)

@@ -50,7 +50,7 @@ class Copy:
 
 class Copies(EnvBatch):
     def __init__(self, copies: Sequence[Copy]) -> None:
-        self._copies, self.num_envs, self.task = copies, len(copies), copies[0].task
+        self.copies, self.num_envs, self.task = copies, len(copies), copies[0].task
         first = copies[0].env
         self.observation_space, self.action_space = first.observation_space, first.action_space
         self.metadata = first.metadata
@@ -67,7 +67,7 @@ class Copies(EnvBatch):
         task, after = self.task, next(self._blanks)
         applied, rows = task.actions.to_env(actions), []
         try:
-            for row, copy in enumerate(self._copies):
+            for row, copy in enumerate(self.copies):
                 parts, reward, terminated, truncated = copy.step(applied[row])
                 # Copied at once: many environments write their next observation over this one.
                 for index, part in enumerate(parts):
@@ -81,12 +81,12 @@ class Copies(EnvBatch):
         return tuple.__new__(Outcome, (after, rewards, ends, cuts, infos, (), costs))  # quicker
 
     def raw_observation(self, row: int) -> Any:
-        return self._copies[row].observation
+        return self.copies[row].observation
 
     def masks(self) -> np.ndarray:
         masks = []
         try:
-            for copy in self._copies:
+            for copy in self.copies:
                 masks.append(copy.mask())
         except FAULTS as error:
             raise EnvFailed(len(masks), error) from error
@@ -94,30 +94,30 @@ class Copies(EnvBatch):
 
     def next_masks(self) -> np.ndarray:
         masks = np.zeros((self.num_envs, self.task.actions.mask_size), bool)
-        for row, copy in enumerate(self._copies):
+        for row, copy in enumerate(self.copies):
             with suppress(Exception):  # where an action is due, `masks` asks again
                 masks[row] = copy.mask()
         return masks
 
     def offered_mask(self) -> str | None:
-        first = self._copies[0]
+        first = self.copies[0]
         return offered_mask(self.observation_space, first.info, mask_method(first.env))
 
     def set_attributes(self, values: Mapping[str, Any]) -> None:
-        for copy in self._copies:
+        for copy in self.copies:
             set_attributes(copy.env, values)
 
     def call(self, name: str, arguments: Any, keywords: Any) -> list[Any]:
-        return [call(copy.env, name, arguments, keywords) for copy in self._copies]
+        return [call(copy.env, name, arguments, keywords) for copy in self.copies]
 
     def render(self, row: int) -> Any:
-        return self._copies[row].env.render()
+        return self.copies[row].env.render()
 
     def _begin(self, seeds: Mapping[int, int | None]) -> None:
         self.observation = tuple([part.copy() for part in self.observation])
         for row, seed in seeds.items():
             try:
-                self._show(row, self._copies[row].reset(seed))
+                self._show(row, self.copies[row].reset(seed))
             except FAULTS as error:
                 raise EnvFailed(row, error) from error
 

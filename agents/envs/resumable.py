@@ -56,6 +56,13 @@ class ResumableCopy(Copy):
             self._taken += np.asarray(action, np.float32).tobytes()
             self._earned.append(reward)
 
+    def note_steps(self, actions: np.ndarray, rewards: Sequence[float]) -> None:
+        """`note` for several steps of one episode."""
+        room = max(MAX_REPLAY_STEPS - self._length, 0)
+        self._taken += actions[:room].tobytes()
+        self._earned.extend(rewards[:room])
+        self._length += len(rewards)
+
     def state(self) -> State:
         kept = len(self._earned) if self._length <= MAX_REPLAY_STEPS else 0
         actions = np.frombuffer(bytes(self._taken), np.float32)
@@ -139,21 +146,21 @@ class ResumableCopy(Copy):
 
 
 class ResumableCopies(Copies):
-    _copies: Sequence[ResumableCopy]
+    copies: Sequence[ResumableCopy]
 
     def set_attributes(self, values: Mapping[str, Any]) -> None:
-        for copy in self._copies:
+        for copy in self.copies:
             copy.attributes = values
 
     def state(self) -> list[State]:
         return [
             copy.state() | {"observation": numbered(part[row] for part in self.observation)}
-            for row, copy in enumerate(self._copies)
+            for row, copy in enumerate(self.copies)
         ]
 
     def restore(self, states: list[State]) -> list[int]:
         lost = []
-        for row, (copy, state) in enumerate(zip(self._copies, states, strict=True)):
+        for row, (copy, state) in enumerate(zip(self.copies, states, strict=True)):
             try:
                 parts = copy.replay(state) if "episode" in state else None
             except FAULTS as error:

@@ -1,5 +1,7 @@
 """Losses over a minibatch `[B]`. `weight` sums to 1, and is 0 on rows that only pad."""
 
+from collections.abc import Sequence
+
 import tensorflow as tf
 
 from agents.maths.returns import same_shape
@@ -17,15 +19,21 @@ def dot(one: tf.Tensor, other: tf.Tensor) -> tf.Tensor:
     return tf.reshape(tf.reshape(one, (1, -1)) @ tf.reshape(other, (-1, 1)), ())
 
 
+def means(columns: Sequence[tf.Tensor], weight: tf.Tensor) -> list[tf.Tensor]:
+    """The `mean` of each, in one kernel."""
+    same_shape(*columns, weight)
+    return tf.unstack(tf.linalg.matvec(tf.stack(columns), weight))
+
+
 def standardize(values: tf.Tensor, epsilon: float, weight: tf.Tensor | None = None) -> tf.Tensor:
-    """Zero mean and unit spread. A single value is left as it is, and equal values become 0."""
-    center = mean(values, weight)
-    spread = tf.sqrt(mean(tf.square(values - center), weight))
+    """Zero mean and unit spread along the last axis. A lone value stays, and equal ones become 0."""
+    share = 1 / values.shape[-1] if weight is None else weight
+    center = tf.reduce_sum(share * values, -1, keepdims=True)
+    spread = tf.sqrt(tf.reduce_sum(share * tf.square(values - center), -1, keepdims=True))
     # Below this, the spread is rounding error.
     varies = spread > 1e-6 * tf.abs(center)
     standardized = tf.where(varies, (values - center) / (spread + epsilon), 0.0)
-    is_single = tf.size(values) == 1 if weight is None else tf.reduce_max(weight) == 1
-    return tf.where(is_single, values, standardized)
+    return tf.where(share == 1, values, standardized)
 
 
 def clipped_policy_loss(

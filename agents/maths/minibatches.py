@@ -31,10 +31,18 @@ def minibatch_rows(
 
 def gather(data: Any, rows: tf.Tensor) -> tuple[Any, tf.Tensor]:
     """The given rows of a nest of tensors, and weights that average over the real ones."""
-    real = tf.cast(rows >= 0, tf.float32)
+    return rows_of(data, rows), weights_of(rows)
+
+
+def rows_of(data: Any, rows: tf.Tensor) -> Any:
     safe = tf.maximum(rows, 0)
-    minibatch = tf.nest.map_structure(lambda tensor: tf.gather(tensor, safe), data)
-    return minibatch, real / tf.reduce_sum(real)
+    return tf.nest.map_structure(lambda tensor: tf.gather(tensor, safe), data)
+
+
+def weights_of(rows: tf.Tensor) -> tf.Tensor:
+    """For one minibatch, or for several along the last axis."""
+    real = tf.cast(rows >= 0, tf.float32)
+    return real / tf.reduce_sum(real, -1, keepdims=True)
 
 
 def merge_time(data: Any) -> Any:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from agents.models.h5_writer import stored_variables
 from agents.models.numpy_network import Recipe
@@ -13,16 +14,21 @@ from agents.spaces.observations import Parts
 
 def merge_absorbed(normalizer: Normalizer, raw: Parts, actor: Any, recipe: Recipe | None) -> bool:
     """Merge observations `[B]` into the statistics if the actor can undo that, and say if so."""
-    if not normalizer.tracks_features or normalizer.is_held:
-        return False
-    variables = stored_variables(actor)
-    layer = [variables[index] for index in first_layer(recipe or [], normalizer.layout.shapes)]
-    if not (layer and all(variable.trainable for variable in layer)):
+    if not (layer := absorbing_layer(normalizer, actor, recipe)):
         return False
     before = normalizer.scaling(raw)
     normalizer.update_observations(raw)
     absorb(*layer, *(x[0].reshape(len(x[0]), -1) for x in (before, normalizer.scaling(raw))))
     return True
+
+
+def absorbing_layer(normalizer: Normalizer, actor: Any, recipe: Recipe | None) -> list[Any]:
+    """The kernel and the bias that can undo a change of the statistics, if any is to come."""
+    if not normalizer.tracks_features or normalizer.is_held:
+        return []
+    variables = stored_variables(actor)
+    layer = [variables[index] for index in first_layer(recipe or [], normalizer.layout.shapes)]
+    return layer if all(variable.trainable for variable in layer) else []
 
 
 def first_layer(recipe: Recipe, shapes: Sequence[tuple[int, ...]]) -> list[int]:
@@ -53,3 +59,15 @@ def absorb(kernel: Any, bias: Any, before: np.ndarray, after: np.ndarray) -> Non
     weights = kernel.numpy()
     bias.assign(bias.numpy() + (old_mean - slope * new_mean) @ weights)
     kernel.assign(slope[:, None] * weights)
+
+
+def absorb_in_graph(kernel: Any, bias: Any, before: tf.Tensor, after: tf.Tensor) -> tuple[()]:
+    """The same, for inputs `[T, N, ...]`."""
+    old, new = (tf.reshape(tf.cast(x, tf.float64), (-1, kernel.shape[0])) for x in (before, after))
+    old_mean, (new_mean, spread) = tf.reduce_mean(old, 0), tf.nn.moments(new, [0])
+    shared = tf.reduce_mean((old - old_mean) * (new - new_mean), 0)
+    slope = tf.where(spread > 1e-6, shared / spread, tf.ones_like(spread))
+    weights = tf.cast(kernel, tf.float64)
+    bias.assign_add(tf.cast(((old_mean - slope * new_mean)[None] @ weights)[0], tf.float32))
+    kernel.assign(tf.cast(slope[:, None] * weights, tf.float32))
+    return ()

@@ -10,7 +10,6 @@ from keras import layers
 
 from agents.config.base import AgentConfig
 from agents.errors import UsageError, summary
-from agents.maths.losses import dot
 from agents.models.builders import LAST, Shape, cnn_encoder, mlp
 from agents.models.columns import columns
 from agents.models.dict_encoder import dict_encoder, shapes_by_key
@@ -40,8 +39,9 @@ def regularization(model: keras.Model, factor: float) -> tf.Tensor:
     """`factor` times the model's own losses."""
     losses = model.losses if factor else []
     decayed = [x for x in model.trainable_weights if type(x.regularizer) is keras.regularizers.L2]
-    if len(decayed) == len(losses):  # there are no others, and these have a quicker form
-        losses = [x.regularizer.l2 * dot(x.value, x.value) for x in decayed]
+    if losses and len(decayed) == len(losses):  # there are no others, and these have a quicker form
+        terms = [tf.reshape(x.regularizer.l2 * tf.square(x.value), [-1]) for x in decayed]
+        losses = [tf.reduce_sum(tf.concat(terms, 0))]
     return factor * tf.add_n(losses) if losses else tf.constant(0.0)
 
 

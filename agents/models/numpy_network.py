@@ -157,12 +157,12 @@ class NumpyNetwork:
             own = [weights[index] for index in step["weights"]]
             self._steps.append((_OPERATIONS[step["op"]](*own, **step["options"]), step["inputs"]))
         is_chain = all(list(step["inputs"]) == [index] for index, step in enumerate(recipe))
-        self._chain = [function for function, _ in self._steps] if is_chain else None
+        self.chain = [function for function, _ in self._steps] if is_chain else None
 
     def __call__(self, inputs: Sequence[Array]) -> Array:
-        if self._chain and len(inputs) == 1:
+        if self.chain and len(inputs) == 1:
             x = inputs[0]
-            for function in self._chain:
+            for function in self.chain:
                 x = function(x)
             return x
         values = list(inputs)

@@ -1,8 +1,10 @@
 """The statistics of observations and returns, and the scaling that follows from them."""
 
+import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +14,8 @@ from agents.spaces.statistics import RunningStatistics, episode_sums
 from agents.system.storage import State
 
 _SHARES, _LARGEST_TILE = 10, 1024
-_LARGEST_RETURN = 5  # in scaled reward, when rewards are centred (arXiv 2502.15280)
-_ROUNDING = 1e-6  # centred returns under this share of the centre are rounding error
+LARGEST_RETURN = 5  # in scaled reward, when rewards are centred (arXiv 2502.15280)
+ROUNDING = 1e-6  # centred returns under this share of the centre are rounding error
 
 
 class PartScaling(NamedTuple):
@@ -47,6 +49,18 @@ class Scaling:
         if len(raw) == 1:
             return (self._scaled(0, raw[0]),)
         return tuple(map(self._scaled, range(len(raw)), raw))
+
+    def quick(self, like: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        """The same for a lone part of this shape. Its result lasts until the next call."""
+        center, scale, low, high = self._tiled(0, like.shape)
+        out, result = like - center, np.empty(like.shape, np.float32)
+        subtract, multiply, maximum, minimum = np.subtract, np.multiply, np.maximum, np.minimum
+
+        def scaled(part: np.ndarray) -> np.ndarray:
+            maximum(multiply(subtract(part, center, out), scale, out), low, out=out)
+            return minimum(out, high, out=result, casting="same_kind")
+
+        return partial(self._scaled, 0) if high is None else scaled
 
     def _scaled(self, index: int, part: np.ndarray) -> np.ndarray:
         key = (index, part.shape)
@@ -116,8 +130,8 @@ class Normalizer:
             return 1.0
         if self.centers and returns.count:
             # A rare reward adds little to the spread, and would be clipped.
-            largest = max(returns.high, -returns.low) / _LARGEST_RETURN
-            least = _ROUNDING * abs(self.value_center)
+            largest = max(returns.high, -returns.low) / LARGEST_RETURN
+            least = ROUNDING * abs(self.value_center)
             return float(max(np.sqrt(returns.var), largest, least)) or 1.0
         # Returns that never varied have no spread to divide by, only a size.
         if returns.high <= returns.low:
@@ -175,6 +189,12 @@ class Normalizer:
         returns, carried = episode_sums(rewards, ended, carried, self.gamma)
         self.returns.update(returns[valid].ravel())
         return carried
+
+    def copy(self) -> "Normalizer":
+        """One that later updates leave as it is."""
+        twin = copy.copy(self)
+        twin.features, twin.returns = copy.copy(self.features), copy.copy(self.returns)
+        return twin
 
     def state(self) -> State:
         return {

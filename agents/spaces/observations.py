@@ -205,6 +205,11 @@ class ObservationLayout:
             parts.insert(0, np.concatenate(features, axis=-1) if features[1:] else features[0])
         return tuple(parts)
 
+    @property
+    def as_it_is(self) -> tuple[Any, Any]:
+        """The shape and dtype of a finite array that is its own one part. None if none is."""
+        return self._usual[1:] if self._is_plain else (None, None)
+
     def allocate(self, *leading: int) -> Parts:
         """Zeroed parts for `[*leading]` observations."""
         return tuple(

@@ -10,12 +10,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from agents.errors import UsageError
+from agents.system.lazy import postponed
 
 # TensorFlow's C++ log lines at start-up: absent GPUs, plugins and CPU features.
 _CHATTER = re.compile(
     rb"WARNING: All log messages|[IWE]\d{4} \d\d:|\d{4}-\d\d-\d\d [\d:.]+: [IWE] "
     rb"|To enable the following|=== Source Location|\S+\.cc:\d+\s*$|\s*$"
 )
+
+# Keras imports these for audio and for plots, which takes a fifth of its and TensorFlow's time.
+_SELDOM_USED = ("scipy.signal", "scipy.ndimage", "matplotlib.pyplot", "matplotlib.patches")
 
 
 def import_tensorflow() -> None:
@@ -24,7 +28,8 @@ def import_tensorflow() -> None:
         _check_backend(os.environ.setdefault("KERAS_BACKEND", "tensorflow") or "tensorflow")
     if "tensorflow" not in sys.modules:
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
-        with without_chatter(), without_collection():
+        with without_chatter(), without_collection(), postponed(*_SELDOM_USED):
+            import keras
             import tensorflow  # noqa: F401
     import keras
 

@@ -14,10 +14,15 @@ from agents.envs.info import means
 from agents.errors import diverged
 from agents.learner import Learner
 from agents.runs.progress import Logs, Progress
+from agents.training.iterations import Iterations
 
 
 def train(
-    learner: Learner, rollouts: Rollouts, callbacks: Sequence[Any], is_stopped: Callable[[], bool]
+    learner: Learner,
+    rollouts: Rollouts,
+    iterations: Iterations,
+    callbacks: Sequence[Any],
+    is_stopped: Callable[[], bool],
 ) -> None:
     """Collect and update until `total_steps` or `is_stopped()`."""
 
@@ -33,22 +38,18 @@ def train(
     logs: Logs = {}
     notify("on_train_begin", logs)
     clock = time.perf_counter()
-    while progress.step < config.total_steps and not is_stopped():
+    while progress.step < config.total_steps and (iterations.is_ahead or not is_stopped()):
         notify("on_epoch_begin", progress.iteration, {})
-        settings = config.settings_at(progress.step)
-        if progress.step == 0:
-            rollouts.prime(learner.exploration(settings), settings)
-        transitions = rollouts.collect(progress.step, learner.exploration(settings), settings)
+        iterations.collect()
         size = rollouts.steps
         logs = _first_columns(progress, rollouts.episodes, size) | rollouts.figures
 
         # The weights are still those that earned these episodes.
         notify("on_train_batch_begin", 0, logs)
-        figures = learner.update(transitions, settings)
+        figures = iterations.update()
         logs |= _scalars(figures, progress.step + size)
         logs |= means(rollouts.final_infos, "info/")
-        learner.merge_observations(transitions)
-        rollouts.merge_returns()
+        iterations.merge()
         notify("on_train_batch_end", 0, logs)
 
         seconds = time.perf_counter() - clock

@@ -1,7 +1,7 @@
 """What an agent learns in: its environments, which stay open between calls, and its folder."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -44,7 +44,8 @@ class Run:
         self.rollouts = Rollouts(config, setup, compiled, *acting, learner.episodes)
         self.spaces = {"observation": learner.observations.space, "action": learner.actions.space}
         self.has_unsaved_clone = False
-        self.unwritten_best: dict[str, bytes] = {}  # it outlasts a call of `learn` that fails
+        # It outlasts a call of `learn` that fails.
+        self.unwritten_best: Callable[[], dict[str, bytes]] | None = None
         self._state = RunState(self._attributes(learner))
         for fault in self._state.faults.values() if path or config.log_dir else ():
             raise UsageError(fault)

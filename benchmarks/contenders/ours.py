@@ -20,6 +20,8 @@ def main(work: dict[str, Any]) -> None:
         gc.freeze()
     from agents.callbacks.keras_callbacks import History
     from agents.callbacks.saving import Saver
+    from agents.training.graph_iterations import GraphIterations
+    from agents.training.iterations import Iterations
 
     stopwatch, spent = Stopwatch(work["began"]), defaultdict[str, float](float)
 
@@ -48,9 +50,11 @@ def main(work: dict[str, Any]) -> None:
     with tempfile.TemporaryDirectory() as logs:
         cfg = {name: restore_value(value) for name, value in work["keys"].items()}
         agent = kind(cfg | {"log_dir": logs})
-        clock(agent.rollouts, "collect", "collecting")
-        clock(agent, "update", "update")
-        clock(agent, "merge_observations", "update")
+        # Whole iterations on the device count as collecting, since that is where the host waits.
+        for iterations in (Iterations, GraphIterations):
+            clock(iterations, "collect", "collecting")
+            clock(iterations, "update", "update")
+            clock(iterations, "merge", "update")
         clock(Saver, "on_train_batch_begin", "saving")
         clock(Saver, "on_epoch_end", "saving")
         History.on_epoch_end = lap  # type: ignore[method-assign,assignment]
