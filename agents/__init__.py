@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from agents.diagnosis.report import diagnose_run
     from agents.dqn import DQNAgent
     from agents.export import export_policy
+    from agents.fitted.simulator import fit_simulator
     from agents.jobs.cluster import on_ray
     from agents.lbpo import LBPOAgent
     from agents.ppo import PPOAgent
@@ -34,6 +35,7 @@ _HOMES = {
     **{name: module for module, name in ALGORITHMS.items()},
     "evaluate_policy": "scoring",
     "diagnose_run": "diagnosis.report",
+    "fit_simulator": "fitted.simulator",
     "load_policy": "saved_policy",
     "export_policy": "export",
     "on_ray": "jobs.cluster",

@@ -35,6 +35,7 @@ from agents.runs import run_folder
 from agents.runs.checkpoints import resumed_state
 from agents.runs.environment_keys import ConfigInModels
 from agents.runs.recall import loaded_config, resumed_config
+from agents.spaces.nested import describe
 from agents.system.storage import replace_folder
 from agents.training.choices import Choices
 from agents.training.closing import closing_findings
@@ -178,7 +179,7 @@ class Agent(AgentAsModel):
         self._acting = self._present_policy()
         action = self._acting(observation, mask)
         try:
-            for leaf in () if self._has_warned else self.observations.frame.leaves:
+            for leaf in () if self._has_warned else self.observations.shown.frame.leaves:
                 leaf.check_bounds(leaf.read(observation))
         except UsageError as error:  # only a warning, since training takes such values too
             self._has_warned = True
@@ -191,7 +192,8 @@ class Agent(AgentAsModel):
 
     def value(self, observation: Any, mask: Any = None) -> Any:
         """The discounted return that the critic expects, for a raw observation or a batch."""
-        (inputs, is_batch), allowed = (policy := self._present_policy()).peek(observation), ()
+        policy = self._present_policy().widened(self.task, self.normalizer.scaling)
+        (inputs, is_batch), allowed = policy.peek(observation), ()
         if mask is not None or (self.config.has_replay and self.task.has_mask):
             allowed = policy.flat_mask(observation, mask, len(inputs[0]) * is_batch)
         with tf.device(self.device):
@@ -228,6 +230,7 @@ class Agent(AgentAsModel):
             policy=self.describe_policy(),
             extras=self.extras(),
             training_score=training_score(recent.returns),
+            critic_space=describe(self.observations.space) if self.config.critic_only else None,
             longest_episode=int(recent.lengths.max(initial=0)),
             **self._recorded(self.config),
         )

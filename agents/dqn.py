@@ -35,7 +35,7 @@ from agents.replay.store import Sample
 class DQNConfig(OffPolicyConfig):
     unused = (
         *("adam_actor_alpha", "adam_actor_epsilon"),
-        *("actor_regloss_factor", "clip_policy_gradient_norm"),
+        *("actor_regloss_factor", "clip_policy_gradient_norm", "critic_only"),
     )
 
     policy_rate = "adam_critic_alpha"

@@ -27,6 +27,10 @@ class ControllerFailed(UsageError):
     """The user's controller is at fault, and not the environment that it plays."""
 
 
+class BrokenContract(UsageError):
+    """The user's code does not have the form that it was passed as, however late that shows."""
+
+
 class RunError(AgentsError, RuntimeError):
     """A failure during a run."""
 

@@ -22,6 +22,9 @@ from agents.envs.info import means
 from agents.envs.lookup import resolve
 from agents.envs.source import EnvSource
 from agents.errors import UsageError, run_command
+from agents.fitted.estimate import estimate_lines
+from agents.results import grid
+from agents.results.pictures import check_can_plot, save_picture
 from agents.runs.recall import has_own_evaluation, recall, saved_environment
 from agents.safety.cost_report import cost_figures, cost_lines
 from agents.saved_policy import config_for
@@ -45,14 +48,45 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--stochastic", action="store_true", help="act with the noise of training")
     add("--max-steps", type=at_least(1), metavar="N", help="cut episodes here (default: never)")
     add("--video", type=Path, metavar="FILE", help="film the episodes, as .mp4 or .gif")
+    add(
+        "--grid",
+        metavar="key=a,b,c",
+        type=grid.axis,
+        action="append",
+        default=[],
+        help="play each value of this argument of the environment, in every combination",
+    )
+    add("--plot", type=Path, metavar="FILE", help="draw the grid: .png, .svg or .pdf")
     add("--json", action="store_true", help="print one JSON object")
     arguments = parser.parse_args(argv)
-    return run_command(lambda: _report(arguments))
+    return run_command(lambda: _evaluate(arguments))
 
 
-def _report(arguments: argparse.Namespace) -> None:
+def _evaluate(arguments: argparse.Namespace) -> None:
+    if arguments.plot and not arguments.grid:
+        raise UsageError("--plot draws a grid. Add --grid key=a,b,c, or leave it out.")
     with contextlib.redirect_stdout(sys.stderr):  # environments print too
-        (own, *rival), limit = _play(arguments)
+        report, lines = (_over_grid if arguments.grid else _report)(arguments)
+    print(json.dumps(report) if arguments.json else "\n".join(lines))
+
+
+def _over_grid(arguments: argparse.Namespace) -> tuple[dict[str, Any], list[str]]:
+    if arguments.video:
+        raise UsageError("--video films one cell. Give its values with --env-arg, not --grid.")
+    if arguments.plot:
+        check_can_plot(arguments.plot)
+    cells = []
+    for kwargs in grid.combinations(arguments.grid):
+        own = [*arguments.env_arg, {f"env_kwargs.{name}": x for name, x in kwargs.items()}]
+        report = _report(argparse.Namespace(**vars(arguments) | {"env_arg": own}))[0]
+        cells.append({"env_kwargs": kwargs} | report)
+    if arguments.plot:
+        save_picture(lambda: grid.draw(cells), arguments.plot)
+    return {"grid": cells, "worst": grid.worst(cells)["env_kwargs"]}, grid.lines(cells)
+
+
+def _report(arguments: argparse.Namespace) -> tuple[dict[str, Any], list[str]]:
+    (own, *rival), limit = _play(arguments)
     report, lines = _figures(own, limit), _lines(own, limit)
     for other in rival:
         difference, half = _difference(own, other)
@@ -61,7 +95,7 @@ def _report(arguments: argparse.Namespace) -> None:
         report["difference"] = {"mean": difference, "low": low, "high": high}
         lines += ["", f"Against {arguments.against}:", *_lines(other, limit), ""]
         lines.append(f"Difference on the same episodes: {with_interval(difference, half)}")
-    print(json.dumps(report) if arguments.json else "\n".join(lines))
+    return report, lines
 
 
 def _play(arguments: argparse.Namespace) -> tuple[list[dict[str, Result]], Any]:
@@ -140,7 +174,12 @@ def _figures(results: dict[str, Result], limit: Any) -> dict[str, Any]:
         "mean_cost": mean_costs.get("", mean_costs) if is_known else None,
         "info": means(info for each in results.values() for info in each.infos),
     }
-    if is_known and limit is not None and not cut:
+    if None not in (changes := [each.mean_action_change for each in results.values()]):
+        figures["mean_action_change"] = float(np.mean(np.array(changes)))
+    # A simulator's own cost is no verdict on the plant's.
+    if estimates := {name: each.estimate for name, each in results.items() if each.estimate}:
+        figures["estimate"] = min(estimates.values(), key=lambda each: each["low"])
+    if is_known and limit is not None and not cut and not _is_fitted(results):
         figures["costs"] = {
             name or "cost": cost_figures(costs[name], most) for name, most in by_name(limit).items()
         }
@@ -157,6 +196,10 @@ def _lines(results: dict[str, Result], limit: Any) -> list[str]:
         f"Return {of['mean_return']:{style}} ± {of['std_return']:{style}}, "
         f"length {of['mean_length']:.1f}{cost}, over {of['episodes']} episodes"
     ]
+    if _is_fitted(results):
+        lines.insert(0, "In the fitted simulator, with its fines. This is not the plant's score:")
+    if "mean_action_change" in of:
+        lines.append(f"The action changes by {of['mean_action_change']:.3g} a step, on average.")
     if of["cut_episodes"]:
         unknown = "" if limit is None else ", so nothing is known of the limit"
         lines.append(f"{of['cut_episodes']} were cut short by --max-steps{unknown}.")
@@ -168,7 +211,15 @@ def _lines(results: dict[str, Result], limit: Any) -> list[str]:
     if limit is not None and of["mean_cost"] is None:
         lines.append("Some steps reported no cost, so nothing is known of the limit.")
     # The last step's cost would pass for the episode's.
-    return lines + [f"{name}: {x:.4g}" for name, x in of["info"].items() if name != "cost"]
+    lines += [f"{name}: {x:.4g}" for name, x in of["info"].items() if name != "cost"]
+    if "estimate" in of:
+        lines += ["", *(["For the seed whose interval reaches lowest:"] if "seeds" in of else [])]
+        lines += estimate_lines(of["estimate"])
+    return lines
+
+
+def _is_fitted(results: dict[str, Result]) -> bool:
+    return any(each.is_fitted for each in results.values())
 
 
 def _difference(*sides: dict[str, Result]) -> tuple[float, float | None]:

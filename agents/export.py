@@ -24,18 +24,19 @@ from agents.system.startup import import_tensorflow
 
 def export_policy(
     path: PathLike, format: str, out: PathLike, cfg: Mapping[str, Any] | None = None
-) -> float:
+) -> float | None:
     """Write the policy of a model or run folder to `out`, and its description to `out`.json.
 
     The file is first run in its own runtime. The result is its largest difference from the policy,
-    as a share of the action range. `cfg` is needed only for an actor that plain h5 cannot hold.
+    as a share of the action range, or None for C without a compiler.
+    `cfg` is needed only for an actor that plain h5 cannot hold.
     """
     return _export(path, format, out, cfg, {})
 
 
 def _export(
     path: PathLike, format: str, out: PathLike, cfg: Mapping[str, Any] | None, named: dict[str, Any]
-) -> float:
+) -> float | None:
     out, folder = checked_destination(format, out), find_model(path)
     import_tensorflow()
     from agents.deploy.exporter import export
@@ -75,8 +76,10 @@ def _report(arguments: argparse.Namespace) -> None:
     with contextlib.redirect_stdout(sys.stderr):  # configs and environments print too
         cfg = config_for(find_model(path), arguments.cfg) if arguments.cfg else None
         difference = _export(path, arguments.format, out, cfg, environment_keys(arguments))
-    print(f"Wrote {out} and {description_path(out)}")
-    print(f"Largest difference from the policy: {difference:.1e} of the action range")
+    header = f", {out.with_suffix('.h')}" if arguments.format == "c" else ""
+    print(f"Wrote {out}{header} and {description_path(out)}")
+    if difference is not None:
+        print(f"Largest difference from the policy: {difference:.1e} of the action range")
 
 
 if __name__ == "__main__":

@@ -116,14 +116,17 @@ class AgentAsModel(Learner):
             return self.load_model(filepath)
         super().load_weights(filepath, *arguments, **options)
 
-    def export(self, filepath: PathLike, format: str | None = None, verbose: Any = None) -> float:
+    def export(
+        self, filepath: PathLike, format: str | None = None, verbose: Any = None
+    ) -> float | None:
         """Write and check the policy as `python -m agents.export` does. Gives the largest error.
 
-        By default .onnx is ONNX, .tflite is LiteRT, and any other name is a SavedModel.
+        By default .onnx is ONNX, .tflite is LiteRT, .c is C, and any other name is a SavedModel.
         """
         format = format_of(filepath, format)
         out = checked_destination(format, filepath)
-        return export(self.snapshot().description, self.actor, self.normalizer, format, out)
+        description = self.snapshot().description
+        return export(description, self.actor, self.normalizer.shown(), format, out)
 
     def get_weights(self) -> list[np.ndarray]:
         """Keras' weights and then the statistics, without which they are another policy."""
@@ -163,5 +166,5 @@ class AgentAsModel(Learner):
         if policy is None:
             raise UsageError("This actor has no plain Keras form. Use act() and save_model().")
         with tf.init_scope():  # or a graph that calls the agent would keep setting these
-            policy.follow(self.normalizer.scaling)
+            policy.follow(self.normalizer.actor_scaling)
         return policy.model

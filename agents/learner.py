@@ -110,7 +110,7 @@ class Learner(keras.Model):
         with tf.device(self.device), seeded(derive_seed(config.seed, Stream.WEIGHTS)):
             self.create(NetworkFactory(config, task.observations))
         self._declared.is_creating, self.built = False, True
-        policy = PolicyDescription(task, self.actions, Exploration(0), self.carries())
+        policy = PolicyDescription(task.shown, self.actions, Exploration(0), self.carries())
         with tf.device(self.device):
             shapes = [x.shape[1:] for x in policy.blank_inputs(1)]
             self._host_actor = HostActor(self.actor, shapes, self.device, config.jit_compile)
@@ -276,12 +276,12 @@ class Learner(keras.Model):
         """As it is now, with the noise that it has outside any warm-up."""
         noise = Exploration(self.exploration(self.config.settings_at(self.step)).scale)
         recipe = self._host_actor.recipe
-        return PolicyDescription(self.task, self.actions, noise, self.carries(), recipe)
+        return PolicyDescription(self.task.shown, self.actions, noise, self.carries(), recipe)
 
     def policy(self) -> Policy:
         """The present policy, as `load_policy` would give it. Ask again after training on."""
         network = self._host_actor.network()
-        policy = Policy(Behaviour(self.describe_policy(), self.normalizer.scaling, network))
+        policy = Policy(Behaviour(self.describe_policy(), self.normalizer.actor_scaling, network))
         policy.max_episode_steps = self.config.settings_at(self.step).get("clip_eplength")
         return policy
 

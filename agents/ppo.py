@@ -26,7 +26,6 @@ from agents.maths.losses import clipped_policy_loss, means, standardize, value_l
 from agents.maths.minibatches import gather, merge_time, minibatch_rows, piece_rows, rows_of
 from agents.models.networks import NetworkFactory, forward, regularization
 from agents.models.optimizer import adam, descend
-from agents.models.recurrent import Recurrent
 from agents.on_policy import OnPolicyAgent, StochasticConfig, estimate_figures
 
 Losses = dict[str, Callable[..., Figures]]  # by role, 'actor' or 'critic'
@@ -79,11 +78,12 @@ class PPOAgent(OnPolicyAgent):
 
     def create(self, networks: NetworkFactory) -> None:
         config = self.config
-        self.encoder = networks.encoder() if config.memory else networks.encoder("actor", "critic")
         if config.memory:
-            self.recurrent = Recurrent.of(config.memory, config.memory_size, self.encoder)
+            self.recurrent = networks.recurrent(config.memory, config.memory_size)
+            self.encoder = self.recurrent.encoder
             self.actor, self.critic = networks.remembering(self.recurrent, self.actions.score_size)
         else:
+            self.encoder = networks.encoder("actor", "critic")
             self.actor = networks.network("actor", self.actions.score_size, self.encoder)
             self.critic = networks.network("critic", 1, self.encoder)
         self.log_std_stateless = self.add_log_std(config.log_std_init, config.shared_log_std)
@@ -237,7 +237,7 @@ class PPOAgent(OnPolicyAgent):
         self, features: Any, samples: Samples, weight: tf.Tensor, settings: Settings
     ) -> Figures:
         config, head, clip = self.config, self._head(self.critic), settings.get("vest_clip")
-        value = forward(head, features)[:, 0]
+        value = forward(head, samples.observation if head is self.critic else features)[:, 0]
         fit_loss = value_loss(value, samples.target, samples.old_value, clip, weight)
         reg_loss = regularization(head, config.critic_regloss_factor)
         total = runtime_constant(config.value_loss_factor) * fit_loss + reg_loss
@@ -276,4 +276,6 @@ class PPOAgent(OnPolicyAgent):
 
     def _head(self, network: Any) -> Any:
         """The part of the actor or the critic that comes after the shared encoder and memory."""
-        return network if self.encoder is None and not self.recurrent else self.head_of(network)
+        is_whole = self.encoder is None and not self.recurrent
+        stands_apart = network is self.critic and self.config.critic_only
+        return network if is_whole or stands_apart else self.head_of(network)

@@ -26,7 +26,9 @@ def load_policy(path: PathLike, cfg: Mapping[str, Any] | None = None) -> Policy:
     folder = find_model(path)
     if (policy := read_policy(folder)) is None:
         learner, saved = rebuilt(folder, cfg), read_description(folder).policy
-        policy = Policy(Behaviour(saved, learner.normalizer.scaling, learner.host_actor.network()))
+        policy = Policy(
+            Behaviour(saved, learner.normalizer.actor_scaling, learner.host_actor.network())
+        )
     policy.origin = folder
     return policy
 
@@ -54,5 +56,5 @@ def rebuilt(folder: Path, cfg: Mapping[str, Any] | None) -> "Learner":
     # The machine that runs a policy may lack the GPU that trained it.
     own = {"environment": model.environment, **network_keys(folder, kind.Config)}
     config = kind.Config.from_dict({**own, **cfg, "device": "cpu"})
-    load_model(learner := kind.for_task(config, model.policy.task), folder)
+    load_model(learner := kind.for_task(config, model.learning_task), folder)
     return learner

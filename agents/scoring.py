@@ -15,18 +15,20 @@ from agents.acting.policy import Policy
 from agents.collect.evaluation import Result, play
 from agents.collect.scores import noise_remark
 from agents.config.base import AgentConfig, folded
-from agents.config.environment import is_object
+from agents.config.environment import is_fitted, is_object
 from agents.config.keys import COST_LIMIT, MOST, Rule, whole
 from agents.config.limits import by_name
 from agents.config.stored import limit_at
 from agents.deploy.description import Description, read_description, space_fault
 from agents.deploy.folder import PathLike, find_model
+from agents.envs.fitted.folder import folder_of
 from agents.envs.ownership import is_in_use
 from agents.envs.source import EnvSource
 from agents.envs.vector import VectorBatch
 from agents.envs.video import MAX_FPS, Camera, pace, video_file
 from agents.envs.wrapping import imported, layers, wrapper_name
 from agents.errors import UsageError
+from agents.fitted.estimate import any_action, estimate
 from agents.runs.environment_keys import record_environment
 from agents.runs.recall import recall, saved_environment
 from agents.saved_policy import load_policy
@@ -170,22 +172,39 @@ class Player:
         with _opened(place, video) as (env, camera):
             self.check_fits(env, place, has_chosen_wrappers)
             is_policy = isinstance(self.act, Policy)
-            act = self.act if is_policy else Controller(self.act, env.action_space)
+            space = any_action(env.action_space) if is_fitted(place.name) else env.action_space
+            act = self.act if is_policy else Controller(self.act, space)
             result = play(act, place, env, episodes, seed, rng=rng, camera=camera, **limits)
         of = self.description
+        if is_fitted(place.name):
+            return replace(result, is_fitted=True, estimate=self._estimate(place, seed, limits))
         if of and not (stochastic or limits["max_steps"]) and _is_same(of, place):
             for remark in noise_remark(result.returns, of.training_score):
                 log.warning(remark)
         return result
+
+    def _estimate(self, place: EnvSource, seed: int, limits: dict[str, Any]) -> Any:
+        """The judges play the bare simulator, so under wrappers they have nothing to say."""
+        if place.wrappers:
+            return None
+        return estimate(
+            copy.copy(self.act) if isinstance(self.act, Policy) else self.act,
+            folder_of(place.name),
+            seed,
+            limits["cost_limit"],
+        )
 
     def check_fits(self, env: Any, place: EnvSource, has_chosen_wrappers: bool) -> None:
         """A user who names the wrappers may well have them in another form."""
         if not isinstance(self.act, Policy):
             return
         who = self.origin if isinstance(self.origin, Path) else "The policy"
+        seen, taken, own = env.observation_space, env.action_space, self.act.action_space
+        if is_fitted(place.name) and type(own) is type(taken) and own.shape == taken.shape:
+            taken = own  # whatever passes the log's bounds counts as outside it
         if self.description:
-            self.description.check_spaces(env.observation_space, env.action_space, who)
-        elif fault := space_fault(self.act.description, env.observation_space, env.action_space):
+            self.description.check_spaces(seen, taken, who)
+        elif fault := space_fault(self.act.description, seen, taken):
             raise UsageError(f"{who} was trained on {fault}. Play it on its own environment.")
         named = [wrapper for wrapper, _ in place.wrappers]
         inside = map(type, layers(env.env if isinstance(env, VectorBatch) else env))

@@ -33,7 +33,6 @@ from agents.maths.trust_region import (
 from agents.models.first_layer import absorb_in_graph, absorbing_layer, merge_absorbed
 from agents.models.networks import NetworkFactory, forward, regularization
 from agents.models.optimizer import adam
-from agents.models.recurrent import Recurrent
 from agents.on_policy import OnPolicyAgent, StochasticConfig, estimate_figures
 
 KL_TOLERANCE = 1.5
@@ -67,7 +66,7 @@ class TRPOAgent(OnPolicyAgent):
         config = self.config
         # No shared encoder: the critic's fit would move the policy out of its trust region.
         if config.memory:
-            self.recurrent = Recurrent.of(config.memory, config.memory_size, networks.encoder())
+            self.recurrent = networks.recurrent(config.memory, config.memory_size)
             self.actor = networks.remembering(self.recurrent, self.actions.score_size)[0]
         else:
             self.actor = networks.network("actor", self.actions.score_size)

@@ -33,6 +33,7 @@ _INSTALLS = {
     "robotics": [["-e", str(ROOT), "gymnasium-robotics", "mujoco==3.3.*"]],
     "onnx": [["onnxruntime", "gymnasium"]],
     "rejax": [["rejax==0.1.3", "gymnax==0.0.9"]],
+    "d3rlpy": [["torch==2.13.0"], ["d3rlpy==2.8.*"]],
     "rltools": [["rltools[mkl]==2.2.1", "gymnasium[mujoco]"]],
 }
 # library: (its venv, its module in benchmarks/contenders)

@@ -149,8 +149,9 @@ def start_up() -> dict[str, Callable[[], Figures]]:
 
 def alternate(contenders: dict[str, Callable[[], Figures]], rounds: int) -> dict[str, Figures]:
     """Each one's medians. `ratio` is how many times as fast ours was in the same round."""
-    results = [{name: run() for name, run in contenders.items()} for _ in range(rounds)]
-    for result in results:
+    results = []
+    for _ in range(rounds):
+        results.append(result := {name: run() for name, run in contenders.items()})
         is_steady = "steps_per_second" in result["ours"]
         speeds = {
             name: of["steps_per_second"] if is_steady else 1 / of["seconds"]
@@ -158,9 +159,13 @@ def alternate(contenders: dict[str, Callable[[], Figures]], rounds: int) -> dict
         }
         for name, figures in result.items():
             figures["ratio"] = speeds["ours"] / speeds[name]
+        # Of a peer's ways to run, only the fastest goes on.
+        fastest = {name.partition(",")[0]: name for name in sorted(speeds, key=speeds.__getitem__)}
+        contenders = {name: run for name, run in contenders.items() if name in fastest.values()}
+        print({name: round(x["ratio"], 2) for name, x in result.items()}, file=sys.stderr)
     return {
-        name: {what: statistics.median(each[name][what] for each in results) for what in figures}
-        for name, figures in results[0].items()
+        name: {x: statistics.median(each[name][x] for each in results) for x in results[0][name]}
+        for name in contenders
     }
 
 

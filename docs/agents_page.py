@@ -39,7 +39,7 @@ each. [TRPO](trpo.md) is like PPO, with no actor learning rate to tune. [TD3](td
 {grid}
 
 A "no" is refused before training, with the reason. Every agent can start from
-[demonstrations](demonstrations.md), resume, run in sweeps and on Ray, and export to all formats.
+[demonstrations](demonstrations.md), train on a [fitted simulator](logs.md), resume, run in sweeps and on Ray, and export to all formats.
 
 ## What cannot be combined
 
@@ -110,6 +110,8 @@ def _features(taken: Any) -> dict[str, dict[str, Any]]:
         "`safe_start`": plain | {"safe_start": None},
         "`prioritized_replay`, `n_step`": plain | {"prioritized_replay": True, "n_step": 3},
         "`exploration_repeat`": plain | {"exploration_repeat": 4},
+        "`critic_only`": _on(goals, taken) | {"critic_only": ["achieved_goal"]},
+        "`max_action_change`, `action_change_penalty`": plain | {"max_action_change": 0.1},
         "`hindsight`": _on(goals, taken) | {"hindsight": True},
     }
 
@@ -179,6 +181,14 @@ def _refused_pairs() -> list[str]:
         "`demonstrations`, and `hindsight` on a reward that reads `info`": (
             agents.SACAgent,
             by_info | shown,
+        ),
+        "`hindsight` and `action_change_penalty`": (
+            agents.SACAgent,
+            _on(goals) | {"hindsight": True, "action_change_penalty": 1},
+        ),
+        "`max_action_change` and `random_start_actions`": (
+            agents.PPOAgent,
+            _on() | {"max_action_change": 1, "random_start_actions": 2},
         ),
     }
     return [f"- {name}" for name, case in cases.items() if _builds(*case) == "no"]

@@ -1,6 +1,7 @@
 import re
 import runpy
 import shlex
+import subprocess
 import sys
 from functools import partial
 from importlib import import_module
@@ -121,6 +122,40 @@ def test_the_tutorial_beats_its_rule_and_exports(in_tmp, capsys):
         assert command(shlex.split(flags)) == 0
     assert re.search(r"Difference .*interval \d", capsys.readouterr().out)
     assert Path("dispatch.onnx").is_file()
+
+
+def run_commands(page, shorter):
+    for module, flags in re.findall(
+        r"^python -m agents\.(\w+) (.*)", (ROOT / page).read_text("utf-8"), re.MULTILINE
+    ):
+        flags = shlex.split(flags)
+        if module in ("ppo", "cpo"):
+            assert train(module, [*flags, "--set", f"total_steps={shorter}"]) == 0
+        else:
+            assert import_module(f"agents.{module}").main(flags) == 0
+
+
+@pytest.mark.long
+def test_the_way_to_the_device_ends_in_a_c_program(in_tmp, capsys):
+    save_examples(page := "docs/real_plant.md")
+    run_commands(page, 8000)
+    assert "The worst cell is ua=" in capsys.readouterr().out
+    Path("main.c").write_text(
+        re.search(r"```c\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)[1]
+    )
+    subprocess.run(["cc", "main.c", "policy.c", "-lm"], check=True)
+    found = subprocess.check_output("./a.out", input="335 345\n339 345\n", text=True).split()
+    policy = load_policy("run")
+    expected = [policy({"temperatures": [x, 345]})[0] for x in (335, 339)]
+    assert list(map(float, found)) == pytest.approx(expected, abs=0.01)
+    assert check.main(["--env", "shop:make"]) == 0 and "resume is exact" in capsys.readouterr().out
+
+
+@pytest.mark.long
+def test_the_way_from_a_csv_ends_in_a_better_policy(in_tmp, capsys):
+    run_examples(page := "docs/logs.md")
+    run_commands(page, 100_000)
+    assert "Verdict: better" in capsys.readouterr().out and Path("policy.c").is_file()
 
 
 @pytest.mark.long

@@ -7,6 +7,7 @@ import numpy as np
 
 from agents.acting.carries import Carry
 from agents.acting.description import Carried, PolicyDescription
+from agents.spaces.observations import PREVIOUS
 from agents.system.lazy import tf
 
 Network = Callable[[Sequence[Any]], Any]  # normalised parts, and any memory ↦ scores and the next
@@ -70,6 +71,8 @@ class Behaviour:
 
     def _scores(self, parts: Any, carried: Carried, noise: Any, xp: Any) -> tuple[Any, Any]:
         noise = _through(self._on_noise, noise, carried, xp)
+        if (layout := self.description.task.observations).previous_action:
+            parts = layout.with_previous(parts, carried[PREVIOUS], xp)
         if not self._inputs:
             return self.network(self.scaling(parts)), noise
         both = self.network([*self.scaling(parts), *(carried[x.name] for x in self._inputs)])

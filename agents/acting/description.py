@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from agents.acting.actions import ActionLayout
-from agents.acting.carries import KNOWN_CARRIES, Carry
+from agents.acting.carries import KNOWN_CARRIES, Carry, LimitedChange
 from agents.acting.heads import KNOWN_HEADS
 from agents.errors import UsageError
 from agents.models.numpy_network import Recipe
@@ -36,10 +36,18 @@ class PolicyDescription:
     recipe: Recipe | None = None  # of the actor's NumPy form
 
     def __post_init__(self) -> None:
+        if self.task.observations.previous_action and not self.change_limit:
+            # Whoever acts in this task keeps its limit, also at random.
+            limit = LimitedChange.of(self.actions, self.task.max_action_change)
+            object.__setattr__(self, "carries", [*self.carries, limit])
         if len({carry.name for carry in self.carries}) < len(self.carries):
             raise UsageError(f"Two of the carries {self.carries} have one name. Rename one.")
         if self.at("action") and not self.actions.is_continuous:
             raise UsageError(f"{self.at('action')} can change only continuous actions.")
+
+    @property
+    def change_limit(self) -> LimitedChange | None:
+        return next((x for x in self.carries if isinstance(x, LimitedChange)), None)
 
     def at(self, *stages: str) -> list[Carry]:
         return [carry for carry in self.carries if carry.stage in stages]
@@ -71,6 +79,10 @@ class PolicyDescription:
             "has_mask": task.has_mask,
             "mask_key": task.mask_key,
             "cost_names": list(task.cost_names),
+            "previous_action": task.observations.previous_action,
+            "max_action_change": list(task.max_action_change),
+            "unread_keys": list(task.unread_keys),
+            "has_logged_bounds": task.has_logged_bounds,
             "heads": [head.__name__ for head in self.actions.own_heads],
             "carries": [carry.to_json() for carry in self.carries],
             "exploration": np.ravel(self.exploration.scale).tolist(),
@@ -80,13 +92,26 @@ class PolicyDescription:
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> Self:
         space = from_description(saved["observation_space"])
-        observations = ObservationLayout(space, saved["join_frames"], int(saved["frame_stack"]))
+        observations = ObservationLayout(
+            space,
+            saved["join_frames"],
+            int(saved["frame_stack"]),
+            int(saved.get("previous_action", 0)),
+        )
         heads = [_known(KNOWN_HEADS, "head", name) for name in saved["heads"]]
         actions = ActionLayout(
             from_description(saved["action_space"]), saved["scale_actions"], heads
         )
         masks = (bool(saved["has_mask"]), saved["mask_key"])
-        task = Task(observations, actions, *masks, cost_names=tuple(saved["cost_names"]))
+        task = Task(
+            observations,
+            actions,
+            *masks,
+            cost_names=tuple(saved["cost_names"]),
+            max_action_change=tuple(saved.get("max_action_change", ())),
+            unread_keys=tuple(saved.get("unread_keys", ())),
+            has_logged_bounds=bool(saved.get("has_logged_bounds")),
+        )
         fields = list(map(dict, saved["carries"]))
         carries = [_known(KNOWN_CARRIES, "carry", each.pop("kind"))(**each) for each in fields]
         scale = np.asarray_chkfinite(saved["exploration"], np.float32)

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +15,9 @@ from agents.errors import UsageError
 from agents.spaces.frames import Frames
 from agents.spaces.masks import MaskForm
 from agents.spaces.nested import nest, value_at
-from agents.spaces.observations import Parts
+from agents.spaces.normalizer import Scaling
+from agents.spaces.observations import PREVIOUS, Parts
+from agents.spaces.task import Task
 
 
 class Policy:
@@ -79,6 +82,14 @@ class Policy:
         self._frames, self._carried = earlier._frames, earlier._carried
         self._batch = earlier._batch
 
+    def widened(self, task: Task, scaling: Scaling) -> "Policy":
+        """For `peek` at a critic's inputs, in the episode so far but without its earlier frames."""
+        if not task.observations.critic_only:
+            return self
+        wide = Policy(Behaviour(replace(self.description, task=task), scaling, None))
+        wide._carried = self._carried
+        return wide
+
     def peek(self, observations: Any) -> tuple[Parts, bool]:
         """The network's inputs `[B, ...]` for its next action, and whether it was given a batch.
 
@@ -93,6 +104,8 @@ class Policy:
         else:
             parts = tuple(part[None] for part in copy.copy(self._frames).encode(observations))
         carried = self.description.blank(batch[0]) if is_batch else self._carried
+        if self._observations.previous_action:
+            parts = self._observations.with_previous(parts, carried[PREVIOUS])
         held = [carried[carry.name] for carry in self.description.at("network")]
         return (*self.behaviour.scaling(parts), *held), is_batch
 

@@ -153,10 +153,12 @@ class TensorBoardLog(Callback):
             outputs = []
             for name, network in self.model.saved_networks().items():
                 # Some also take an action, or a memory.
-                extra = getattr(network, "inputs", [])[len(parts) :]
+                view = getattr(network, "actor_view", None)
+                own = list(view(parts)) if view else parts
+                extra = getattr(network, "inputs", [])[len(own) :]
                 with tf.name_scope(name):
                     actions = [tf.zeros((1, *x.shape[1:]), name="action") for x in extra]
-                    outputs.append(forward(network, parts + actions))
+                    outputs.append(forward(network, own + actions))
             return outputs
 
         tf.summary.graph(tf.function(networks, autograph=False).get_concrete_function().graph)

@@ -22,6 +22,7 @@ from agents.envs.compiled_frames import CompiledFrames
 from agents.errors import AgentsError, RunError, UsageError, summary
 from agents.models.networks import forward
 from agents.spaces.masks import MaskForm
+from agents.spaces.observations import PREVIOUS
 from agents.spaces.task import Task
 from agents.system.seeding import Stream, derive_seed
 from agents.system.storage import State, in_order, numbered
@@ -37,9 +38,9 @@ class _Episodes(NamedTuple):
 
 
 def can_compile(task: Task) -> bool:
-    return isinstance(task.observations.space, spaces.Box) and (
-        isinstance(task.actions.space, spaces.Box | spaces.Discrete)
-    )
+    layout = task.observations
+    is_one_part = isinstance(layout.space, spaces.Box) and len(layout.shapes) == 1
+    return is_one_part and isinstance(task.actions.space, spaces.Box | spaces.Discrete)
 
 
 class CompiledCollector:
@@ -166,7 +167,7 @@ class CompiledCollector:
         )
 
         def advance(now: _Episodes, time: tf.Tensor) -> tuple[_Episodes, Transitions]:
-            observation = self._observe(now.state)
+            observation = self._observe(now.state, now.carried)
             mask = self._mask(now.state)
             action, applied, carried = act(
                 (observation,), _allowed(mask), now.carried, tf.gather(noise, time), is_uniform
@@ -181,7 +182,7 @@ class CompiledCollector:
                 action,
                 _column(step.reward, count),
                 self._cost(step.cost, count),
-                (self._observe(step.state),),
+                (self._observe(step.state, carried),),
                 _column(step.terminated, count, tf.bool),
                 truncated,
                 mask,
@@ -220,7 +221,7 @@ class CompiledCollector:
         is_lone = not (cost is None or isinstance(cost, Mapping))
         return _column(cost, count) if is_lone else tf.zeros(0)
 
-    def _observe(self, state: Any) -> tf.Tensor:
+    def _observe(self, state: Any, carried: Any) -> tf.Tensor:
         """The one part of a Box's observations."""
         layout = self._task.observations
         leaf, observation = layout.leaves[0], self._env.observe(state)
@@ -228,6 +229,9 @@ class CompiledCollector:
             raise ValueError(f"observe() gives {observation.shape[1:]} for the space {leaf.space}")
         if leaf.is_image:
             observation = leaf.image_in_graph(observation)
+        if layout.previous_action:
+            own = (carried[PREVIOUS], tf.reshape(observation, (-1, leaf.width)))
+            return tf.concat([tf.cast(x, layout.dtypes[0]) for x in own], axis=1)
         return tf.cast(tf.reshape(observation, (-1, *layout.shapes[0])), layout.dtypes[0])
 
     def _mask(self, state: Any) -> Any:

@@ -1,6 +1,7 @@
 """The scores of a policy or a controller, on an environment of its own."""
 
 import math
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -38,6 +39,16 @@ class Result:
     infos: list[Figures]
     seeds: list[int]  # of the resets
     cut: np.ndarray  # whether `max_steps` ended it
+    # [episodes, continuous dimensions]: the mean |change| in a step, in the environment's units
+    action_changes: np.ndarray
+    is_fitted: bool = False  # these are a fitted simulator's figures, with its fines
+    estimate: dict[str, Any] | None = None  # and this is what it says of the plant
+
+    @property
+    def mean_action_change(self) -> float | None:
+        """Over all continuous dimensions. None if there is none, or no episode has two steps."""
+        known = self.action_changes[~np.isnan(self.action_changes)]
+        return float(known.mean()) if known.size else None
 
     @property
     def info(self) -> dict[str, np.ndarray]:
@@ -58,7 +69,8 @@ class Result:
     def __repr__(self) -> str:
         score = with_interval(self.mean_return, margin(self.returns))
         cut = f", of which {self.cut.sum()} were cut short" if self.cut.any() else ""
-        return f"Mean return {score} over {len(self.returns)} episodes{cut}"
+        where = " of the fitted simulator, not of the plant" if self.is_fitted else ""
+        return f"Mean return {score} over {len(self.returns)} episodes{where}{cut}"
 
     def means(self) -> tuple[Any, ...]:
         """The mean return, length and cost. The cost is None if there is none."""
@@ -92,7 +104,8 @@ def play(
     seeds = [derive_seed(seed, Stream.EVALUATION, x) for x in range(episodes + count - 1)]
     returns, lengths, infos = [0.0] * episodes, [0] * episodes, [dict[str, float]()] * episodes
     costs: list[Any] = [np.zeros(len(names)) if names else 0.0] * episodes
-    cut = np.zeros(episodes, bool)
+    cut, actions = np.zeros(episodes, bool), game.batch.task.actions
+    changes, taken = np.full((episodes, len(actions.continuous_actions)), np.nan), defaultdict(list)
     for first in range(0, episodes, count):
         wanted = range(min(count, episodes - first))
         is_one_by_one = camera or isinstance(player, Controller)
@@ -106,11 +119,17 @@ def play(
                 returns[episode] += step.reward[row]
                 lengths[episode] += 1
                 costs[episode] = costs[episode] + step.cost[row]
+                taken[episode].append(game.applied(row))
                 if camera:
                     camera.watch(game.batch, row, lengths[episode], figures is not None)
                 if figures is not None:
                     is_whole = step.terminated[row] or step.truncated[row] or cap == time_limit
                     infos[episode], cut[episode] = figures, not is_whole
+                    own = actions.applied(np.array(taken.pop(episode)))[
+                        :, actions.continuous_actions
+                    ]
+                    if len(own) > 1:
+                        changes[episode] = np.abs(np.diff(own, axis=0)).mean(axis=0)
         if cut.any() and not max_steps:
             raise EndlessEpisode(
                 f"An episode had not ended after {cap:,} steps, so it has no score. Set "
@@ -120,7 +139,13 @@ def play(
         raise RunError("The environment of evaluation gave a reward that is NaN or infinite.")
     found = dict(zip(names, np.transpose(costs), strict=True)) if names else np.array(costs)
     return Result(
-        np.array(returns, float), np.array(lengths, float), found, infos, seeds[:episodes], cut
+        np.array(returns, float),
+        np.array(lengths, float),
+        found,
+        infos,
+        seeds[:episodes],
+        cut,
+        changes,
     )
 
 

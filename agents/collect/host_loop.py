@@ -11,6 +11,7 @@ from agents.acting.description import Carried
 from agents.collect.transitions import Transitions
 from agents.envs.batch import EnvBatch, Outcome
 from agents.envs.info import Figures, Tallies
+from agents.spaces.observations import PREVIOUS
 from agents.system.storage import State
 
 # (parts, mask, carried, noise) ↦ (the action that is chosen, the one that is applied, carried)
@@ -46,6 +47,7 @@ class HostLoop:
     ) -> Iterator[tuple[Transitions, Outcome, dict[int, Figures]]]:
         """Each step's transitions `[N]`, its outcome, and the figures of episodes that ended."""
         batch, has_mask = self.batch, self.batch.task.has_mask
+        layout = batch.task.observations
         deadline = int(self._began.min()) + max_length  # no episode is due to be cut before this
         for noise in noises:
             if self._over:
@@ -55,7 +57,10 @@ class HostLoop:
             action, applied, self._carried = act(observation, mask, held, noise)
             outcome = batch.step(applied)
             after, reward, ends, cuts, info, valid, cost = outcome
-            self._time += 1
+            self._time, self.applied = self._time + 1, applied
+            if layout.previous_action:
+                observation = layout.with_previous(observation, held[PREVIOUS])
+                after = layout.with_previous(after, self._carried[PREVIOUS])
             if type(valid) is not tuple and not np.all(valid):
                 self._skip(np.logical_not(valid), held)
             if self._has_tallies:

@@ -74,6 +74,10 @@ class Game:
         except ControllerFailed as error:
             raise ControllerFailed(f"At step {time} of {name}: {error}") from error.__cause__
 
+    def applied(self, row: int) -> np.ndarray:
+        """The row's latest action, in the actor's units."""
+        return self._loop.applied[row]
+
     def _steps(self, row: int) -> Iterator[Any]:
         player, rng, batch = self._player, self._rng, self.batch
         if isinstance(player, Policy):

@@ -27,6 +27,7 @@ from agents.envs.resumable import with_attributes_if
 from agents.errors import RunError, diverged, suggestion
 from agents.models.host_actor import HostActor
 from agents.spaces.normalizer import Normalizer
+from agents.spaces.statistics import RunningStatistics
 from agents.system.seeding import Stream
 from agents.system.storage import State
 
@@ -60,6 +61,7 @@ class Rollouts:
         self.open_returns, self._ahead = np.zeros(config.num_envs), 0
         self._blank = policy.blank_inputs(config.num_envs)
         self._unseen = set(config.info_aggregates)
+        self._rewards = RunningStatistics()  # their spread is the unit of `action_change_penalty`
         self._paused: State | None = None
         self._has_failed = False
         self._could_mask = hasattr(config, "action_mask") and not setup.task.has_mask
@@ -215,6 +217,7 @@ class Rollouts:
             "evidence": self.evidence.state(),
             "open_returns": self.open_returns,
             "ahead": self._ahead,
+            "rewards": self._rewards.state(),
         }
 
     def restore(self, state: State) -> None:
@@ -224,6 +227,7 @@ class Rollouts:
         self._paused, self.open_returns = state["collector"], state["open_returns"]
         self._ahead = int(state["ahead"])
         self.episodes.restore(state["episodes"])
+        self._rewards.restore(state.get("rewards", self._rewards.state()))
         self.evidence.restore(state.get("evidence", {}))
 
     def _merged(self, of: Transitions) -> np.ndarray:
@@ -251,7 +255,7 @@ class Rollouts:
             step=step,
             steps_per_env=self.config.steps_per_env,
             max_episode_steps=int(min(settings.get("clip_eplength", _NO_CAP), _NO_CAP)),
-            behaviour=Behaviour(policy, self._normalizer.scaling, network),
+            behaviour=Behaviour(policy, self._normalizer.actor_scaling, network),
             stream=stream,
             attributes=self.config.attributes_at(step),
             ahead=self._ahead,
@@ -275,6 +279,14 @@ class Rollouts:
                 hint = suggestion(name, known - self.config.info_aggregates.keys())
                 log.warning(f"info[{name!r}] was absent or 0 in the first episodes.{hint}")
 
+    def _penalized(self, steps: Transitions, penalty: float) -> Transitions:
+        size, sides = steps.action.shape[-1], (steps.observation, steps.next_observation)
+        before, after = (parts[0][..., : size + 1] for parts in sides)
+        change = np.square((after - before)[..., :size] / self._setup.task.actions.half_ranges)
+        self._rewards.update(steps.reward[steps.is_step])
+        fine = penalty * np.sqrt(self._rewards.var) * change.mean(axis=-1) * before[..., size]
+        return steps._replace(reward=steps.reward - fine * steps.is_step)
+
     def _as_learned(self, transitions: Transitions, request: Request) -> Transitions:
         if transform := self.config.reward_transform:
             rewards, count = np.zeros(transitions.reward.shape), self.config.num_envs
@@ -290,6 +302,8 @@ class Rollouts:
         if bonus := self.config.step_bonus:
             reward = transitions.reward + bonus * transitions.is_step
             transitions = transitions._replace(reward=reward)
+        if penalty := self.config.action_change_penalty:
+            transitions = self._penalized(transitions, penalty)
         if not self.config.bootstrap_truncated:
             transitions = transitions._replace(terminated=transitions.ended)
         return transitions

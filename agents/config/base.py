@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, ClassVar, Self
 
+import numpy as np
+
 from agents.config import environment as env
 from agents.config.defaults import Rules
 from agents.config.fingerprints import pin
@@ -103,6 +105,21 @@ _trackers = Kind(
     lambda x: isinstance(x, str | tuple | list) and set(map(str, _listed(x))) <= _TRACKERS,
     lambda x: tuple(dict.fromkeys(_listed(x))) or None,
 )
+_names = Kind(
+    "a list of keys",
+    lambda x: isinstance(x, str | tuple | list | set) and all(isinstance(name, str) for name in x),
+    lambda x: tuple(sorted({*map(str.strip, x.split(","))} - {""} if isinstance(x, str) else {*x})),
+)
+_each_positive = Kind(
+    "a number > 0, or one for each dimension",
+    lambda x: (
+        positive.accepts(x)
+        or (
+            isinstance(x, tuple | list | np.ndarray) and all(map(positive.accepts, _flat(x) or [0]))
+        )
+    ),
+    lambda x: float(x) if np.isscalar(x) else tuple(map(float, _flat(x))),  # type: ignore[arg-type]
+)
 _builder = function("f(input_shape, output_dim) -> keras.Model")
 
 
@@ -161,6 +178,9 @@ class AgentConfig:
         function("f({key: shape}) -> keras.Model"),
         "An encoder with one input for each key of a Dict observation.",
     )
+    critic_only: tuple[str, ...] = key(
+        (), _names, "Keys of a Dict observation that the policy does not take.", Scope.MODEL
+    )
     hidden_sizes: tuple[int, ...] = key(
         (64, 64), widths, "The default networks' layers.", Scope.MODEL
     )
@@ -213,6 +233,15 @@ class AgentConfig:
     num_stab_envnorm: float = key(1e-8, positive, "Added to variances.")
 
     scale_actions: bool = key(True, flag, "Map [-1, 1] to the Box's bounds.", Scope.MODEL)
+    max_action_change: Any = key(
+        None,
+        _each_positive,
+        "The most that an action may move in a step, in its own units.",
+        Scope.MODEL,
+    )
+    action_change_penalty: float = key(
+        0.0, number(0), "What a move over half the range costs, in spreads of a step's reward."
+    )
     clip_eplength: Scheduled | None = key(
         None, whole(1), "A cap on episode length; it truncates.", Scope.TASK, scheduled=True
     )
@@ -350,6 +379,12 @@ class AgentConfig:
             raise UsageError("total_steps must be a whole number >= 1, or 0 with demonstrations.")
         if self.encoder_model and self.dict_encoder_model:
             raise UsageError("encoder_model and dict_encoder_model do the same job. Keep one.")
+        if self.max_action_change and self.random_start_actions:
+            raise UsageError("random_start_actions would pass max_action_change. Keep one.")
+        if self.action_change_penalty and getattr(self, "hindsight", False):
+            raise UsageError(
+                "hindsight would replay rewards without action_change_penalty. Keep one."
+            )
         if self.workers > self.num_envs:
             raise UsageError(
                 f"workers is {self.workers} but num_envs is {self.num_envs}, and each worker needs "
@@ -448,6 +483,10 @@ class OnPolicyConfig(AgentConfig):
         needs = {"rollout": self.rollout * (row_bytes + 4 * max(self.hidden_sizes, default=0))}
         passes = {name: getattr(self, name, 0) for name in ("epochs", "critic_epochs")}
         return needs | {name: 8 * count * self.rollout for name, count in passes.items()}
+
+
+def _flat(values: Any) -> list[Any]:
+    return np.asarray(values, object).ravel().tolist()
 
 
 def _listed(names: Any) -> list[Any]:

@@ -16,7 +16,20 @@ from agents.errors import UsageError, summary
 # A callable or its 'module:callable', and its arguments.
 Wrapping = tuple[Any, dict[str, Any]]
 
+FITTED = "fitted:"
 _PLAIN = (str, int, float, bool, type(None), tuple, list, np.ndarray)
+
+
+def is_fitted(name: Any) -> bool:
+    """Whether it names the folder of a simulator that was fitted to a log."""
+    return isinstance(name, str) and name.startswith(FITTED)
+
+
+def _anchored(name: Any) -> Any:
+    """So that a run finds its simulator from any working directory."""
+    if not is_fitted(name):
+        return name
+    return f"{FITTED}{Path(name.removeprefix(FITTED)).expanduser().absolute()}"
 
 
 def is_object(environment: Any) -> bool:
@@ -46,7 +59,7 @@ def wrapping(entry: Any) -> Wrapping:
 
 def names_code(source: Any) -> bool:
     """Whether a source of actions is a 'module:callable', and not a path or a Minari dataset."""
-    is_name = isinstance(source, str) and re.fullmatch(r"(?!minari:)[\w.]+:[\w.]+", source)
+    is_name = isinstance(source, str) and re.fullmatch(r"(?!minari:|fitted:)[\w.]+:[\w.]+", source)
     return bool(is_name and not Path(source).exists())
 
 
@@ -70,8 +83,10 @@ def attributes_at(schedules: Mapping[str, Any], step: int, total: int) -> dict[s
 
 
 environment = Kind(
-    "a Gymnasium id, 'module:callable', a callable, or an environment: single, vector or compiled",
+    "a Gymnasium id, 'module:callable', 'fitted:<folder>', a callable, or an environment: single, "
+    "vector or compiled",
     lambda x: isinstance(x, str) or callable(x) or is_object(x) or hasattr(x, "observe"),
+    _anchored,
     is_text=True,
 )
 arguments = Kind("a dict such as {'size': 8}", _is_named, dict)
@@ -92,8 +107,8 @@ mask_source = Kind(
 )
 demonstrations = Kind(
     "a controller f(observation) -> action or its 'module:callable', a run or model folder, an "
-    ".npz file, or 'minari:<dataset id>'",
+    ".npz file, 'minari:<dataset id>' or 'fitted:<folder>'",
     lambda x: (isinstance(x, str | os.PathLike) and bool(x)) or function("").accepts(x),
-    lambda x: x if callable(x) else os.fspath(x),
+    lambda x: x if callable(x) else _anchored(os.fspath(x)),
     is_text=True,
 )

@@ -1,6 +1,6 @@
 """model.json: all that is known of a saved policy, apart from its weights and statistics."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +11,9 @@ from agents.acting.description import PolicyDescription
 from agents.errors import UsageError
 from agents.migrations.configs import migrated_model
 from agents.migrations.models import migrated_policy
-from agents.spaces.nested import describe, mismatch
+from agents.spaces.nested import describe, from_description, lies_within, mismatch, without_keys
 from agents.spaces.observations import ObservationLayout
+from agents.spaces.task import Task
 from agents.system.storage import FORMAT_VERSION, read_array, read_versioned_json, refusing_damage
 
 DESCRIPTION_FILE = "model.json"
@@ -32,6 +33,17 @@ class Description:
     training_score: list[float] = field(default_factory=list)  # its mean and standard error
     config: dict[str, Any] = field(default_factory=dict)  # as in config.json
     longest_episode: int = 0  # of the recent ones
+    critic_space: dict[str, Any] | None = None  # the observation's, with the keys of `critic_only`
+
+    @property
+    def learning_task(self) -> Task:
+        """With what only the critics read."""
+        task, shown = self.policy.task, self.observations
+        if not self.critic_space:
+            return task
+        how = (shown.joins_frames, shown.frame_stack, shown.previous_action, task.unread_keys)
+        whole = ObservationLayout(from_description(self.critic_space), *how)
+        return replace(task, observations=whole, unread_keys=())
 
     @property
     def observations(self) -> ObservationLayout:
@@ -62,7 +74,9 @@ def space_fault(
 ) -> str:
     """How these spaces differ from the policy's own, or ''."""
     seen, taken = describe(policy.task.observations.space), describe(policy.actions.space)
-    fault = mismatch("observation", seen, observation_space)
+    fault = mismatch("observation", seen, without_keys(observation_space, policy.task.unread_keys))
+    if policy.task.has_logged_bounds and lies_within(policy.actions.space, action_space):
+        return fault
     return fault or mismatch("action", taken, action_space, any_bounds)
 
 
@@ -85,6 +99,7 @@ def read_description(folder: Path) -> Description:
             training_score=list(map(float, document["training_score"])),
             config=dict(document["config"]),
             longest_episode=int(document["longest_episode"]),
+            critic_space=document.get("critic_space"),
         )
     except UsageError:
         raise

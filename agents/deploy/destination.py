@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import shutil
 import tempfile
 from importlib.util import find_spec
@@ -13,7 +14,12 @@ from agents.errors import UsageError, missing_extra
 from agents.system.storage import move
 
 # format: the optional modules that it needs
-NEEDS = {"onnx": ["tf2onnx", "onnxruntime"], "litert": ["ai_edge_litert"], "savedmodel": []}
+NEEDS = {
+    "onnx": ["tf2onnx", "onnxruntime"],
+    "litert": ["ai_edge_litert"],
+    "savedmodel": [],
+    "c": [],
+}
 _SAVED_MODEL_FILES = {"saved_model.pb", "fingerprint.pb", "variables", "assets"}
 
 
@@ -25,9 +31,11 @@ def format_of(path: PathLike, format: str | None) -> str:
     """The format that is named, also by Keras' name for it, or else that of the file's suffix."""
     suffix = Path(path).suffix.lower()
     if format is None and suffix in (".h5", ".keras"):
-        raise UsageError(f"export writes .onnx, .tflite or a SavedModel. For {suffix}, use save.")
+        raise UsageError(
+            f"export writes .onnx, .tflite, .c or a SavedModel. For {suffix}, use save."
+        )
     if format is None:
-        return {".onnx": "onnx", ".tflite": "litert"}.get(suffix, "savedmodel")
+        return {".onnx": "onnx", ".tflite": "litert", ".c": "c"}.get(suffix, "savedmodel")
     return "savedmodel" if format == "tf_saved_model" else format
 
 
@@ -38,7 +46,15 @@ def checked_destination(format: str, path: PathLike) -> Path:
     if not all(map(find_spec, NEEDS[format])):
         raise missing_extra("export", f"The {format} format")
     out, is_folder = Path(path).expanduser().absolute(), format == "savedmodel"
+    if format == "c" and not re.fullmatch(r"[^\"'\\?\x00-\x1f]+\.c", out.name):
+        raise UsageError(
+            f"{out.name!r} cannot name a C file. End it in .c, and use no quotes or ?."
+        )
     try:
+        if format == "c" and not _is_our_header(out):
+            raise UsageError(
+                f"{out.with_suffix('.h')} exists, and is not of an earlier export. Choose another name."
+            )
         if not _is_replaceable(out, is_folder):
             kind = "folder" if is_folder else "file"
             raise UsageError(
@@ -56,17 +72,24 @@ def checked_destination(format: str, path: PathLike) -> Path:
     return out
 
 
-def deliver(export: Path, description: dict[str, Any], out: Path) -> None:
+def deliver(
+    export: Path, description: dict[str, Any], out: Path, header: Path | None = None
+) -> None:
     """Copy a file or a folder next to `out`, then rename it and its description into place."""
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".export-", dir=out.parent) as folder:
             new, text, old = (Path(folder, name) for name in ("new", "text", "old"))
             shutil.move(export, new)
+            if header:
+                description = description | {"header_sha256": _digest(header)}
+                header = Path(shutil.move(header, Path(folder, "header")))
             text.write_text(json.dumps(description | {"sha256": _digest(new)}, indent=2) + "\n")
             if out.is_dir():
                 move(out, old)
             move(new, out)
+            if header:
+                move(header, out.with_suffix(".h"))
             move(text, description_path(out))
     except OSError as error:
         raise _unwritable(out, error) from None
@@ -84,6 +107,12 @@ def _is_replaceable(out: Path, is_folder: bool) -> bool:
     # Another model may have taken the export's place. Before format 4, there is no digest to tell.
     about = _description(out)
     return bool(about) and ("sha256" not in about or about["sha256"] == _digest(out))
+
+
+def _is_our_header(out: Path) -> bool:
+    header = out.with_suffix(".h")
+    is_blank = not header.exists() or (header.is_file() and not header.stat().st_size)
+    return is_blank or _description(out).get("header_sha256") == _digest(header)
 
 
 def _description(out: Path) -> dict[str, Any]:

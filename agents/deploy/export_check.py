@@ -36,7 +36,7 @@ class Trial:
         self._inputs = {name: probes[x.name] for name, x in zip(names, layout.leaves, strict=True)}
         mask = None
         if of.policy.task.has_mask:
-            self._inputs[MASK] = mask = _probe_masks(actions)
+            self._inputs[MASK] = mask = probe_masks(actions)
         rows = zip(*(self._inputs[name] for name in names), strict=True)
         encoded = [layout.encode(nest(layout.space, iter(row))) for row in rows]
         parts, scores = tuple(map(np.stack, zip(*encoded, strict=True))), list[Any]()
@@ -88,7 +88,7 @@ def _outputs(scores: np.ndarray, action: np.ndarray, actions: ActionLayout) -> n
     return outputs
 
 
-def _probe_masks(actions: ActionLayout) -> np.ndarray:
+def probe_masks(actions: ActionLayout) -> np.ndarray:
     """Each choice's options with the higher half of some random numbers."""
     rng = np.random.default_rng(0)
     own = [rng.random((_COUNT, count)) for count in masked_leaves(actions.space)[1]]

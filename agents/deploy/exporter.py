@@ -13,6 +13,7 @@ import tensorflow as tf
 from gymnasium import spaces
 
 from agents.acting.actions import ActionLayout
+from agents.deploy.c.files import export_c
 from agents.deploy.description import Description
 from agents.deploy.destination import deliver
 from agents.deploy.export_check import TOLERANCE, Trial
@@ -29,8 +30,29 @@ log = logging.getLogger("agents")
 _SHARED = ("format_version", "algorithm", "environment", "step", "frame_stack", "needs_wrappers")
 
 
-def export(model: Description, actor: Any, normalizer: Normalizer, name: str, out: Path) -> float:
-    """Write in the format of that name, and give the largest difference from the policy."""
+def export(model: Description, actor: Any, normalizer: Normalizer, name: str, out: Path) -> Any:
+    """Write in the format of that name, and give the largest difference from the policy.
+
+    That is None for C where there is no compiler.
+    """
+    difference = (_export_c if name == "c" else _export_graph)(model, actor, normalizer, name, out)
+    if names := ", ".join(model.needs_wrappers):
+        log.warning(f"These wrappers are not inside the export, so use it under them: {names}.")
+    return difference
+
+
+def _export_c(model: Description, actor: Any, normalizer: Normalizer, name: str, out: Path) -> Any:
+    with tf.device("/CPU:0"), tempfile.TemporaryDirectory() as scratch:
+        difference, places = export_c(model, actor, normalizer, path := Path(scratch, out.name))
+        inputs = [{"key": x.path, "start": places[x.name]} for x in model.observations.leaves]
+        own = {"inputs": inputs, "output": {"size": model.actions.action_size}}
+        deliver(path, _about(name, model) | own, out, header=path.with_suffix(".h"))
+    return difference
+
+
+def _export_graph(
+    model: Description, actor: Any, normalizer: Normalizer, name: str, out: Path
+) -> float:
     format = FORMATS[name]
     # A GPU's TF32 products would differ from any export by more than the tolerance.
     with tf.device("/CPU:0"), tempfile.TemporaryDirectory() as scratch:
@@ -52,8 +74,6 @@ def export(model: Description, actor: Any, normalizer: Normalizer, name: str, ou
                 f"action range, where {TOLERANCE:.0e} is allowed, so nothing is written. {fix}"
             )
         deliver(path, _describe(name, graph, model), out)
-    if names := ", ".join(model.needs_wrappers):
-        log.warning(f"These wrappers are not inside the export, so use it under them: {names}.")
     if (count := model.observations.frame_stack) > 1:
         log.warning(
             f"The export takes the latest {count} observations, oldest first, as [batch, {count}, "
@@ -70,7 +90,7 @@ def _graph(policy: PolicyModel) -> Graph:
 
 def _describe(format: str, graph: Graph, model: Description) -> dict[str, Any]:
     """All that a program needs to feed the export and to read its output."""
-    saved, actions = model.to_json(), model.actions
+    actions = model.actions
     is_box = isinstance(actions.space, spaces.Box)
     shape = actions.space.shape if is_box else (actions.width,)
     inputs = [
@@ -82,15 +102,21 @@ def _describe(format: str, graph: Graph, model: Description) -> dict[str, Any]:
         for name, size in shipped_carries(model.policy).items()
     }
     return {
-        **{name: saved[name] for name in _SHARED},
-        "env_kwargs": model.env_keys.get("env_kwargs", {}),
-        "env_wrappers": model.env_keys.get("env_wrappers", []),
-        "format": format,
+        **_about(format, model),
         "inputs": inputs,
         "output": {"name": graph.output_name, "dtype": "float32", "shape": [None, *(shape or ())]},
         **carried,
         "actions": list(_readings_of(actions)),
-        **{name: saved[name] for name in ("observation_space", "action_space")},
+    }
+
+
+def _about(format: str, model: Description) -> dict[str, Any]:
+    saved = model.to_json()
+    return {
+        **{name: saved[name] for name in (*_SHARED, "observation_space", "action_space")},
+        "env_kwargs": model.env_keys.get("env_kwargs", {}),
+        "env_wrappers": model.env_keys.get("env_wrappers", []),
+        "format": format,
     }
 
 

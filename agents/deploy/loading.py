@@ -62,11 +62,21 @@ def load_into(
 def _check_description(
     saved: Description, own: PolicyDescription, folder: Path, any_bounds: bool
 ) -> None:
+    trained, wanted = (
+        (x.task.unread_keys, x.task.observations.previous_action) for x in (saved.policy, own)
+    )
+    if trained != wanted:
+        names = ("critic_only", "max_action_change", "action_change_penalty")
+        keys = ", ".join(f"{x}={saved.config.get(x)!r}" for x in names)
+        raise UsageError(f"{folder} was trained with {keys}. Set that here too.")
     saved.check_spaces(own.task.observations.space, own.actions.space, folder, any_bounds)
     if saved.policy.at("network") != own.at("network"):
         keys = " and ".join(f"{x}={saved.config.get(x)!r}" for x in ("memory", "memory_size"))
         raise UsageError(f"{folder} was trained with {keys}. Set that here too.")
-    if (carries := saved.policy.at("action")) != own.at("action"):
+    carries, ours = (
+        [x for x in of.at("action") if x != of.change_limit] for of in (saved.policy, own)
+    )
+    if carries != ours:
         raise UsageError(f"{folder} acts with the carries {carries}. Load it with its own agent.")
     before, now = saved.policy.to_json(), own.to_json()
     if before["heads"] != now["heads"]:

@@ -16,7 +16,7 @@ from agents.models.networks import forward
 from agents.spaces.masks import KEY as MASK
 from agents.spaces.nested import choices
 from agents.spaces.normalizer import PartScaling, Scaling
-from agents.spaces.observations import Leaf, ObservationLayout
+from agents.spaces.observations import PREVIOUS, Leaf, ObservationLayout
 
 
 def shipped_carries(policy: PolicyDescription) -> dict[str, int]:
@@ -59,6 +59,8 @@ class PolicyModel:
         }
         self.inputs = {x.name: x for x in inputs.values()}
         self.inputs |= {name: keras.Input((size,), name=name) for name, size in further.items()}
+        if observations.previous_action:
+            inputs[observations.features[0].name] = self.inputs[PREVIOUS]
         images = scaling.parts[len(scaling.parts) - len(observations.images) :]
         parts = [
             self._image(inputs[leaf.name], leaf, float(image.scale))

@@ -33,7 +33,7 @@ class ModelWriter:
     """For the snapshots of one agent. If its layers are the user's, it tries what h5 can hold."""
 
     def __init__(self, first: Snapshot, has_own_layers: bool) -> None:
-        self._writers, scaling = {}, first.normalizer.scaling
+        self._writers, scaling = {}, first.normalizer.actor_scaling
         self.policy: PolicyModel | None = None
         for name, network in first.networks.items():
             reason = why_not_plain(network) if has_own_layers else None
@@ -53,12 +53,16 @@ class ModelWriter:
     def files(self, snapshot: Snapshot) -> dict[str, bytes]:
         weights = self._constants | snapshot.weights
         if self.policy:
-            weights |= {id(x): y for x, y in self.policy.statistics(snapshot.normalizer.scaling)}
+            weights |= {
+                id(x): y for x, y in self.policy.statistics(snapshot.normalizer.actor_scaling)
+            }
         if not all(np.isfinite(value).all() for value in weights.values()):
             raise diverged("A weight", snapshot.description.step)
         log_std, statistics = io.BytesIO(), io.BytesIO()
         np.save(log_std, snapshot.log_std, allow_pickle=False)
-        write_state(statistics, {"format_version": FORMAT_VERSION, **snapshot.normalizer.state()})
+        write_state(
+            statistics, {"format_version": FORMAT_VERSION, **snapshot.normalizer.model_state()}
+        )
         return {
             **{name: writer.render(weights) for name, writer in self._writers.items()},
             "logstd.npy": log_std.getvalue(),

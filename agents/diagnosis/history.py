@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agents.maths.ridge import standardized, unexplained
 from agents.system.storage import State
 
 RECENT = 3  # steps
@@ -29,7 +30,7 @@ def hidden_state(sample: State) -> Hidden | None:
         return None
     seen, after = (steps[name].astype(float) for name in ("observation", "next_observation"))
     now = np.hstack([seen, _spread_out(steps["action"])])
-    targets = _standardized(np.column_stack([steps["reward"], after - seen]))
+    targets = standardized(np.column_stack([steps["reward"], after - seen]))
     follows = np.r_[False, ~steps["ended"][:-1] & (after[:-1] == seen[1:]).all(axis=1)]
     rows = np.arange(count)
     first = np.maximum.accumulate(np.where(follows, 0, rows))
@@ -41,13 +42,13 @@ def hidden_state(sample: State) -> Hidden | None:
     kept = rows - first >= (RECENT if np.mean(rows - first >= RECENT) > 0.5 else 0)
     now, targets = now[kept], targets[kept]
 
-    alone = _errors(now, targets, _QUICK)
+    alone = unexplained(now, targets, _QUICK)
     if alone.max() < _LEAST_GAIN:
         return None
     for history in (recent, np.hstack([seen[first], earned])):
-        left = _errors(now, targets, _QUICK, history[kept])
+        left = unexplained(now, targets, _QUICK, history[kept])
         if _gains(alone, left).any():
-            alone = np.minimum(alone, _errors(now, targets, _THOROUGH))
+            alone = np.minimum(alone, unexplained(now, targets, _THOROUGH))
         if (gains := _gains(alone, left)).any():
             best = int(gains.argmax())
             name = f"the change of feature {best - 1}" if best else "the reward"
@@ -59,46 +60,8 @@ def _gains(alone: np.ndarray, left: np.ndarray) -> np.ndarray:
     return np.where((alone - left >= _LEAST_GAIN) & (left <= _MOST_LEFT * alone), alone - left, 0)
 
 
-def _errors(
-    now: np.ndarray, targets: np.ndarray, size: int, history: np.ndarray | None = None
-) -> np.ndarray:
-    """Each target's share of unexplained variance, by ridge regression on random features."""
-    rng, now = np.random.default_rng(0), _standardized(now)
-    blocks = [now, _waves(now, size, rng)]
-    if history is not None:
-        history = _standardized(history)
-        blocks += [history, _waves(np.hstack([now, history]), size, rng)]
-    features = np.hstack([np.ones((len(now), 1)), *blocks], dtype=np.float32)
-    is_held_out = np.arange(len(now)) // 50 % 4 == 3
-    fitted, held_out = features[~is_held_out], features[is_held_out]
-    gram, moments = fitted.T @ fitted, fitted.T @ np.float32(targets[~is_held_out])
-    errors = []
-    for ridge in (0.05, 30):
-        weights = np.linalg.solve(gram + ridge * np.eye(len(gram)), moments)
-        errors.append(np.square(held_out @ np.float32(weights) - targets[is_held_out]).mean(axis=0))
-    spread = targets[is_held_out].var(axis=0)
-    # A target that hardly varies in those stretches cannot be judged by them.
-    return np.where(
-        spread > 0.2, np.minimum(np.min(errors, axis=0) / np.maximum(spread, 0.2), 1), 0
-    )
-
-
-def _waves(inputs: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
-    """Each reads a few inputs, as the terms of a plant's equations do."""
-    width = inputs.shape[1]
-    directions = rng.normal(size=(width, size)) * (rng.random((width, size)) < 2.5 / width)
-    angles = inputs @ (directions * rng.uniform(0.2, 1.2, size)) + rng.uniform(0, 7, size)
-    return np.sin(angles.astype(np.float32))
-
-
 def _spread_out(actions: np.ndarray) -> np.ndarray:
     """A dimension with few values is a choice, and becomes one-hot."""
     options = [np.unique(each) for each in actions.T]
     pairs = zip(actions.T[..., None], options, strict=True)
     return np.hstack([x == own if len(own) <= _MOST_OPTIONS else x for x, own in pairs])
-
-
-def _standardized(values: np.ndarray) -> np.ndarray:
-    spread = values.std(axis=0)
-    varies = spread > 1e-9 * np.abs(values).max(axis=0)
-    return (values - values.mean(axis=0)) / np.where(varies, spread, np.inf)

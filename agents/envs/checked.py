@@ -9,7 +9,15 @@ import gymnasium
 
 from agents.config.limits import Names
 from agents.envs.info import finite_number
-from agents.errors import AgentsError, ControllerFailed, RunError, Terminated, UsageError, summary
+from agents.errors import (
+    AgentsError,
+    BrokenContract,
+    ControllerFailed,
+    RunError,
+    Terminated,
+    UsageError,
+    summary,
+)
 
 FAULTS = (Exception, SystemExit)  # a simulator may call sys.exit
 NO_COST = (
@@ -113,7 +121,7 @@ def blaming(place: Callable[[int | None], str]) -> Iterator[None]:
         yield
     except FAULTS as fault:
         row, error = (fault.row, fault.error) if isinstance(fault, EnvFailed) else (None, fault)
-        if isinstance(error, Terminated | ControllerFailed):
+        if isinstance(error, Terminated | ControllerFailed | BrokenContract):
             raise error from error.__cause__
         said = error if isinstance(error, AgentsError) else summary(error)
         said = f"It called sys.exit({error.code!r})." if isinstance(error, SystemExit) else said

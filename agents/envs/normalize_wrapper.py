@@ -122,7 +122,7 @@ def load_statistics(normalizer: Normalizer, file: Path) -> None:
     state = read_state(file, fix)
     try:
         check_version(int(state["format_version"]), file)
-        if state["obs"]["mean"].shape != normalizer.layout.features_shape:
+        if state["obs"]["mean"].shape != normalizer.layout.shown.features_shape:
             raise UsageError(
                 f"{file} holds statistics of shape {state['obs']['mean'].shape}. {fix}"
             )

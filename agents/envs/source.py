@@ -10,13 +10,15 @@ import gymnasium
 from gymnasium.vector import VectorEnv
 from gymnasium.wrappers import HumanRendering, OrderEnforcing, TimeLimit
 
-from agents.config.environment import Wrapping, is_object, wrapping
+from agents.config.environment import Wrapping, is_fitted, is_object, wrapping
 from agents.config.fingerprints import name_of
 from agents.config.secrets import without_secrets
 from agents.envs.batch import EnvBatch
 from agents.envs.checked import FAULTS, FiveValues
 from agents.envs.compiled import CompiledEnv
 from agents.envs.copies import Copies, Copy
+from agents.envs.fitted.folder import folder_of
+from agents.envs.fitted.simulator import FittedEnv
 from agents.envs.lookup import check_keywords, keywords_of, resolve, spec_of
 from agents.envs.normalize_wrapper import NormalizeWrapper
 from agents.envs.ownership import ONE_COPY, claimed, is_open
@@ -125,6 +127,8 @@ class EnvSource:
             return None
         if isinstance(self.environment, str) and self.environment in COMPILED_TWINS:
             return None if self.kwargs else pkgutil.resolve_name(COMPILED_TWINS[self.environment])()
+        if isinstance(made, FittedEnv):
+            return pkgutil.resolve_name("agents.envs.fitted.twin:FittedTwin")(made)
         is_view = type(made.unwrapped).__module__ == "agents.envs.compiled_view"
         return made.unwrapped.compiled if is_view and not self.is_object else None
 
@@ -168,6 +172,9 @@ class EnvSource:
         return env
 
     def _bare(self, render_mode: str | None) -> Any:
+        if is_fitted(self.environment):
+            check_keywords(lambda: None, self.kwargs, f"The environment {self.name}")
+            return FittedEnv(folder_of(self.environment))
         maker = resolve(self.environment) if isinstance(self.environment, str) else self.environment
         if self.is_object or isinstance(maker, CompiledEnv):
             if self.kwargs:

@@ -70,6 +70,10 @@ class _Reader:
         following = tuple(np.roll(part, -1, 0) for part in observation)
         for part, own in zip(following, last_parts, strict=True):
             part[ended] = own
+        if (layout := self._task.observations).previous_action:
+            held = np.column_stack([action, np.ones(self._steps, np.float32)])
+            observation = layout.with_previous(observation, np.roll(held * ~ended[:, None], 1, 0))
+            following = layout.with_previous(following, held)
         return Transitions(
             observation,
             action,

@@ -13,6 +13,7 @@ from agents.envs.source import EnvSource
 from agents.imitation.checking import check_steps_fit, checked
 from agents.imitation.episodes import discounted_returns, for_replay
 from agents.imitation.fitting import Fit, held_out
+from agents.imitation.limiting import limited_driver
 from agents.imitation.recording import Driver, record_episodes
 from agents.learner import Examples, Learner, Origin
 from agents.models.networks import forward
@@ -63,6 +64,7 @@ class Cloning:
         seeds = (int(self._rng.integers(2**31)) for _ in itertools.count())
         source, task = self._source, self._learner.task
         cap = self._config.settings_at(0).get("clip_eplength", math.inf)
+        driver = limited_driver(self._learner.describe_policy(), driver)
         with source.make() as env:
             source.as_batch(env, task).set_attributes(self._config.attributes_at(0))
             recording = record_episodes(controller, source, env, seeds, cap, steps, driver)

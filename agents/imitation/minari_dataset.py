@@ -22,9 +22,12 @@ _MOST_FAR_OUT = 0.1
 
 
 def read_minari(
-    dataset_id: str, observations: ObservationLayout, actions: FlatActions, mask_key: str | None
+    dataset_id: str,
+    observations: ObservationLayout | None,
+    actions: FlatActions | None,
+    mask_key: str | None,
 ) -> Recording:
-    """Masks come from the episodes' infos."""
+    """Masks come from the episodes' infos. Without layouts, any spaces will do."""
     try:
         import minari
         from minari.dataset.minari_storage import MinariStorage
@@ -44,10 +47,11 @@ def read_minari(
         if not (about.get("observation_space") and about.get("action_space")):
             raise ValueError("its metadata lacks the observation or the action space")
         dataset = minari.load_dataset(dataset_id)
-        if fault := mismatch("action", describe(dataset.action_space), actions.space):
+        if actions and (fault := mismatch("action", describe(dataset.action_space), actions.space)):
             raise UsageError(f"{what} was recorded with {fault}.")
         check_fits(3e6 * dataset.storage.get_size(), what, "Use fewer episodes.")
-        check_steps_fit(dataset.total_steps, observations, actions.action_size)
+        if observations and actions:
+            check_steps_fit(dataset.total_steps, observations, actions.action_size)
         recording = _joined(dataset, mask_key or KEY)
         return recording and recording | _clipped(recording, dataset.action_space)
 

@@ -11,6 +11,7 @@ from agents.collect.transitions import Transitions
 from agents.config import AgentConfig
 from agents.envs.source import EnvSource
 from agents.imitation.episodes import episode_rows
+from agents.imitation.limiting import Driven, limited_driver
 
 SCORES, SCORES_FILE = "demonstrations", "demonstrations.json"  # in a run's notes, and in its folder
 
@@ -39,7 +40,8 @@ def first_scores(
     with source.make() as env:
         own = _returns(clone, source, env, config)
         if isinstance(teacher, Controller):
-            shown = _returns(teacher, source, env, config)
+            driver = limited_driver(clone.description, None)
+            shown = _returns(Driven(teacher, driver) if driver else teacher, source, env, config)
         else:
             shown = np.add.reduceat(teacher.reward, [rows.start for rows in episode_rows(teacher)])
             scores["recorded_episodes"] = len(shown)

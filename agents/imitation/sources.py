@@ -6,9 +6,10 @@ from typing import Any
 from agents.acting.controller import Controller
 from agents.acting.policy import Policy
 from agents.collect.transitions import Transitions
-from agents.config.environment import names_code
+from agents.config.environment import is_fitted, names_code
 from agents.deploy.description import read_description, space_fault
 from agents.deploy.folder import find_model, read_policy
+from agents.envs.fitted.folder import LOG_FILE, folder_of, read_arrays
 from agents.envs.lookup import resolve
 from agents.errors import UsageError
 from agents.imitation.checking import checked
@@ -20,6 +21,8 @@ from agents.spaces.task import Task
 def open_source(source: Any, task: Task) -> Controller | Transitions:
     if names_code(source):
         source = resolve(source)
+    elif is_fitted(source):
+        return checked(read_arrays(folder_of(source) / LOG_FILE), task, source)
     elif isinstance(source, str):
         if source.startswith(PREFIX):
             dataset_id, key = source.removeprefix(PREFIX), task.mask_key

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from agents.algorithms import agent_class
 from agents.collect.scores import margin, with_interval
-from agents.config.environment import wrappers, wrapping
+from agents.config.environment import is_fitted, wrappers, wrapping
 from agents.config.limits import in_words
 from agents.config.secrets import HIDDEN
 from agents.config.sources import file_of, load_config
@@ -153,6 +153,9 @@ def closing_lines(agent: "Agent") -> list[str]:
             lines[0] += f". The first policy scored {with_interval(first[:, 0].mean(), None)}."
     elif agent.step:
         lines = [f"No episode has ended in {agent.step:,} steps. clip_eplength cuts long ones."]
+    if is_fitted(agent.source.name):
+        lines = [line.replace("Score:", "Score in the fitted simulator:") for line in lines]
+        lines.append("That is not the plant's score. python -m agents.evaluate estimates that.")
     if agent.demonstration_scores and agent.run.quiet:  # or else the run has said so
         lines.append(source_scores.in_words(agent.demonstration_scores))
     lines += agent.closing_remarks() if agent.step else []

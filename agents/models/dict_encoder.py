@@ -31,7 +31,7 @@ def shapes_by_key(layout: ObservationLayout) -> dict[str, tuple[int, ...]]:
         raise UsageError(
             f"dict_encoder_model needs a Dict observation, not {layout.space}. Use encoder_model."
         )
-    return {_key(leaf): _shape(leaf) for leaf in layout.leaves}
+    return {_key(leaf): _shape(leaf) for leaf in [*layout.leaves, *layout.features]}
 
 
 def _key(leaf: Leaf) -> str:

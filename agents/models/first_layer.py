@@ -16,9 +16,10 @@ def merge_absorbed(normalizer: Normalizer, raw: Parts, actor: Any, recipe: Recip
     """Merge observations `[B]` into the statistics if the actor can undo that, and say if so."""
     if not (layer := absorbing_layer(normalizer, actor, recipe)):
         return False
-    before = normalizer.scaling(raw)
+    before = normalizer.actor_scaling(raw)
     normalizer.update_observations(raw)
-    absorb(*layer, *(x[0].reshape(len(x[0]), -1) for x in (before, normalizer.scaling(raw))))
+    after = normalizer.actor_scaling(raw)
+    absorb(*layer, *(x[0].reshape(len(x[0]), -1) for x in (before, after)))
     return True
 
 
@@ -27,7 +28,9 @@ def absorbing_layer(normalizer: Normalizer, actor: Any, recipe: Recipe | None) -
     if not normalizer.tracks_features or normalizer.is_held:
         return []
     variables = stored_variables(actor)
-    layer = [variables[index] for index in first_layer(recipe or [], normalizer.layout.shapes)]
+    layer = [
+        variables[index] for index in first_layer(recipe or [], normalizer.layout.shown.shapes)
+    ]
     return layer if all(variable.trainable for variable in layer) else []
 
 

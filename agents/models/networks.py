@@ -1,6 +1,7 @@
 """Actors and critics put together from a config's builders, with users' models checked."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import keras
@@ -20,9 +21,11 @@ from agents.spaces.observations import ObservationLayout
 def forward(model: keras.Model, inputs: Sequence[Any]) -> tf.Tensor:
     """Call a model on parts, always for inference.
 
-    Dropout or batch statistics would make the same weights give two different policies.
+    Dropout or batch statistics would make the same weights give two different policies. An actor
+    is not given the features of `critic_only`.
     """
-    return model(_unpacked(inputs), training=False)
+    view = getattr(model, "actor_view", None)
+    return model(_unpacked(view(inputs) if view else inputs), training=False)
 
 
 def first_copy(critic: keras.Model) -> keras.Model:
@@ -51,9 +54,13 @@ class NetworkFactory:
     def __init__(self, config: AgentConfig, observations: ObservationLayout) -> None:
         _check_keras_settings(bool(observations.images) and config.has_own_layers)
         self._config, self._observations = config, observations
+        self._view = observations.for_actor
+        self._of_actor = NetworkFactory(config, observations.shown) if self._view else self
 
     def encoder(self, *roles: str) -> keras.Model | None:
         """A new encoder for the given roles to share, or None if they need none."""
+        if self._view and "actor" in roles:  # a shared one would show it the critic's features
+            return None
         shapes = self._observations.shapes
         builder = self._config.encoder_model
         if by_key := self._config.dict_encoder_model:
@@ -80,6 +87,8 @@ class NetworkFactory:
         self, role: str, output_dim: int, encoder: keras.Model | None = None, **defaults: Any
     ) -> keras.Model:
         """Parts ↦ `[B, output_dim]`, through the given encoder or one of its own."""
+        if self._view and role == "actor":
+            return self._viewing(self._of_actor.network(role, output_dim, **defaults))
         if encoder is None:
             encoder = self.encoder(role)
         if encoder is None:
@@ -89,8 +98,18 @@ class NetworkFactory:
         head = self.head(role, features.shape[1:], output_dim, **defaults)
         return keras.Model(_unpacked(inputs), head(features))
 
+    def recurrent(self, kind: str, size: int) -> Recurrent:
+        """The actor's memory, behind an encoder if it needs one."""
+        return replace(Recurrent.of(kind, size, self._of_actor.encoder()), view=self._view)
+
     def remembering(self, recurrent: Recurrent, score_size: int) -> tuple[keras.Model, keras.Model]:
-        """An actor, (*parts, memory) ↦ scores and the next memory, and a critic on that cell."""
+        """An actor, (*parts, memory) ↦ scores and the next memory, and a critic on that cell.
+
+        A critic that sees more has layers of its own, and reads the memory.
+        """
+        if self._view:
+            actor = self._of_actor.remembering(recurrent, score_size)[0]
+            return self._viewing(actor), self.own_critic(recurrent)
         *parts, memory = inputs = [*self._inputs(), keras.Input((recurrent.width,))]
         features, after = recurrent.step(parts, memory)
         try:
@@ -118,8 +137,9 @@ class NetworkFactory:
         actor = self.network("actor", action_size, **defaults)
         if ends_in_tanh(actor):
             return actor
-        inputs = self._inputs()
-        return keras.Model(_unpacked(inputs), layers.Activation("tanh")(forward(actor, inputs)))
+        inputs = self._of_actor._inputs()
+        bounded = layers.Activation("tanh")(forward(actor, inputs))
+        return self._viewing(keras.Model(_unpacked(inputs), bounded))
 
     def action_critic(
         self, action_size: int, copies: int = 1, outputs: int = 1, **defaults: Any
@@ -154,6 +174,10 @@ class NetworkFactory:
         values = layers.Add()([columns(both, 0, count), shift(both)])
         shift.set_weights([np.append(np.full(count, -1 / count), 1)[:, None]])
         return keras.Model(_unpacked(inputs), values)
+
+    def _viewing(self, actor: keras.Model) -> keras.Model:
+        actor.actor_view = self._view
+        return actor
 
     def _inputs(self) -> list[Any]:
         return [keras.Input(shape) for shape in self._observations.shapes]

@@ -165,13 +165,17 @@ class NumpyNetwork:
             for function in self.chain:
                 x = function(x)
             return x
+        return self.values(inputs)[-1]
+
+    def values(self, inputs: Sequence[Array]) -> list[Array]:
+        """The inputs, and each operation's output."""
         values = list(inputs)
         for function, sources in self._steps:
             if len(sources) == 1:
                 values.append(function(values[sources[0]]))
             else:
                 values.append(function(*[values[source] for source in sources]))
-        return values[-1]
+        return values
 
     def __reduce__(self) -> tuple[Any, ...]:
         return NumpyNetwork, (self._recipe, self._weights)

@@ -24,6 +24,7 @@ class Recurrent:
     projection: layers.Dense  # features ↦ their share of the gates
     cell: keras.Model  # (that share, memory) ↦ the next memory, which starts with the output
     size: int
+    view: Any = None  # takes the features of `critic_only` out of parts
 
     @classmethod
     def of(cls, kind: str, size: int, encoder: keras.Model | None) -> "Recurrent":
@@ -70,6 +71,7 @@ class Recurrent:
         return tf.concat([after[:, : self.size], features], axis=1), after
 
     def _features(self, parts: Sequence[Any]) -> Any:
+        parts = self.view(parts) if self.view else parts
         inputs: Any = parts[0] if len(parts) == 1 else list(parts)
         features = inputs if self.encoder is None else self.encoder(inputs, training=False)
         return layers.Flatten(LAST)(features) if len(features.shape) > 2 else features

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from agents.config.environment import is_fitted
 from agents.config.limits import by_name, column
 from agents.results.groups import Group, by_environment
 from agents.results.statistics import ENOUGH_SEEDS, FEWEST_FOR_INTERVAL
@@ -24,6 +25,8 @@ def report(groups: Sequence[Group]) -> str:
 
 def cautions(groups: Sequence[Group]) -> list[str]:
     lines = []
+    if fitted := [x.name for x in groups if is_fitted(x.runs[0].config.get("environment"))]:
+        lines.append(f"These are a fitted simulator's scores, not the plant's: {_some(fitted)}.")
     if few := [group.name for group in groups if len(group.scores) < FEWEST_FOR_INTERVAL]:
         lines.append(
             f"Too few seeds for an interval or a verdict: {_some(few)}. "

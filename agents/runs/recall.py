@@ -39,6 +39,7 @@ Keys = Mapping[str, Any]
 
 _OF_NETWORKS = ["hidden_sizes", "activation", "critic_layer_norm", "critic_batch_norm"]
 _OF_NETWORKS += ["center_rewards", "gamma", "gamma_env_normalization"]
+_OF_NETWORKS += ["frame_stack", "critic_only", "max_action_change", "action_change_penalty"]
 _CANNOT_BE_IMPORTED = re.compile(r"^__main__:|:.*[<(]| object$")
 
 
@@ -160,7 +161,8 @@ def network_keys(path: Any, kind: type[AgentConfig]) -> dict[str, Any]:
         model = read_description(folder)
         recorded = model.config or earlier_defaults(model.algorithm)
     keys = {"critic_batch_norm": False} | dict(recorded)
-    return restore_keys({k: keys[k] for k in _OF_NETWORKS if k in keys and k in kind.rules()})
+    own = restore_keys({k: keys[k] for k in _OF_NETWORKS if k in keys and k in kind.rules()})
+    return {name: kind.rules()[name].check(name, value) for name, value in own.items()}
 
 
 def saved_environment(

@@ -85,6 +85,8 @@ def _choices(keys: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
     if kinds.names_code(keys.get("demonstrations")):
         names["demonstrations"] = keys["demonstrations"]
     for key, name in names.items():
+        if kinds.is_fitted(name):  # its folder holds no code
+            continue
         if (":" in name and isinstance(keys[key], str)) or _module_place(name):
             yield f"{name} in {_module_place(name)}", key, flag_of(key) + shlex.quote(name)
     for key in keys_of(kinds.arguments, kinds.schedules):

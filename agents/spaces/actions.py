@@ -80,6 +80,12 @@ class FlatActions:
         )
         self._bounds = tuple(side[None].astype(np.float32) for side in (self.low, self.high))
 
+    @property
+    def half_ranges(self) -> np.ndarray:
+        """In the actor's units. An action without bounds has 1."""
+        half = self.limits[1] / 2 - self.limits[0] / 2
+        return np.where((half > 0) & (half < _NO_BOUND / 10), half, 1)
+
     def applied(self, actions: np.ndarray) -> np.ndarray:
         """Actions `[..., A]` in the environment's units, inside its bounds."""
         return np.minimum(np.maximum(actions * self.scale + self.shift, self.low), self.high)

@@ -1,6 +1,6 @@
 """Nested Gymnasium spaces: their leaves, and their description as JSON."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,12 @@ def nest(space: Space[Any], values: Iterator[Any]) -> Any:
     if isinstance(space, spaces.Tuple):
         return tuple(nest(child, values) for child in space.spaces)
     return next(values)
+
+
+def without_keys(space: Any, keys: Collection[Any]) -> Any:
+    if not (keys and isinstance(space, spaces.Dict)):
+        return space
+    return spaces.Dict([(name, child) for name, child in space.items() if name not in keys])
 
 
 def value_at(value: Any, path: Path) -> Any:
@@ -157,3 +163,15 @@ def mismatch(role: str, saved: dict[str, Any], space: Space[Any], any_bounds: bo
     if essence(saved) == essence(describe(space)):
         return ""
     return f"the {role} space {from_description(saved)}, but this environment has {space}"
+
+
+def lies_within(inner: Any, outer: Any) -> bool:
+    """Whether every action of a Box or a Discrete is one of the other's too."""
+    if isinstance(inner, spaces.Discrete) and isinstance(outer, spaces.Discrete):
+        return inner.start in outer and inner.start + inner.n - 1 in outer
+    if not (isinstance(inner, spaces.Box) and isinstance(outer, spaces.Box)):
+        return False
+    is_alike = inner.shape == outer.shape and outer.dtype.kind == "f"
+    return is_alike and bool(
+        ((inner.low >= np.float32(outer.low)) & (inner.high <= np.float32(outer.high))).all()
+    )

@@ -31,6 +31,7 @@ class Scaling:
     """Turns raw parts into a network's float32 inputs, by statistics that are frozen."""
 
     parts: tuple[PartScaling, ...]
+    view: Callable[[Parts], Parts] | None = None  # takes out what these statistics are not of
 
     _tiles: dict[Any, Any] = field(default_factory=dict, compare=False, repr=False)
 
@@ -44,6 +45,7 @@ class Scaling:
         return self._tiles.setdefault((index, shape), result) if is_small else result
 
     def __call__(self, raw: Parts) -> Parts:
+        raw = self.view(raw) if self.view else raw
         if len(raw) != len(self.parts):
             raise ValueError(f"Expected {len(self.parts)} parts, not {len(raw)}.")
         if len(raw) == 1:
@@ -52,6 +54,8 @@ class Scaling:
 
     def quick(self, like: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
         """The same for a lone part of this shape. Its result lasts until the next call."""
+        if self.view:
+            return lambda part: self((part,))[0]
         center, scale, low, high = self._tiled(0, like.shape)
         out, result = like - center, np.empty(like.shape, np.float32)
         subtract, multiply, maximum, minimum = np.subtract, np.multiply, np.maximum, np.minimum
@@ -190,6 +194,31 @@ class Normalizer:
         self.returns.update(returns[valid].ravel())
         return carried
 
+    @property
+    def actor_scaling(self) -> Scaling:
+        """For the actor's inputs, from parts with or without the features of `critic_only`."""
+        if not (view := self.layout.for_actor):
+            return self.scaling
+        return Scaling(self.shown().scaling.parts, view)
+
+    def shown(self) -> "Normalizer":
+        """That of the layout without `critic_only`."""
+        if not self.layout.critic_only:
+            return self
+        shown = Normalizer(self.layout.shown)
+        shown.restore(self.model_state())
+        return shown
+
+    def model_state(self) -> State:
+        """`state`, with the statistics of `critic_only` apart, where a policy passes them over."""
+        state, width = self.state(), self.layout.shown.measured.size
+        if not self.layout.critic_only:
+            return state
+        count, moments = state["obs"].pop("count"), state["obs"]
+        hidden = {name: x[width:] for name, x in moments.items()}
+        shown = {name: x[:width] for name, x in moments.items()} | {"count": count}
+        return state | {"obs": shown, "critic_obs": hidden}
+
     def copy(self) -> "Normalizer":
         """One that later updates leave as it is."""
         twin = copy.copy(self)
@@ -210,7 +239,9 @@ class Normalizer:
 
     def restore(self, state: State) -> None:
         """Take over statistics, and the settings that weights were fitted to."""
-        self.features.restore(state["obs"])
+        hidden = state.get("critic_obs", {}) if self.layout.critic_only else {}
+        joined = {name: np.concatenate([state["obs"][name], x]) for name, x in hidden.items()}
+        self.features.restore(state["obs"] | joined)
         self.returns.restore(state["returns"])
         self.centers = bool(state.get("centers", False))
         self.totals = np.asarray(state.get("totals", np.zeros(3)), float).reshape(3)

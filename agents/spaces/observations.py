@@ -7,6 +7,7 @@ image is a further part, channels last, in its own dtype.
 import keyword
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -14,13 +15,14 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from agents.errors import UsageError
-from agents.spaces.nested import Path, brief, choices, label, leaves, stacked
+from agents.errors import UsageError, suggestion
+from agents.spaces.nested import Path, brief, choices, label, leaves, stacked, without_keys
 from agents.system.lazy import tf
 
 Parts = tuple[np.ndarray, ...]
 
 MAX_FEATURES = 1_000_000
+PREVIOUS = "previous_action"
 UNREAD: Any = spaces.Tuple(())  # stands for any space whose observations no network reads
 _SMALLEST_IMAGE, _MANY_BYTES = 5, 100
 
@@ -142,20 +144,60 @@ class Leaf:
         return UsageError(f"The {name} {fault}. It must be a finite value of {self.space}.")
 
 
+class Unobserved(Leaf):
+    """Features that the policy carries, and no observation holds."""
+
+    def encode(self, observation: Any, batch: tuple[int, ...] = ()) -> np.ndarray:
+        return np.zeros((*batch, self.width), np.float32)
+
+
+@dataclass(frozen=True)
+class ActorView:
+    """Batches of parts ↦ those without `critic_only` features. Parts that have none stay."""
+
+    width: int
+
+    def __call__(self, parts: Sequence[Any]) -> tuple[Any, ...]:
+        first, *others = parts
+        if len(first.shape) > 2 or first.shape[1] == self.width:
+            return tuple(parts)
+        return (first[:, : self.width], *others) if self.width else tuple(others)
+
+
 class ObservationLayout:
     """How an observation space maps to parts."""
 
-    def __init__(self, space: Space[Any], join_frames: bool = False, frame_stack: int = 1) -> None:
+    def __init__(
+        self,
+        space: Space[Any],
+        join_frames: bool = False,
+        frame_stack: int = 1,
+        previous_action: int = 0,
+        critic_only: Sequence[Any] = (),
+    ) -> None:
         """With `join_frames`, a stack of colour frames is one image with all their channels.
 
         Under `frame_stack`, each leaf is a stack of that many values. `frame` is the layout of one.
+
+        With `previous_action`, the first features are that many of the last action and a 1, or
+        zeros at an episode's start. `encode` leaves them at zero, and `with_previous` fills them.
+        Those of the keys in `critic_only` come last. `shown` is the layout without them.
         """
         self.space, self.frame_stack = space, frame_stack
+        self.previous_action, self.critic_only = previous_action, tuple(critic_only)
         self.frame = ObservationLayout(space, join_frames) if frame_stack > 1 else self
+        self.shown = self
+        if critic_only:
+            shown = without_keys(_having(space, critic_only), critic_only)
+            self.shown = ObservationLayout(shown, join_frames, frame_stack, previous_action)
+
+        def is_hidden(path: Path) -> bool:
+            return bool(path) and path[0] in critic_only
+
         found = list(leaves(space, "observation"))
         names = _input_names([path for path, _ in found])
         self.leaves = [
-            Leaf(path, leaf, name, _is_image(leaf, join_frames))
+            Leaf(path, leaf, name, _is_image(leaf, join_frames) and not is_hidden(path))
             for (path, leaf), name in zip(found, names, strict=True)
         ]
         self.joins_frames = any(x.is_image and len(x.space.shape) == 4 for x in self.leaves)
@@ -165,7 +207,11 @@ class ObservationLayout:
                 for leaf in self.leaves
             ]
         self.features = [leaf for leaf in self.leaves if not leaf.is_image]
+        self.features.sort(key=lambda leaf: is_hidden(leaf.path))
         self.images = [leaf for leaf in self.leaves if leaf.is_image]
+        if previous_action:
+            box = spaces.Box(-np.inf, np.inf, (previous_action + 1,))
+            self.features.insert(0, Unobserved((PREVIOUS,), box, f".{PREVIOUS}", False))
         width = sum(leaf.width for leaf in self.features)
         if width > MAX_FEATURES or not (width or self.images or space is UNREAD):
             raise UsageError(
@@ -174,6 +220,7 @@ class ObservationLayout:
             )
         # A lone Box keeps its shape, for models that read it as a sequence or a grid.
         self._is_plain = isinstance(space, spaces.Box) and space.shape != () and not self.images
+        self._is_plain &= not previous_action
         self.features_shape = self.leaves[0].space.shape if self._is_plain else (width,)
         self._usual = ((), self.features_shape, space.dtype)
         stored = np.result_type(np.uint8, *map(_stored_dtype, self.features))
@@ -190,6 +237,8 @@ class ObservationLayout:
         self.measured = np.repeat(
             np.array(is_measured, bool), [leaf.width for leaf in self.features]
         ).reshape(self.features_shape)
+        if previous_action:
+            self.measured[previous_action] = False
 
     def encode(self, observation: Any, batch: tuple[int, ...] = ()) -> Parts:
         """The parts of one observation, or of a batch. They may share memory with it."""
@@ -205,6 +254,17 @@ class ObservationLayout:
             parts.insert(0, np.concatenate(features, axis=-1) if features[1:] else features[0])
         return tuple(parts)
 
+    def with_previous(self, parts: Parts, held: Any, xp: Any = np) -> Parts:
+        """With these values of the carry `PREVIOUS` among the features."""
+        rest = parts[0][..., self.previous_action + 1 :]
+        own = held if xp is np else tf.cast(held, rest.dtype)
+        return (xp.concatenate([own, rest], axis=-1), *parts[1:])
+
+    @property
+    def for_actor(self) -> "ActorView | None":
+        shown = self.shown
+        return None if shown is self else ActorView(shown.measured.size)
+
     @property
     def as_it_is(self) -> tuple[Any, Any]:
         """The shape and dtype of a finite array that is its own one part. None if none is."""
@@ -216,6 +276,17 @@ class ObservationLayout:
             np.zeros((*leading, *shape), dtype)
             for shape, dtype in zip(self.shapes, self.dtypes, strict=True)
         )
+
+
+def _having(space: Any, keys: Sequence[Any]) -> Any:
+    if not isinstance(space, spaces.Dict):
+        raise UsageError(f"critic_only names {keys[0]!r}, but {space} is no Dict, and has no keys.")
+    for name in (name for name in keys if name not in space.spaces):
+        hint = suggestion(name, map(str, space.spaces)) or f" It has {list(space.spaces)}."
+        raise UsageError(f"critic_only names {name!r}, which the observation lacks.{hint}")
+    if space.spaces.keys() <= set(keys):
+        raise UsageError(f"critic_only names all of {list(space.spaces)}. Leave the actor one.")
+    return space
 
 
 def _stored_dtype(leaf: Leaf) -> Any:

@@ -46,10 +46,13 @@ class _Planned(NamedTuple):
 
 
 def can_iterate_in_graph(learner: Learner, rollouts: Rollouts) -> bool:
+    config = learner.config
     return (
         isinstance(rollouts.collector, CompiledCollector)
         and learner.learns_in_graph()
-        and not (learner.observations.images or learner.config.reward_transform)
+        and not (
+            learner.observations.images or config.reward_transform or config.action_change_penalty
+        )
     )
 
 

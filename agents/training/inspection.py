@@ -13,9 +13,12 @@ from agents.callbacks.tracker_clients import check_installed
 from agents.collect.setup import EnvSetup
 from agents.config import AgentConfig, OnPolicyConfig
 from agents.config.environment import is_object
+from agents.deploy.description import DESCRIPTION_FILE, read_description
+from agents.deploy.folder import find_model
 from agents.envs.batch import EnvBatch
 from agents.envs.checked import blaming, cost_in, no_cost
 from agents.envs.compiled import CompiledEnv
+from agents.envs.fitted.simulator import FittedEnv
 from agents.envs.normalize_wrapper import NormalizeWrapper
 from agents.envs.resumable import Resets
 from agents.envs.source import EnvSource
@@ -26,7 +29,7 @@ from agents.errors import UsageError
 from agents.runs.recall import network_keys
 from agents.runs.trust import trust_keys
 from agents.spaces.masks import MaskForm, key_of
-from agents.spaces.nested import describe, mismatch
+from agents.spaces.nested import describe, leaves, lies_within, mismatch, without_keys
 from agents.spaces.observations import ObservationLayout
 from agents.spaces.task import Task
 from agents.training.choices import Choices
@@ -58,15 +61,28 @@ def inspect_run(kind: "type[Learner]", config: AgentConfig, given: Mapping[str, 
         config = _for_batch(config, given, env) if is_batch else config
         config = _for_object(config, given, is_batch) if source.is_object else config
         _check_not_normalized(env)
-        actions = ActionLayout(env.action_space, config.scale_actions, kind.action_heads)
+        if isinstance(fitted := env.unwrapped, FittedEnv) and "frame_stack" not in settled:
+            config = dataclasses.replace(config, frame_stack=fitted.about.lags + 1)
+        logged = _logged_actions(config, env)
+        actions = ActionLayout(
+            env.action_space if logged is None else logged, config.scale_actions, kind.action_heads
+        )
         kind.check_actions(actions)
         if source.action_mask and MaskForm(actions.space) and not actions.takes_masks:
             raise UsageError("action_mask needs a head with one score for each option.")
+        most = _max_action_change(config, actions)
+        previous = actions.action_size if most or config.action_change_penalty else 0
+        frames = (config.joins_frames, config.frame_stack)
+        observations = ObservationLayout(
+            env.observation_space, *frames, previous, config.critic_only
+        )
+        masks = (bool(source.action_mask), key_of(source.action_mask))
         task = Task(
-            ObservationLayout(env.observation_space, config.joins_frames, config.frame_stack),
+            observations,
             actions,
-            bool(source.action_mask),
-            key_of(source.action_mask),
+            *masks,
+            max_action_change=most,
+            has_logged_bounds=logged is not None,
         )
         batch, compiled = source.as_batch(env, task), source.compiled_form(env)
         task = dataclasses.replace(task, needs_cost=kind.needs_cost, cost_names=config.cost_names)
@@ -106,6 +122,36 @@ def inspect_run(kind: "type[Learner]", config: AgentConfig, given: Mapping[str, 
     check_fits_memory(config, task.observations, actions.score_size)
     setup = dataclasses.replace(setup, num_envs=config.num_envs)
     return Inspection(config, setup, compiled, choices)
+
+
+def _logged_actions(config: AgentConfig, env: Any) -> Any:
+    """A log's action space, if it is this task's. A policy from a log keeps it on the plant."""
+    if isinstance(env.unwrapped, FittedEnv):
+        return env.action_space
+    path = config.model_load_path_prefix
+    if (
+        not (path and (find_model(path) / DESCRIPTION_FILE).exists())
+        or config.allow_new_action_bounds
+    ):
+        return None
+    task = read_description(find_model(path)).policy.task
+    is_kept = task.has_logged_bounds and lies_within(task.actions.space, env.action_space)
+    return task.actions.space if is_kept else None
+
+
+def _max_action_change(config: AgentConfig, actions: ActionLayout) -> tuple[float, ...]:
+    """For each dimension, or nothing."""
+    kinds = {leaf.dtype.kind for _, leaf in leaves(actions.space, "action")}
+    for name in ("max_action_change", "action_change_penalty"):
+        if getattr(config, name) and kinds != {"f"}:
+            raise UsageError(f"{name} needs continuous actions, and {actions.space} is discrete.")
+    most = config.max_action_change or ()
+    if isinstance(most, tuple) and len(most) not in (0, actions.action_size):
+        raise UsageError(
+            f"max_action_change has {len(most)} values, and the actions {actions.action_size}. "
+            "Give one number, or one for each dimension."
+        )
+    return most if isinstance(most, tuple) else (most,) * actions.action_size
 
 
 def first_info(batch: EnvBatch, name: str) -> Any:
@@ -208,6 +254,12 @@ def _check_evaluation(config: AgentConfig, task: Task) -> None:
     except UsageError as error:
         error.add_note(f"This is the environment of evaluation, by {name}.")
         raise
-    for role, own in (("observation", task.observations.space), ("action", task.actions.space)):
+    spaces["observation"] = without_keys(spaces["observation"], config.critic_only)
+    if task.has_logged_bounds and lies_within(task.actions.space, spaces["action"]):
+        spaces["action"] = task.actions.space
+    for role, own in (
+        ("observation", task.observations.shown.space),
+        ("action", task.actions.space),
+    ):
         if fault := mismatch(role, describe(own), spaces[role]):
             raise UsageError(f"{name} does not fit: training has {fault}. They must be the same.")

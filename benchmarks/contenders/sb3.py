@@ -74,8 +74,9 @@ def value_at(recorded: Any, step: int) -> float:
 
 
 def needs_rates(work: dict[str, Any]) -> bool:
-    is_scheduled = any(callable(restore_value(work["keys"][name])) for name in _RATES)
-    return is_scheduled and work["library"] == "SBX" and work["algorithm"] in ("ddpg", "td3")
+    if work["library"] != "SBX" or work["algorithm"] not in ("ddpg", "td3"):
+        return False
+    return any(callable(restore_value(work["keys"][name])) for name in _RATES)
 
 
 def options(work: dict[str, Any], action_size: int) -> dict[str, Any]:

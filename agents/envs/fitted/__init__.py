@@ -1,0 +1,1 @@
+"""`fitted:DIR`: a simulator that was fitted to a log, as an environment."""
