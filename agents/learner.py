@@ -193,7 +193,7 @@ class Learner(keras.Model):
         return {}
 
     def learns_in_graph(self) -> bool:
-        """Whether `learn_in_graph` can stand for `exploration`, `update` and `merge_observations`."""
+        """Whether `learn_in_graph` stands for `exploration`, `update` and `merge_observations`."""
         return False
 
     def learn_in_graph(self, batch: Any, rescaled: Any, plan: Any, settings: Settings) -> Figures:

@@ -36,7 +36,8 @@ static void start(void) {
     __asm__ volatile("dsb; isb");
     leave(policy_self_test());
 }
-__attribute__((section(".vectors"), used)) static void *const vectors[] = {(void *)0x20000800, start};
+__attribute__((section(".vectors"), used))
+static void *const vectors[] = {(void *)0x20000800, start};
 """,
     "clock.c": f"""
 #include <stdio.h>
@@ -76,7 +77,7 @@ def measure(folder: Path) -> None:
     frames = "".join(x.read_text() for x in folder.glob("*policy.su"))
     stack = sum(map(int, re.findall(r"\t(\d+)\t", frames)))
     print(
-        f"Cortex-M4: the self-test passes. Flash {code + data:,} bytes, RAM {data + zeroed + stack:,}."
+        f"The M4 passes its self-test. Flash {code + data:,} bytes, RAM {data + zeroed + stack:,}."
     )
 
     run("cc -std=c99 -O2 clock.c policy.c -lm -o clock")
@@ -86,9 +87,7 @@ def measure(folder: Path) -> None:
         theirs = timeit.timeit(lambda: session.run(None, given), number=_CALLS // 10) * 10
         rounds.append((float(run("./clock")), theirs))
     ours, theirs = (1e6 * statistics.median(x) / _CALLS for x in zip(*rounds, strict=True))
-    print(
-        f"A call: {ours:.2f} µs, and onnxruntime from Python {theirs:.2f}: {theirs / ours:.1f} times."
-    )
+    print(f"A call: {ours:.2f} µs, and onnxruntime in Python {theirs:.2f}: {theirs / ours:.1f}x.")
 
 
 if __name__ == "__main__":

@@ -17,7 +17,8 @@ SENSORS = {
     "Oven": (100_000, {1: 1.0, 2: 0.0}),
 }
 HIDDEN, SMOOTHED = ("Reactor", "Crane"), ("Reactor", "Oven")
-SMOOTHING = {"action_change_penalty": 1.0}
+SEEING = {"critic_only": "state"}
+SMOOTHING = {"action_change_penalty": 2.0}  # chosen on seed 100
 
 
 def sensed(plant: str, with_state: bool = False) -> gymnasium.Env[Any, Any]:
@@ -49,32 +50,29 @@ def trained(plant: str, seed: int, **keys: Any) -> dict[str, Any]:
     return kept(f"real_plants/{name}", measure)
 
 
+def mean_of(runs: list[dict[str, Any]], name: str) -> Any:
+    return np.mean([run[name] for run in runs], axis=0)
+
+
 def main() -> None:
-    print(
-        "| plant | steps to 95% of the plain gain: plain | `critic_only` | last return: plain | `critic_only` |"
-    )
+    print("Each pair has the plain run first.\n| plant | steps to 99% of the plain gain | return |")
     for plant in HIDDEN:
-        sides = [
-            [trained(plant, x, **keys) for x in range(5)] for keys in ({}, {"critic_only": "state"})
-        ]
-        curves = [np.mean([run["curve"] for run in side], axis=0) for side in sides]
+        sides = [[trained(plant, seed, **keys) for seed in range(5)] for keys in ({}, SEEING)]
+        curves = [mean_of(side, "curve") for side in sides]
         first, last = curves[0][0, 1], curves[0][-len(curves[0]) // 10 :, 1].mean()
-        reached = [
-            next((f"{x:,.0f}" for x, y in curve if y >= first + 0.95 * (last - first)), "never")
-            for curve in curves
-        ]
-        returns = [f"{np.mean([run['return'] for run in side]):.5g}" for side in sides]
-        print(f"| {' | '.join([plant, *reached, *returns])} |")
-    print("\n| plant | mean change: plain | smoothed | share of the gain |")
+        aim = first + 0.99 * (last - first)
+        steps = [next((f"{x:,.0f}" for x, y in curve if y >= aim), "never") for curve in curves]
+        returns = [f"{mean_of(side, 'return'):.6g}" for side in sides]
+        print(f"| {plant} | {'; '.join(steps)} | {'; '.join(returns)} |")
+    print("\n| plant | mean change | return | share of the gain |")
     for plant in SMOOTHED:
         sides = [[trained(plant, seed, **keys) for seed in range(3)] for keys in ({}, SMOOTHING)]
-        first = np.mean([run["curve"][0][1] for run in sides[0]])
-        changes, gains = (
-            [np.mean([run[x] for run in side]) for side in sides] for x in ("change", "return")
+        first = mean_of(sides[0], "curve")[0, 1]
+        (rough, smooth), (plain, own) = (
+            [mean_of(x, k) for x in sides] for k in ("change", "return")
         )
-        print(
-            f"| {plant} | {changes[0]:.3g} | {changes[1]:.3g} | {(gains[1] - first) / (gains[0] - first):.1%} |"
-        )
+        share = (own - first) / (plain - first)
+        print(f"| {plant} | {rough:.3g}; {smooth:.3g} | {plain:.6g}; {own:.6g} | {share:.1%} |")
 
 
 if __name__ == "__main__":

@@ -39,7 +39,8 @@ each. [TRPO](trpo.md) is like PPO, with no actor learning rate to tune. [TD3](td
 {grid}
 
 A "no" is refused before training, with the reason. Every agent can start from
-[demonstrations](demonstrations.md), train on a [fitted simulator](logs.md), resume, run in sweeps and on Ray, and export to all formats.
+[demonstrations](demonstrations.md), train on a [fitted simulator](logs.md),
+resume, run in sweeps and on Ray, and export to all formats.
 
 ## What cannot be combined
 

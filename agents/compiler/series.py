@@ -11,7 +11,7 @@ from agents.compiler.program import compiled, flat_arrays, naming_what_xla_lacks
 
 
 class Series:
-    """`step(carry, row) -> (carry, result, goes_on)` for each row in turn, with no return to Python.
+    """`step(carry, row) -> (carry, result, goes_on)` for each row, with no return to Python.
 
     The loop is TensorFlow's and the stages are XLA's, so the number of rows changes no bit. All
     calls must have carries and rows of the first one's shapes.

@@ -53,7 +53,7 @@ def checked_destination(format: str, path: PathLike) -> Path:
     try:
         if format == "c" and not _is_our_header(out):
             raise UsageError(
-                f"{out.with_suffix('.h')} exists, and is not of an earlier export. Choose another name."
+                f"{out.with_suffix('.h')} exists, and is not an earlier export's. Rename one."
             )
         if not _is_replaceable(out, is_folder):
             kind = "folder" if is_folder else "file"

@@ -19,8 +19,8 @@ def from_callback(
 ) -> gymnasium.Env[Any, Any]:
     """`simulate(decide, seed)` runs one episode, and returns `(observation, reward, terminated)`.
 
-    `decide(observation, reward, info=None)` gives it an action. Each reward is what was earned since
-    the last decision. The result may have an `info` too.
+    `decide(observation, reward, info=None)` gives it an action. Each reward is what was earned
+    since the last decision. The result may have an `info` too.
     """
     return CallbackEnv(simulate, observation_space, action_space)
 

@@ -128,7 +128,7 @@ def _mark_shown(text: str) -> str | None:
 
 
 def _check_mostly_read(column: Column, found: np.ndarray, what: str) -> None:
-    """A word is a sensor's fault. A cell with digits that cannot be read is a form unknown to us."""
+    """A word is a sensor's fault. Digits that cannot be read are in a form unknown to us."""
     unread = np.flatnonzero(np.isnan(found))
     has_digits = [i for i in unread if re.match(r"\W*\d", str(column.values[i]))]
     if len(unread) > len(found) / 2 or len(has_digits) > len(found) / 100:

@@ -38,11 +38,12 @@ def estimate(player: Any, folder: Path, seed: int = 0, cost_limit: Any = None) -
     each = (_played(player, judges, member, seed) for member in range(judges.count))
     totals, outside, lengths = map(np.array, zip(*each, strict=True))
     share, size = float(outside.sum() / lengths.sum()), len(about.observed)
+    count = min(totals.shape[1], len(arrays["starts"]))  # the log's starts are a sample too
     is_covered = share <= _MOST_OUTSIDE
 
     def figures(name: str, index: int) -> dict[str, Any]:
         (logged, _, bias), own = about.operator[name], totals[..., index]
-        mean, noise = float(own.mean()), own.mean(axis=0).std() / math.sqrt(own.shape[1])
+        mean, noise = float(own.mean()), own.mean(axis=0).std() / math.sqrt(count)
         # Judges share their faults, so the further from the operator, the less their accord says.
         apart, change = (
             _JUDGES_SPREADS * own.mean(axis=1).std(ddof=1),

@@ -78,7 +78,7 @@ def _checked(columns: Columns) -> Columns:
     for name in (x for x in columns.act if names.count(x.strip().casefold()) > 1):
         if [*columns.observe, *columns.act].count(name) > 1:
             raise UsageError(
-                f"{name!r} is named twice. A row's action is no part of what it observes."
+                f"{name!r} is named twice. An action is no part of its own row's readings."
             )
     if columns.discrete and len(columns.act) > 1:
         raise UsageError("--discrete takes one column of choices in --act.")
@@ -146,9 +146,7 @@ def _order(table: Table, columns: Columns) -> tuple[np.ndarray, ...]:
     for other in ways[1:]:
         if not all(map(np.array_equal, ways[0][:3], other[:3])):
             cell = table.column(str(columns.time)).cell(np.argmax(ways[0][4] != other[4]))
-            raise UsageError(
-                f"{cell} may have the day or the month first. Write dates as 2025-03-31."
-            )
+            raise UsageError(f"{cell} may have the day or the month first. Write it as 2025-03-31.")
     return ways[0][:4]
 
 

@@ -10,7 +10,7 @@ from agents.fitted.estimate import unvaried
 from agents.fitted.playing import replay
 from agents.fitted.rows import Rows
 
-_MOST_EPISODES, _DRAWN_EPISODES, _DRAWN_COLUMNS = 200, 3, 8
+_MOST_EPISODES, _TESTED_STEPS, _DRAWN_EPISODES, _DRAWN_COLUMNS = 200, 10_000, 3, 8
 
 
 class Report:
@@ -30,34 +30,42 @@ class Report:
             for guess in (self.predicted, self.true[:1])
         )
 
+        # An unstable plant drifts under replayed actions, however well its next step is known.
+        own = np.flatnonzero(rows.is_held & rows.has_next)[:_TESTED_STEPS]
+        means = dynamics.predict(rows.states[own], np.float32(rows.moves[own]))[0].mean(axis=0)
+        misses = dynamics.arrays["target_center"] + dynamics.arrays["target_spread"] * means
+        misses, spread = misses - rows.targets[own], dynamics.arrays["target_spread"]
+        self.step_errors = np.sqrt(np.square(misses).sum(axis=0) / max(len(own), 1)) / np.where(
+            spread > 0, spread, 1
+        )
+
     def lines(self) -> list[str]:
-        about, log = self._about, self._rows.log
-        lags = f"It reads {about.lags} past rows, and so will the policy (frame_stack={about.lags + 1})."
+        about, log, frames = self._about, self._rows.log, self._about.lags + 1
+        lags = "Past rows predict no better than the present one."
+        if about.lags:
+            lags = (
+                f"It reads the last {frames} rows, and so will the policy (frame_stack={frames})."
+            )
         lines = [
             f"{len(log.is_last):,} rows in {log.is_last.sum():,} pieces. An episode has "
             f"{about.length} steps, in which the operator earns {about.operator['return'][0]:.4g}.",
             *log.remarks,
-            lags if about.lags else "Past rows predict no better than the present one.",
+            lags,
             "",
             f"The error over {self.true.shape[1]} whole episodes that were held out, from their "
-            "first row and their actions:",
+            "first row and their actions. The last column is the share of one step that it misses.",
         ]
         width = max(map(len, [*self.names, "column"]))
-        lines.append(f"  {'column':{width}}  {'simulator':>10}  {'nothing changes':>15}")
-        poor = []
-        for name, error, still in zip(self.names, self.errors, self.still, strict=True):
-            lines.append(f"  {name:{width}}  {error:10.3g}  {still:15.3g}")
-            poor += [name] if error > 0.8 * still > 0 else []
-        lines += ["", *self._actions()]
-        if poor:
-            lines.append(
-                f"It hardly beats 'nothing changes' for {', '.join(poor)}. That is to be expected of "
-                "a disturbance or of an unstable plant. Otherwise a reading is missing from the log."
-            )
-        else:
-            lines.append(
-                "It predicts every column that changes clearly better than 'nothing changes'."
-            )
+        lines.append(f"  {'column':{width}}  simulator  nothing changes  one step")
+        drifting, poor = list[str](), list[str]()
+        for name, *errors in zip(
+            self.names, self.errors, self.still, self.step_errors, strict=True
+        ):
+            error, still, of_a_step = errors if errors[1] else (0, 0, 0)
+            lines.append(f"  {name:{width}}  {error:9.3g}  {still:15.3g}  {of_a_step:8.0%}")
+            if error > 0.8 * still:
+                (drifting if of_a_step < 0.5 else poor).append(name)
+        lines += ["", *self._actions(), *_verdict(drifting, poor)]
         return [textwrap.fill(x, 100) if x[:1].strip() else x for x in lines]
 
     def _actions(self) -> list[str]:
@@ -102,3 +110,18 @@ class Report:
         figure.suptitle("Held-out episodes, predicted from their first row and their actions alone")
         figure.supxlabel("steps", fontsize="small")
         return figure
+
+
+def _verdict(drifting: list[str], poor: list[str]) -> list[str]:
+    lines = []
+    if drifting:
+        lines.append(
+            f"For {', '.join(drifting)} it knows the next step, but drifts over an episode. So would "
+            "an unstable plant itself without feedback. For a stable one, do not trust it."
+        )
+    if poor:
+        lines.append(
+            f"It cannot predict {', '.join(poor)}. That is right for a random disturbance. "
+            "Otherwise the log lacks a reading, and the simulator is not to be trusted."
+        )
+    return lines or ["It predicts all that changes clearly better than 'nothing changes' does."]

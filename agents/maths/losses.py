@@ -26,7 +26,7 @@ def means(columns: Sequence[tf.Tensor], weight: tf.Tensor) -> list[tf.Tensor]:
 
 
 def standardize(values: tf.Tensor, epsilon: float, weight: tf.Tensor | None = None) -> tf.Tensor:
-    """Zero mean and unit spread along the last axis. A lone value stays, and equal ones become 0."""
+    """Zero mean and unit spread along the last axis. One value stays; equal ones become 0."""
     share = 1 / values.shape[-1] if weight is None else weight
     center = tf.reduce_sum(share * values, -1, keepdims=True)
     spread = tf.sqrt(tf.reduce_sum(share * tf.square(values - center), -1, keepdims=True))

@@ -63,8 +63,8 @@ def lines(cells: Sequence[Cell]) -> list[str]:
         )
         least = min(cells, key=lambda x: x["difference"]["mean"])
         said.append(
-            f"It is clearly ahead in {ahead} of {len(cells)} cells, and clearly behind in {behind}. "
-            f"The difference is least at {_name(least)}."
+            f"It is clearly ahead in {ahead} of {len(cells)} cells, and clearly behind in "
+            f"{behind}. The difference is least at {_name(least)}."
         )
     return [*table, "", *said]
 

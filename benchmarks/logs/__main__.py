@@ -1,4 +1,4 @@
-"""From logs to policies and verdicts, with no key set: `python -m benchmarks.logs`. It can be stopped."""
+"""Policies and verdicts from logs: `python -m benchmarks.logs`. It can be stopped."""
 
 import json
 import shutil
@@ -90,9 +90,8 @@ def main() -> None:
     print(
         f"\n{len(pairs)} pairs. 'better' is wrong {np.sum(said & ~is_better)} times, and is given"
     )
-    print(
-        f"for {np.sum(said & is_better)} of the {is_better.sum()} that are. The interval holds {sum(is_held)}."
-    )
+    print(f"for {np.sum(said & is_better)} of the {is_better.sum()} that are.")
+    print(f"The interval holds the truth for {sum(is_held)}.")
     for pair in (x for x in pairs if "cost" in x):
         print(f"Cost {pair['true_cost']:.3g} on the plant: {pair['cost']['verdict']}")
 

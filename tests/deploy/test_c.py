@@ -28,7 +28,8 @@ int main(void) {
     unsigned char mask[POLICY_MASK_SIZE + 1];
     while (fread(in, sizeof in, 1, stdin)) {
         if (in[0]) policy_reset(&state);
-        for (int i = 0; i < POLICY_MASK_SIZE; ++i) mask[i] = in[1 + POLICY_OBSERVATION_SIZE + i] > 0;
+        for (int i = 0; i < POLICY_MASK_SIZE; ++i)
+            mask[i] = in[1 + POLICY_OBSERVATION_SIZE + i] > 0;
         before = state;
         out[0] = (float)policy_act(&state, in + 1, WITH_MASK ? mask : NULL, out + 1);
         if (out[0] && memcmp(&before, &state, sizeof state)) return 3;

@@ -152,9 +152,9 @@ def _check_precision(normalizer: Normalizer) -> None:
         steps = np.spacing(np.float32(np.minimum(size, 1e38)))
         for index in np.flatnonzero((spread > 1e-12 * size) & (steps > _COARSEST * spread))[:1]:
             raise UsageError(
-                f"Value {index} of the {label('observation', leaf.path)} is about {size[index]:.3g} "
-                f"± {spread[index]:.2g}, which a C float cannot hold. Subtract its offset in the "
-                "environment, or take ONNX."
+                f"Value {index} of the {label('observation', leaf.path)} is about "
+                f"{size[index]:.3g} ± {spread[index]:.2g}, which a C float cannot hold. Subtract "
+                "its offset in the environment, or take ONNX."
             )
 
 

@@ -23,12 +23,12 @@ _HARNESS = """#include <stdio.h>
 #include "{header}"
 int main(void) {{
     static {prefix}_state state;
-    static float observation[{PREFIX}_OBSERVATION_SIZE], action[{PREFIX}_ACTION_SIZE];
+    static float seen[{PREFIX}_OBSERVATION_SIZE], action[{PREFIX}_ACTION_SIZE];
     static unsigned char mask[{PREFIX}_MASK_SIZE + 1];
     FILE *steps = fopen("steps", "rb"), *actions = fopen("actions", "wb");
     {prefix}_reset(&state);
-    while (fread(observation, sizeof observation, 1, steps) && fread(mask, sizeof mask, 1, steps)) {{
-        if ({prefix}_act(&state, observation, mask, action)) return 2;
+    while (fread(seen, sizeof seen, 1, steps) && fread(mask, sizeof mask, 1, steps)) {{
+        if ({prefix}_act(&state, seen, mask, action)) return 2;
         fwrite(action, sizeof action, 1, actions);
     }}
     return fclose(actions) || {prefix}_self_test();
@@ -100,7 +100,7 @@ def find_compiler() -> list[str] | None:
 
 
 def built_difference(compiler: list[str], source: Path, prefix: str, episode: Episode) -> float:
-    """Build the files in their folder, and play. Gives the largest error as a share of the range."""
+    """Build the files where they are, and play. Gives the largest error, in ranges."""
     folder, names = source.parent, {"prefix": prefix, "PREFIX": prefix.upper()}
     harness = _HARNESS.format(header=source.with_suffix(".h").name, **names)
     (folder / "play.main.c").write_text(harness, "utf-8")

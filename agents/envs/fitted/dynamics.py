@@ -75,7 +75,7 @@ class Dynamics:
         return found[:, :size], xp.exp(bounded_log_std(found[:, size:], xp)) + LEAST_STD
 
     def predict(self, state: Any, move: Any) -> tuple[Any, Any, Any]:
-        """Each member's standardised targets, their stds, and the logit of an end: `[K, B, ...]`."""
+        """Each member's standardised targets, their stds, and an end's logit: `[K, B, ...]`."""
         xp, arrays, width = self._xp, self.arrays, len(self.arrays["target_center"])
         inputs = xp.concatenate([state, _within(move, -1.5, 1.5, xp)], axis=1)
         seen = xp.matmul(inputs - arrays["input_center"], arrays["input_whitening"])
