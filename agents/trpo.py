@@ -109,7 +109,8 @@ class TRPOAgent(OnPolicyAgent):
 
     def learn_in_graph(self, batch: Any, rescaled: Any, plan: Any, settings: Settings) -> Figures:
         figures = super().learn_in_graph(batch, rescaled, plan, settings)
-        stage(lambda: absorb_in_graph(*self._absorbing_layer(), batch.observation[0], rescaled[0]))
+        kernel, bias = self._absorbing_layer()
+        stage(lambda: absorb_in_graph(kernel, bias, batch.observation[0], rescaled[0]))
         return figures
 
     def _absorbing_layer(self) -> list[Any]:

@@ -75,7 +75,7 @@ def fit_members(
     program, data = Program(one_round, device), (np.float32(inputs), np.float32(labels))
     progress = np.linspace(0, 1, steps * _ROUNDS, dtype=np.float32)
     rates = _RATE * np.minimum(50 * progress, 1) * np.cos(progress * np.pi / 2) ** 2
-    least, best = np.full(count, np.inf), [np.float32(x) for x in first]
+    least, best = np.full(count, np.inf), [np.array(x, np.float32) for x in first]
     for own_rates in rates.reshape(_ROUNDS, steps):
         drawn = rng.integers(pools.shape[1], size=(steps, count, _BATCHSIZE))
         found = program(np.int32(pools[np.arange(count)[:, None], drawn]), own_rates, *data)

@@ -53,7 +53,7 @@ def estimate(player: Any, folder: Path, seed: int = 0, cost_limit: Any = None) -
         half += float(outside.mean() * (arrays["most"] - arrays["least"])[size + index]) / 2
         return {"mean": mean, "low": mean - half, "high": mean + half, "log": logged}
 
-    found = figures("return", 0) | {"outside_log": share, "verdict": "unknown"}
+    found: dict[str, Any] = figures("return", 0) | {"outside_log": share, "verdict": "unknown"}
     error, can_tell = about.operator["return"][1], len(unvaried(about)) < len(about.acted)
     if can_tell and is_covered and found["low"] > found["log"] + error:
         found["verdict"] = "better"

@@ -66,10 +66,8 @@ def _scales(rows: Rows, rng: np.random.Generator) -> Arrays:
     )
     arrays["landmarks"] = _landmarks(rows.readings[rng.permutation(len(reward))[:_SAMPLED]])
     arrays["starts"] = rows.states[rows.starts]
-    return {k: np.float32(x) for k, x in arrays.items()} | {
-        "center": rows.center,
-        "spread": rows.spread,
-    }
+    narrowed = {name: np.array(x, np.float32) for name, x in arrays.items()}
+    return narrowed | {"center": rows.center, "spread": rows.spread}
 
 
 def _landmarks(readings: np.ndarray) -> np.ndarray:
@@ -142,7 +140,8 @@ def _usual_errors(rows: Rows, groups: list[Dynamics], rng: np.random.Generator) 
     ) / stds.mean(axis=0)
     errors[:, rows.readings.shape[1] :] = 0  # a reward's own noise teaches nothing
     most = 1.5 * np.quantile(doubts, 0.99, axis=0) + 1e-3
-    return {"errors": np.float32(errors - errors.mean(axis=0)), "most_doubt": np.float32(most)}
+    errors -= errors.mean(axis=0)
+    return {"errors": errors.astype(np.float32), "most_doubt": most.astype(np.float32)}
 
 
 def _calibration(rows: Rows, judges: Dynamics, rng: np.random.Generator) -> dict[str, list[float]]:

@@ -128,7 +128,7 @@ def _of_table(table: Table, columns: Columns, frame: Any) -> Log:
 def _order(table: Table, columns: Columns) -> tuple[np.ndarray, ...]:
     """The rows' order, and in it: whether the next one follows, whether each has a place, and its
     episode."""
-    episode, is_named = np.zeros(len(table.rows), int), True
+    episode, is_named = np.zeros(len(table.rows), int), np.ones(len(table.rows), bool)
     if columns.episode:
         labels = np.array([str(x).strip() for x in table.column(columns.episode).values])
         episode, is_named = np.unique(labels, return_inverse=True)[1], ~np.isin(labels, ("", "nan"))
@@ -151,7 +151,7 @@ def _order(table: Table, columns: Columns) -> tuple[np.ndarray, ...]:
 
 
 def _choices(column: cells.Column) -> tuple[np.ndarray, list[Any]]:
-    """Whole numbers that lie close together keep their places. Other choices are in sorted order."""
+    """Whole numbers that lie close together keep their places. Other choices are sorted."""
     try:
         values: Any = cells.numbers(column)
         known = np.isfinite(values)

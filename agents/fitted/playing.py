@@ -37,7 +37,7 @@ def as_operator(dynamics: Dynamics, rng: np.random.Generator) -> Mover:
         if dynamics.about.choices:
             chosen = np.argmax(usual + rng.gumbel(size=usual.shape), axis=1)
             return np.eye(usual.shape[1], dtype=np.float32)[chosen]
-        return np.float32(np.clip(rng.normal(*usual), -1, 1))
+        return np.clip(rng.normal(*usual), -1, 1).astype(np.float32)
 
     return mover
 

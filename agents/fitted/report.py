@@ -116,8 +116,8 @@ def _verdict(drifting: list[str], poor: list[str]) -> list[str]:
     lines = []
     if drifting:
         lines.append(
-            f"For {', '.join(drifting)} it knows the next step, but drifts over an episode. So would "
-            "an unstable plant itself without feedback. For a stable one, do not trust it."
+            f"For {', '.join(drifting)} it knows the next step, but drifts over an episode. So "
+            "would an unstable plant itself without feedback. For a stable one, do not trust it."
         )
     if poor:
         lines.append(

@@ -27,7 +27,7 @@ class Rows:
         self.readings = (log.observation - self.center) / self.spread
         change = np.nan_to_num(log.next_observation - log.observation) / self.spread
         self.targets = np.hstack([change, log.earned])
-        self.bounds = np.float32([log.action.min(axis=0), log.action.max(axis=0)])
+        self.bounds = np.array([log.action.min(axis=0), log.action.max(axis=0)], np.float32)
         if log.choices:
             self.moves = (log.action == np.arange(len(log.choices))).astype(float)
         else:
@@ -86,15 +86,9 @@ class Rows:
 
 def _check_enough(log: Log, has_next: np.ndarray) -> None:
     if (steps := int((has_next | log.terminated).sum())) < FEWEST_STEPS:
-        raise UsageError(
-            " ".join(
-                [
-                    f"The log has too few rows: {steps} lead to a next one, and {FEWEST_STEPS} must.",
-                    *log.remarks,
-                ]
-            )
-        )
-    for name, values in zip(log.acted, np.float32(log.action.T), strict=True):
+        problem = f"The log has too few rows: {steps} lead to a next one, and {FEWEST_STEPS} must."
+        raise UsageError(" ".join([problem, *log.remarks]))
+    for name, values in zip(log.acted, log.action.T.astype(np.float32), strict=True):
         if not np.ptp(values):
             raise UsageError(
                 f"The action {name!r} never varies, so the log cannot show what it does. Leave it "

@@ -39,9 +39,8 @@ class Table(Mapping[str, np.ndarray]):
         if not found:
             by_plain = {_plain(x): x for x in self._names if x}
             hint = suggestion(name, self._names) or suggestion(_plain(name), by_plain)
-            raise UsageError(
-                f"The table has no column {name!r}.{hint} It has: {', '.join(by_plain.values()):.500}"
-            )
+            present = ", ".join(by_plain.values())
+            raise UsageError(f"The table has no column {name!r}.{hint} It has: {present:.500}")
         return cells.Column(self._names[found[0]], self._columns[found[0]], self.rows)
 
     def in_order(self, order: np.ndarray) -> "Table":
@@ -69,8 +68,9 @@ def read_table(path: Path, wanted: Sequence[str]) -> Table:
             if is_parquet:
                 table = connection.read_parquet(name, hive_partitioning=False)
             else:
-                options = {"header": False, "all_varchar": True, "hive_partitioning": False}
-                table = connection.read_csv(name, sample_size=-1, **options)
+                table = connection.read_csv(
+                    name, sample_size=-1, header=False, all_varchar=True, hive_partitioning=False
+                )
             check_fits(_BYTES_A_CELL * np.prod(table.shape, dtype=float), path, "Fit a part of it.")
             names = table.columns
             found = table.project("coalesce(columns(*)::varchar, '')").fetchnumpy().values()
@@ -83,7 +83,8 @@ def read_table(path: Path, wanted: Sequence[str]) -> Table:
     if not is_parquet:
         heads = list(zip(*(x[:_TITLE_ROWS] for x in columns), strict=True)) or [()]
         hits = [len({*map(_plain, row)} & {*map(_plain, wanted)}) for row in heads]
-        names, top = heads[hits.index(max(hits))], hits.index(max(hits)) + 1
+        top = hits.index(max(hits)) + 1
+        names = list(heads[top - 1])
     # A row that is wholly empty is a spreadsheet's spacing, and no reading that is missing.
     rows = np.flatnonzero(np.any([x[top:] != "" for x in columns], axis=0))
     return Table(names, [x[top:][rows] for x in columns], rows + 1)

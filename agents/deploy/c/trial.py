@@ -45,7 +45,7 @@ class Episode:
         layout, actions = policy.task.observations, policy.actions
         probes, frame = probe_observations(normalizer), layout.frame
         latest = (slice(None), -1) if layout.frame_stack > 1 else slice(None)
-        values = [np.float32(probes[leaf.name][latest]) for leaf in layout.leaves]
+        values = [np.array(probes[leaf.name][latest], np.float32) for leaf in layout.leaves]
         count = len(values[0])
         masks = (
             probe_masks(actions) if policy.task.has_mask else np.ones((count, actions.mask_size))

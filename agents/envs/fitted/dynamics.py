@@ -126,7 +126,9 @@ class Dynamics:
             log_chance = xp.sum(move * usual, axis=1) - xp.log(xp.sum(xp.exp(usual), axis=1))
             log_chance -= 20 * (1 - xp.sum(move, axis=1))  # an option that the log lacks
             # With many options, even an even choice takes each one seldom.
-            free, rare = np.log(np.float32(_CHANCES) * min(4 / len(self.about.choices), 1))
+            free, rare = np.log(
+                np.array(_CHANCES, np.float32) * min(4 / len(self.about.choices), 1)
+            )
             return _positive(free - log_chance, xp), log_chance < rare
         deviations = xp.abs(move - usual[0]) / usual[1]
         is_outside = (xp.max(deviations, axis=1) > _DEVIATIONS[1]) | (

@@ -12,10 +12,8 @@ from agents.envs.fitted.simulator import FittedEnv
 class FittedTwin(CompiledEnv):
     def __init__(self, plain: FittedEnv) -> None:
         self._dynamics = Dynamics(plain.about, plain.arrays, "trainers", tf.experimental.numpy)
-        self.observation_space, self.action_space = (
-            plain.about.observation_space,
-            plain.action_space,
-        )  # type: ignore[assignment]
+        self.observation_space = plain.about.observation_space
+        self.action_space = plain.action_space  # type: ignore[assignment]
         self.max_episode_steps = plain.about.length
 
     def reset(self, count: int, seed: Any) -> Any:
