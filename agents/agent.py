@@ -178,8 +178,9 @@ class Agent(AgentAsModel):
         """The deterministic action for one raw observation. For a loop, `policy()` is quicker."""
         self._acting = self._present_policy()
         action = self._acting(observation, mask)
+        layout = self.observations.shown.frame
         try:
-            for leaf in () if self._has_warned else self.observations.shown.frame.leaves:
+            for leaf in () if self._has_warned or layout.sets else layout.leaves:
                 leaf.check_bounds(leaf.read(observation))
         except UsageError as error:  # only a warning, since training takes such values too
             self._has_warned = True
@@ -193,11 +194,15 @@ class Agent(AgentAsModel):
     def value(self, observation: Any, mask: Any = None) -> Any:
         """The discounted return that the critic expects, for a raw observation or a batch."""
         policy = self._present_policy().widened(self.task, self.normalizer.scaling)
-        (inputs, is_batch), allowed = policy.peek(observation), ()
+        policy = policy.for_peeking(observation)
+        (inputs, is_batch), allowed = policy.peek(observation), None
         if mask is not None or (self.config.has_replay and self.task.has_mask):
             allowed = policy.flat_mask(observation, mask, len(inputs[0]) * is_batch)
+        allowed = policy.description.task.allowed(inputs, allowed)
         with tf.device(self.device):
-            values = self.state_value(list(map(tf.constant, inputs)), allowed)
+            values = self.state_value(
+                list(map(tf.constant, inputs)), () if allowed is None else allowed
+            )
         values = self.normalizer.raw_values(np.asarray(values, float))
         return values if is_batch else float(values[0])
 
@@ -205,14 +210,17 @@ class Agent(AgentAsModel):
         """What training samples from, in the environment's units and before clipping."""
         from agents.acting.env_distribution import in_env_units  # it imports for a second
 
-        inputs, is_batch = (policy := self._present_policy()).peek(observation)
+        inputs, is_batch = (policy := self._present_policy().for_peeking(observation)).peek(
+            observation
+        )
         mask = policy.flat_mask(observation, mask, len(inputs[0]) * is_batch)
+        mask, actions = policy.description.task.allowed(inputs, mask), policy.description.actions
         with tf.device(self.device):
             scores = np.asarray(forward(self.actor, list(map(tf.constant, inputs))))
-            scores = self.actions.masked(scores[:, : self.actions.score_size], mask)
+            scores = actions.masked(scores[:, : actions.score_size], mask)
             log_scale = tf.math.log(np.ravel(policy.description.exploration.scale).astype("f"))
-            of = ActionDistribution(self.actions.heads, tf.constant(scores), log_scale)
-            return in_env_units(self.actions, of, (len(inputs[0]),) * is_batch)
+            of = ActionDistribution(actions.heads, tf.constant(scores), log_scale)
+            return in_env_units(actions, of, (len(inputs[0]),) * is_batch)
 
     def save_model(self, path: PathLike) -> Path:
         """Write the model folder `<path>/models/<step>`, and return it."""

@@ -25,6 +25,7 @@ from agents.config.sources import load_config
 from agents.deploy.description import read_description
 from agents.deploy.folder import find_model
 from agents.diagnosis.foresight import warnings_of
+from agents.diagnosis.lists import marked_lists, padded_lists
 from agents.envs.checked import NO_COST, FiveValues
 from agents.envs.copies import Copy
 from agents.envs.goals import ACHIEVED, DESIRED, Goals
@@ -33,11 +34,14 @@ from agents.envs.source import EnvSource
 from agents.errors import UsageError, run_command, summary
 from agents.runs.environment_keys import RULES
 from agents.runs.recall import saved_environment
+from agents.spaces.masks import key_of
 from agents.spaces.observations import ObservationLayout
+from agents.spaces.sets import sequences
 from agents.spaces.task import Task
-from agents.training.inspection import first_info
+from agents.training.inspection import declared_sets, first_info
 
 _SECONDS = 10
+_FEW_OPTIONS, _ROOM = 3, 1000  # so few are no choice of item; a guess at max_items
 _SLOW_STEP = 2e-4  # from here on, stepping outweighs what workers cost
 # Advice that is about our own wrappers, or about what the agents do by themselves.
 _NOT_A_CONCERN = re.compile("unwrapped version|symmetric and normalized|infinity")
@@ -70,8 +74,15 @@ def _keys(arguments: argparse.Namespace) -> dict[str, Any]:
     named = environment_keys(arguments)
     if arguments.path:
         folder = find_model(arguments.path)
-        frames = {"frame_stack": read_description(folder).observations.frame_stack}
-        return frames | saved_environment(folder, cfg, named)
+        model = read_description(folder)
+        own = {
+            k: model.config[k] for k in ("sets", "max_items", "choose_from") if model.config.get(k)
+        }
+        return (
+            own
+            | {"frame_stack": model.observations.frame_stack}
+            | saved_environment(folder, cfg, named)
+        )
     if "environment" not in cfg | named:
         raise UsageError("Say what to check: --env, --cfg or a run's folder.")
     return {k: RULES[k].check(k, v) for k, v in folded(cfg | named).items() if k in RULES}
@@ -87,12 +98,20 @@ def _report(keys: dict[str, Any], steps: int) -> None:
                 offer = batch.offered_mask()
     source = replace(source, action_mask=True) if offer else source
     with source.make() as env:
-        observations = ObservationLayout(env.observation_space, True, keys.get("frame_stack", 1))
+        guessed = _guessed_sets(env, keys)
+        space, sets = declared_sets(env, keys | guessed | {"mask_key": key_of(source.action_mask)})
+        observations = ObservationLayout(space, True, keys.get("frame_stack", 1), sets=sets)
         actions, names = ActionLayout(env.action_space), Names()
         batch = source.as_batch(env, task := Task(observations, actions, bool(source.action_mask)))
         is_compiled, copies = source.compiled_form(env) is not None, batch.num_envs * (batch is env)
-        _say("Observations", str(observations.space))
+        _say("Observations", str(env.observation_space))
         _say("Actions", str(actions.space))
+        if guessed:
+            words = " and ".join(f"{name}={value!r}" for name, value in guessed.items())
+            _say(
+                "Sets",
+                f"It looks like a list of items. If their order means nothing, set {words}. The rest is played so, unless --cfg gives other keys.",
+            )
         if offer:
             _say("Mask", f"It offers one in {offer}. To obey it in training, set action_mask=True.")
         if goals := _goals(env, observations):
@@ -106,6 +125,11 @@ def _report(keys: dict[str, Any], steps: int) -> None:
     found = play_at_random(setup, steps, _SECONDS)
     _say("Seeding", "A vector environment does not resume exactly." if copies else _seeding(found))
     _say("Scales", *_scales(found.steps, observations))
+    for name in padded_lists(observations, found.steps.observation[0]):
+        _say(
+            "Sets",
+            f"{name!r} looks like a padded list. Add a key that marks its real rows, and see sets.",
+        )
     _say("Episodes", _episodes(found.steps))
     _say("Beware", *warnings_of(found.steps))
     _say("Info", ", ".join(found.info_names) or "No episode ends with a number in its info.")
@@ -114,6 +138,22 @@ def _report(keys: dict[str, Any], steps: int) -> None:
     fitting = _fitting_agents(found, actions)
     thrifty = (f"If steps are costly, start with {x}." for x in fitting if x in ("sac", "dqn"))
     _say("Agents", ", ".join(fitting), *thrifty)
+
+
+def _guessed_sets(env: Any, keys: dict[str, Any]) -> dict[str, Any]:
+    """Keys with which random play neither reads padding nor picks it."""
+    space, actions = env.observation_space, env.action_space
+    if keys.get("sets") or keys.get("max_items") or keys.get("frame_stack", 1) > 1:
+        return {}
+    marked, listed = marked_lists(space), [path for path, _ in sequences(space)]
+    guessed: dict[str, Any] = {"sets": marked} if marked else {}
+    options = int(actions.n) if isinstance(actions, gymnasium.spaces.Discrete) else 0
+    if listed:
+        guessed["max_items"] = options if options > _FEW_OPTIONS else _ROOM
+    rows = {name: space[name].shape[0] for name in marked}
+    rows |= {"_".join(map(str, x)) or "observation": guessed["max_items"] for x in listed}
+    chosen = [name for name, count in rows.items() if 0 <= options - count <= 2]
+    return guessed | ({"choose_from": chosen[0]} if chosen else {})
 
 
 def _say(topic: str, *findings: str) -> None:
@@ -135,9 +175,9 @@ class _Obedient(FiveValues):
         return result
 
     def step(self, action: Any) -> Any:
-        if (mask := self._copy.mask()) is not None:
+        if (mask := self._copy.allowed()) is not None:
             actions = self._copy.task.actions
-            action = actions.to_env(actions.uniform(np.zeros((1, actions.width)), mask[None]))[0]
+            action = actions.to_env(actions.uniform(np.zeros((1, actions.width)), mask))[0]
         result = super().step(action)
         self._copy.observation, self._copy.info = result[0], result[4]
         return result

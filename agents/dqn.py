@@ -21,6 +21,7 @@ from agents.collect.transitions import Transitions
 from agents.config import AgentConfig, LinearSchedule, Scheduled, defaults
 from agents.config.environment import mask_source
 from agents.config.keys import Scope, flag, key, number, positive, whole, with_default
+from agents.config.sets import choose_from_key
 from agents.errors import UsageError
 from agents.imitation.losses import margin_loss
 from agents.learner import Figures, Origin, Settings
@@ -63,6 +64,7 @@ class DQNConfig(OffPolicyConfig):
         True, flag, "Q is a state's value plus each action's advantage.", scope=Scope.MODEL
     )
     huber_delta: float = key(1.0, positive, "The error from which the loss grows in a line.")
+    choose_from: str | None = choose_from_key()
     action_mask: Any = key(
         False, mask_source, "Never choose what the environment's mask forbids.", scope=Scope.TASK
     )
@@ -160,7 +162,7 @@ class DQNAgent(OffPolicyAgent):
         values = forward(self.target_critic, sample.next_observation)
         ranks = forward(self.critic, sample.next_observation) if self.config.double else values
         best = tf.argmax(self.actions.masked_in_graph(ranks, sample.next_mask), 1, tf.int32)
-        if self.config.action_mask:
+        if self.task.is_masked:
             values = tf.where(sample.next_mask, values, 0.0)
         return value_of(best, values)
 

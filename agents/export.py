@@ -8,13 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from agents.cli.flags import add_environment_flags, environment_keys
+from agents.cli.flags import add_environment_flags, at_least, environment_keys
 from agents.config.base import folded
+from agents.config.sets import most_items
 from agents.config.stored import restore_value
-from agents.deploy.description import read_description
+from agents.deploy.description import Description, read_description
 from agents.deploy.destination import NEEDS, checked_destination, description_path
 from agents.deploy.folder import PathLike, find_model, read_normalizer, read_policy
-from agents.errors import run_command
+from agents.errors import UsageError, run_command
 from agents.models.h5_file import read_h5
 from agents.runs.environment_keys import outer_wrappers, record_environment
 from agents.saved_policy import config_for, rebuilt
@@ -23,19 +24,29 @@ from agents.system.startup import import_tensorflow
 
 
 def export_policy(
-    path: PathLike, format: str, out: PathLike, cfg: Mapping[str, Any] | None = None
+    path: PathLike,
+    format: str,
+    out: PathLike,
+    cfg: Mapping[str, Any] | None = None,
+    max_items: int | None = None,
 ) -> float | None:
     """Write the policy of a model or run folder to `out`, and its description to `out`.json.
 
     The file is first run in its own runtime. The result is its largest difference from the policy,
     as a share of the action range, or None for C without a compiler.
-    `cfg` is needed only for an actor that plain h5 cannot hold.
+    `cfg` is needed only for an actor that plain h5 cannot hold. `max_items` is the number of rows
+    that C has room for in each set, if not that of training.
     """
-    return _export(path, format, out, cfg, {})
+    return _export(path, format, out, cfg, {}, max_items)
 
 
 def _export(
-    path: PathLike, format: str, out: PathLike, cfg: Mapping[str, Any] | None, named: dict[str, Any]
+    path: PathLike,
+    format: str,
+    out: PathLike,
+    cfg: Mapping[str, Any] | None,
+    named: dict[str, Any],
+    max_items: int | None,
 ) -> float | None:
     out, folder = checked_destination(format, out), find_model(path)
     import_tensorflow()
@@ -52,7 +63,20 @@ def _export(
     model = replace(model, env_keys=kept | record_environment(keys))
     if "env_wrappers" in named:
         model = replace(model, needs_wrappers=outer_wrappers(named))
+    if max_items is not None:
+        model = _with_rows(model, format, most_items.accepts(max_items) and max_items)
     return export(model, actor, read_normalizer(folder, model), format, out)
+
+
+def _with_rows(model: Description, format: str, rows: int) -> Description:
+    sets = model.observations.sets
+    if not (format == "c" and sets and sets.has_any_rows and rows):
+        raise UsageError(
+            "max_items is a whole number from 1 to 100,000, for the C export of a policy with sets "
+            "and the default networks. The other formats take any number of rows."
+        )
+    task = model.policy.task.resized((rows,) * len(sets.each))
+    return replace(model, policy=model.policy.in_task(task))
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -66,6 +90,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add("--format", required=True, type=str.lower, choices=list(NEEDS))
     add("--out", required=True, type=Path, metavar="FILE", help="a folder, for savedmodel")
     add("--cfg", metavar="FILE.py[:name]", help="the training config, if the actor needs its code")
+    add("--max-items", type=at_least(1), metavar="N", help="for C: the rows of each set")
     add_environment_flags(parser, on_env=None)
     arguments = parser.parse_args(argv)
     return run_command(lambda: _report(arguments))
@@ -75,7 +100,9 @@ def _report(arguments: argparse.Namespace) -> None:
     path, out = arguments.path, arguments.out
     with contextlib.redirect_stdout(sys.stderr):  # configs and environments print too
         cfg = config_for(find_model(path), arguments.cfg) if arguments.cfg else None
-        difference = _export(path, arguments.format, out, cfg, environment_keys(arguments))
+        difference = _export(
+            path, arguments.format, out, cfg, environment_keys(arguments), arguments.max_items
+        )
     header = f", {out.with_suffix('.h')}" if arguments.format == "c" else ""
     print(f"Wrote {out}{header} and {description_path(out)}")
     if difference is not None:

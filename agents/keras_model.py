@@ -130,22 +130,22 @@ class AgentAsModel(Learner):
 
     def get_weights(self) -> list[np.ndarray]:
         """Keras' weights and then the statistics, without which they are another policy."""
-        statistics = self.normalizer.features.state().values()
+        statistics = self.normalizer.moments().values()
         return [*super().get_weights(), *map(np.array, statistics)]
 
     def set_weights(self, weights: Sequence[np.ndarray]) -> None:
-        names = list(self.normalizer.features.state())
+        names = list(self.normalizer.moments())
         super().set_weights(weights[: -len(names)])
         self._set_statistics(dict(zip(names, weights[-len(names) :], strict=True)))
 
     def save_own_variables(self, store: Any) -> None:
         """`save_weights` keeps the statistics too."""
         super().save_own_variables(store)
-        for name, value in self.normalizer.features.state().items():
+        for name, value in self.normalizer.moments().items():
             store[name] = np.asarray(value)
 
     def load_own_variables(self, store: Any) -> None:
-        names = self.normalizer.features.state().keys()
+        names = self.normalizer.moments().keys()
         own = {name: store[name] for name in set(store.keys()) - names}
         if self.config.has_replay and not self.log_std_stateless.shape[0]:
             own = without_epsilon(own)

@@ -388,7 +388,7 @@ class LBPOAgent(ConstrainedAgent):
 
     def _policy_state(self) -> State:
         weights = Weights([self.actor, self.log_std_stateless]).state()
-        return {"weights": weights, "moments": self.normalizer.features.state()}
+        return {"weights": weights, "moments": self.normalizer.moments()}
 
     def _restore_policy(self, state: State) -> None:
         Weights([self.actor, self.log_std_stateless]).restore(state["weights"])

@@ -158,7 +158,7 @@ class OffPolicyAgent(Agent):
             Replay,
             layout=self.observations,
             action_size=self.actions.action_size,
-            mask_size=self.actions.mask_size if self.task.has_mask else 0,
+            mask_size=self.actions.mask_size if self.task.is_masked else 0,
             stack=setup.stacked_frames,
             extras={"info": len(read)} if read else {},
         )

@@ -19,6 +19,7 @@ from agents.compiler.stages import stage
 from agents.config import OnPolicyConfig, Scope, choice, flag, key, number, whole
 from agents.config.environment import mask_source
 from agents.config.keys import MOST
+from agents.config.sets import choose_from_key
 from agents.imitation.losses import likelihood_loss
 from agents.learner import Figures, Settings
 from agents.maths.losses import value_loss
@@ -41,6 +42,7 @@ class StochasticConfig(OnPolicyConfig):
         False, flag, "One log-std for all action dimensions.", scope=Scope.MODEL
     )
     exploration_repeat: int = key(1, whole(1, 1000), "How many steps a draw of noise lasts.")
+    choose_from: str | None = choose_from_key()
     action_mask: Any = key(
         False, mask_source, "Never choose what the environment's mask forbids.", scope=Scope.TASK
     )
@@ -112,6 +114,13 @@ class OnPolicyAgent(Agent):
     def head_of(self, network: keras.Model) -> keras.Model:
         """What comes after the encoder and the memory, in a network that has either."""
         return [layer for layer in network.layers if isinstance(layer, keras.Model)][-1]
+
+    def head_scores(self, features: tf.Tensor, parts: Any) -> tf.Tensor:
+        """The actor's, from what its head reads. To choose from a set, it also reads the items."""
+        head, layout = self.head_of(self.actor), self.observations
+        reads_items = layout.sets.chosen is not None and not self.config.actor_model
+        items = [parts[layout.set_part(layout.sets.chosen or 0)]] if reads_items else []
+        return forward(head, [features, *items])
 
     def remembered(self, batch: Transitions) -> Transitions:
         """With each observation's memory as a further part.

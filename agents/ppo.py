@@ -210,7 +210,11 @@ class PPOAgent(OnPolicyAgent):
         self, features: Any, samples: Samples, weight: tf.Tensor, settings: Settings
     ) -> Figures:
         config, clip = self.config, settings["ppo_clip"]
-        policy = self.distribution(forward(self._head(self.actor), features), mask=samples.mask)
+        if self._head(self.actor) is self.actor:
+            scores = forward(self.actor, features)
+        else:
+            scores = self.head_scores(features[0], samples.observation)
+        policy = self.distribution(scores, mask=samples.mask)
         log_ratio = policy.log_prob(samples.action) - samples.old_log_prob
         if self.recurrent:  # a row that pads has a stranger's memory, and could overflow
             log_ratio = tf.where(weight > 0, log_ratio, 0.0)

@@ -159,8 +159,8 @@ class TRPOAgent(OnPolicyAgent):
         )
 
         def scores() -> tf.Tensor:
-            features = recurrent.unroll(parts, memory, goes_on, length)[:1]
-            return forward(self.head_of(self.actor), features)
+            features = recurrent.unroll(parts, memory, goes_on, length)[0]
+            return self.head_scores(features, parts)
 
         return scores, *samples, weight
 

@@ -40,6 +40,12 @@ blind_cartpole_cfg = {
     "memory": "gru",
     "total_steps": 300_000,
 }
+dispatch_cfg = {
+    **_long,
+    "environment": "agents/Dispatch-v0",
+    "sets": {"jobs": "present"},
+    "choose_from": "jobs",
+}
 lunar_lander_cfg = {**_long, "environment": "LunarLander-v3", "total_steps": 1_000_000}
 hopper_cfg = {**_long, "environment": "Hopper-v5", "total_steps": 1_000_000}
 walker2d_cfg = {**hopper_cfg, "environment": "Walker2d-v5"}

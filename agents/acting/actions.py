@@ -70,6 +70,9 @@ class ActionLayout(FlatActions):
             return "SAC, TD3, DDPG, PPO and TRPO"
         return f"PPO, TRPO{', DQN' * self.is_one_choice} and PPO-Lagrangian"
 
+    def with_options(self, count: int) -> "ActionLayout":
+        return ActionLayout(super().with_options(count).space, self.scale_actions, self.own_heads)
+
     def draw_noise(self, rng: np.random.Generator, count: int, scale: Any) -> np.ndarray:
         """Noise that turns `choose` into sampling."""
         noise, columns = np.empty((count, self.width), np.float32), self.continuous_columns

@@ -1,7 +1,7 @@
 """All that defines a policy, apart from its weights and statistics. It is plain JSON."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from agents.errors import UsageError
 from agents.models.numpy_network import Recipe
 from agents.spaces.nested import describe, from_description
 from agents.spaces.observations import ObservationLayout
+from agents.spaces.sets import Sets
 from agents.spaces.task import Task
 
 Carried = dict[str, Any]  # each carry's array, by name
@@ -49,6 +50,14 @@ class PolicyDescription:
     def change_limit(self) -> LimitedChange | None:
         return next((x for x in self.carries if isinstance(x, LimitedChange)), None)
 
+    def in_task(self, task: Task) -> Self:
+        """The same policy in a form of its task that has other numbers of rows."""
+        if task is self.task:
+            return self
+        if task.observations.sets.chosen is None:
+            return replace(self, task=task)
+        return replace(self, task=task, actions=self.actions.with_options(task.actions.mask_size))
+
     def at(self, *stages: str) -> list[Carry]:
         return [carry for carry in self.carries if carry.stage in stages]
 
@@ -83,6 +92,7 @@ class PolicyDescription:
             "max_action_change": list(task.max_action_change),
             "unread_keys": list(task.unread_keys),
             "has_logged_bounds": task.has_logged_bounds,
+            "sets": task.observations.sets.to_json() if task.observations.sets else None,
             "heads": [head.__name__ for head in self.actions.own_heads],
             "carries": [carry.to_json() for carry in self.carries],
             "exploration": np.ravel(self.exploration.scale).tolist(),
@@ -97,6 +107,7 @@ class PolicyDescription:
             saved["join_frames"],
             int(saved["frame_stack"]),
             int(saved.get("previous_action", 0)),
+            sets=Sets.from_json(saved.get("sets")),
         )
         heads = [_known(KNOWN_HEADS, "head", name) for name in saved["heads"]]
         actions = ActionLayout(

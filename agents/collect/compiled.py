@@ -40,6 +40,7 @@ class _Episodes(NamedTuple):
 def can_compile(task: Task) -> bool:
     layout = task.observations
     is_one_part = isinstance(layout.space, spaces.Box) and len(layout.shapes) == 1
+    is_one_part &= not layout.sets
     return is_one_part and isinstance(task.actions.space, spaces.Box | spaces.Discrete)
 
 

@@ -27,7 +27,7 @@ class Evidence:
         low, high = low[self._bounded], high[self._bounded]
         self._edges = low + _NEAR * (high - low), high - _NEAR * (high - low)
         # A part of an observation would look as if the rest were hidden.
-        is_small = not layout.images and layout.measured.size <= _MOST_FEATURES
+        is_small = not (layout.images or layout.sets) and layout.measured.size <= _MOST_FEATURES
         self._sampled_envs = min(num_envs, _SAMPLED_ENVS)
         self._wanted = _SAMPLED_STEPS // self._sampled_envs if is_small else 0
         self.has_begun = False

@@ -46,14 +46,14 @@ class HostLoop:
         with_next_mask: bool = False,
     ) -> Iterator[tuple[Transitions, Outcome, dict[int, Figures]]]:
         """Each step's transitions `[N]`, its outcome, and the figures of episodes that ended."""
-        batch, has_mask = self.batch, self.batch.task.has_mask
+        batch, has_mask = self.batch, self.batch.task.is_masked
         layout = batch.task.observations
         deadline = int(self._began.min()) + max_length  # no episode is due to be cut before this
         for noise in noises:
             if self._over:
                 self.restart()
             observation, held = batch.observation, self._carried
-            mask: Any = batch.masks() if has_mask else None
+            mask: Any = batch.allowed() if has_mask else None
             action, applied, self._carried = act(observation, mask, held, noise)
             outcome = batch.step(applied)
             after, reward, ends, cuts, info, valid, cost = outcome
@@ -73,7 +73,7 @@ class HostLoop:
             if any(ends) or any(cuts):
                 self._over = np.logical_or(ends, cuts).nonzero()[0].tolist()
                 figures = {row: self.figures(row, outcome) for row in self._over}
-            later = batch.next_masks() if with_next_mask else ()
+            later = batch.next_allowed(after) if with_next_mask else ()
             cost = batch.costs(outcome) if cost is None else cost
             mask = mask if has_mask else ()
             step = (observation, action, reward, cost, after, ends, cuts, mask, later, valid, held)

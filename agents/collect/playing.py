@@ -30,6 +30,8 @@ class Game:
         rng: np.random.Generator | None = None,
         cost_limit: Costs | None = None,
     ) -> None:
+        if isinstance(player, Policy):
+            player = player.for_spaces(env.observation_space, env.action_space)
         policy = player.description if isinstance(player, Policy) else None
         task = replace(
             policy.task if policy else source.controller_task(env),

@@ -22,4 +22,4 @@ class EnvSetup:
     @property
     def with_next_mask(self) -> bool:
         """Replay's targets take the best of the next allowed actions."""
-        return self.has_replay and self.task.has_mask
+        return self.has_replay and self.task.is_masked

@@ -32,6 +32,7 @@ from agents.config.keys import (
 from agents.config.limits import Names, names_of
 from agents.config.schedules import Scheduled
 from agents.config.secrets import HIDDEN
+from agents.config.sets import markers, most_items
 from agents.errors import RunError, UsageError, suggestion
 
 # Stable-Baselines3's names, and ours for the same thing.
@@ -85,7 +86,7 @@ _FOREIGN_NAMES = {
 
 _WITH_MEMORY = "PPO, TRPO, CPO and PPO-Lagrangian"
 _ONLY_IN = {
-    "action_mask": "PPO, TRPO, DQN, CPO and PPO-Lagrangian",
+    **dict.fromkeys(("action_mask", "choose_from"), "PPO, TRPO, DQN, CPO and PPO-Lagrangian"),
     **dict.fromkeys(("memory", "memory_size", "sequence_length"), _WITH_MEMORY),
     "exploration_repeat": "All other agents",
     "cost_limit": "LBPO, CPO and PPO-Lagrangian",
@@ -181,6 +182,10 @@ class AgentConfig:
     critic_only: tuple[str, ...] = key(
         (), _names, "Keys of a Dict observation that the policy does not take.", Scope.MODEL
     )
+    sets: dict[str, str | None] = key(
+        {}, markers, "Keys whose rows are items in no order, and which rows are real.", Scope.MODEL
+    )
+    max_items: Any = key(None, most_items, "The most that a `Sequence` holds.", Scope.MODEL)
     hidden_sizes: tuple[int, ...] = key(
         (64, 64), widths, "The default networks' layers.", Scope.MODEL
     )
@@ -385,6 +390,11 @@ class AgentConfig:
             raise UsageError(
                 "hindsight would replay rewards without action_change_penalty. Keep one."
             )
+        if getattr(self, "choose_from", None) and getattr(self, "exploration_repeat", 1) > 1:
+            raise UsageError(
+                "exploration_repeat would hold on to a row, which choose_from fills with another "
+                "item at each step. Keep one."
+            )
         if self.workers > self.num_envs:
             raise UsageError(
                 f"workers is {self.workers} but num_envs is {self.num_envs}, and each worker needs "
@@ -416,6 +426,13 @@ class AgentConfig:
     def has_own_layers(self) -> bool:
         encoder = self.encoder_model or self.dict_encoder_model
         return bool(self.actor_model or self.critic_model or encoder)
+
+    @property
+    def has_own_actor(self) -> bool:
+        """Whether the policy has layers of the user's. DQN's may be given as a critic."""
+        acts_by_critic = self.has_replay and hasattr(self, "choose_from") and self.critic_model
+        encoder = self.encoder_model or self.dict_encoder_model
+        return bool(self.actor_model or encoder or acts_by_critic)
 
     @property
     def cost_names(self) -> Names:

@@ -93,6 +93,8 @@ def _gae_lambda(facts: Facts, keys: Any) -> float:
 def _repeat(facts: Facts, keys: Any) -> int:
     """Noise that changes faster than the plant can follow goes nowhere."""
     seen = facts.glimpse
+    if getattr(keys, "choose_from", None):
+        return 1
     return _within(int(min(seen.response / 4, (seen.length or 200) / 10)), 1, 20)
 
 
@@ -102,6 +104,7 @@ def _repeat_if_slow(steps: int) -> Callable[[Facts, Any], int]:
     def rule(facts: Facts, keys: Any) -> int:
         seen = facts.glimpse
         is_slow = seen.response >= 64 and (seen.length or 200) >= 200
+        is_slow &= not getattr(keys, "choose_from", None)
         return steps if is_slow and not seen.ends_early else 1
 
     return rule

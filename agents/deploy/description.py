@@ -11,7 +11,7 @@ from agents.acting.description import PolicyDescription
 from agents.errors import UsageError
 from agents.migrations.configs import migrated_model
 from agents.migrations.models import migrated_policy
-from agents.spaces.nested import describe, from_description, lies_within, mismatch, without_keys
+from agents.spaces.nested import describe, from_description, lies_within, mismatch
 from agents.spaces.observations import ObservationLayout
 from agents.spaces.task import Task
 from agents.system.storage import FORMAT_VERSION, read_array, read_versioned_json, refusing_damage
@@ -42,7 +42,7 @@ class Description:
         if not self.critic_space:
             return task
         how = (shown.joins_frames, shown.frame_stack, shown.previous_action, task.unread_keys)
-        whole = ObservationLayout(from_description(self.critic_space), *how)
+        whole = ObservationLayout(from_description(self.critic_space), *how, shown.sets)
         return replace(task, observations=whole, unread_keys=())
 
     @property
@@ -73,11 +73,18 @@ def space_fault(
     policy: PolicyDescription, observation_space: Any, action_space: Any, any_bounds: bool = False
 ) -> str:
     """How these spaces differ from the policy's own, or ''."""
-    seen, taken = describe(policy.task.observations.space), describe(policy.actions.space)
-    fault = mismatch("observation", seen, without_keys(observation_space, policy.task.unread_keys))
-    if policy.task.has_logged_bounds and lies_within(policy.actions.space, action_space):
+    return task_fault(policy.task, observation_space, action_space, any_bounds)
+
+
+def task_fault(
+    task: Task, observation_space: Any, action_space: Any, any_bounds: bool = False
+) -> str:
+    shown = task.as_its_own(observation_space, action_space)
+    task = task.with_rows_of(shown)
+    fault = mismatch("observation", describe(task.observations.space), shown)
+    if task.has_logged_bounds and lies_within(task.actions.space, action_space):
         return fault
-    return fault or mismatch("action", taken, action_space, any_bounds)
+    return fault or mismatch("action", describe(task.actions.space), action_space, any_bounds)
 
 
 def read_description(folder: Path) -> Description:

@@ -13,10 +13,12 @@ from agents.deploy.description import Description
 from agents.deploy.formats import Batch, Graph, Runner
 from agents.deploy.policy_model import input_names, shipped_carries
 from agents.models.networks import forward
+from agents.spaces.actions import FlatActions
 from agents.spaces.masks import FORBIDDEN, masked_leaves
 from agents.spaces.masks import KEY as MASK
 from agents.spaces.nested import nest
 from agents.spaces.normalizer import Normalizer
+from agents.spaces.task import Task
 
 TOLERANCE = 1e-4
 _COUNT, _LONGEST = 64, 1000
@@ -36,10 +38,11 @@ class Trial:
         self._inputs = {name: probes[x.name] for name, x in zip(names, layout.leaves, strict=True)}
         mask = None
         if of.policy.task.has_mask:
-            self._inputs[MASK] = mask = probe_masks(actions)
+            self._inputs[MASK] = mask = probe_choices(of.policy.task, probes)
         rows = zip(*(self._inputs[name] for name in names), strict=True)
         encoded = [layout.encode(nest(layout.space, iter(row))) for row in rows]
         parts, scores = tuple(map(np.stack, zip(*encoded, strict=True))), list[Any]()
+        mask = of.policy.task.allowed(parts, mask)
         program = Program(lambda x: forward(actor, x), "/CPU:0", jit_compile=False)
 
         def network(inputs: Any) -> np.ndarray:
@@ -88,11 +91,19 @@ def _outputs(scores: np.ndarray, action: np.ndarray, actions: ActionLayout) -> n
     return outputs
 
 
-def probe_masks(actions: ActionLayout) -> np.ndarray:
+def probe_masks(actions: FlatActions) -> np.ndarray:
     """Each choice's options with the higher half of some random numbers."""
     rng = np.random.default_rng(0)
     own = [rng.random((_COUNT, count)) for count in masked_leaves(actions.space)[1]]
     return np.hstack([x >= np.median(x, axis=1, keepdims=True) for x in own])
+
+
+def probe_choices(task: Task, probes: Batch) -> np.ndarray:
+    """Masks for those observations, which leave a real row to choose."""
+    layout, masks = task.observations, probe_masks(task.actions)
+    if layout.sets.chosen is not None and (marker := layout.set_leaves[layout.sets.chosen][1]):
+        masks[np.arange(_COUNT), probes[marker.name].argmax(axis=1)] = True
+    return masks
 
 
 def probe_observations(normalizer: Normalizer) -> Batch:
@@ -111,6 +122,18 @@ def probe_observations(normalizer: Normalizer) -> Batch:
             space.seed(0)
             batch[leaf.name] = np.stack([space.sample() for _ in range(_COUNT)])
         start += leaf.width
+    for (items, marker), statistics in zip(layout.set_leaves, normalizer.items, strict=True):
+        rows, width = items.space.shape
+        noise = (
+            rng.standard_normal((_COUNT, rows, width)) * np.linspace(1, 8, _COUNT)[:, None, None]
+        )
+        batch[items.name] = (statistics.mean + np.sqrt(statistics.var) * noise).astype(
+            layout.precision
+        )
+        if marker:
+            is_real = rng.random((_COUNT, rows)) < rng.random((_COUNT, 1))
+            is_real[np.arange(_COUNT), rng.integers(rows, size=_COUNT)] = True
+            batch.setdefault(marker.name, is_real.astype(np.int8))
     return batch
 
 

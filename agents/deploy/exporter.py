@@ -92,7 +92,9 @@ def _describe(format: str, graph: Graph, model: Description) -> dict[str, Any]:
     """All that a program needs to feed the export and to read its output."""
     actions = model.actions
     is_box = isinstance(actions.space, spaces.Box)
-    shape = actions.space.shape if is_box else (actions.width,)
+    sets = model.observations.sets
+    has_any_width = sets.chosen is not None and sets.has_any_rows
+    shape = actions.space.shape if is_box else (None if has_any_width else actions.width,)
     inputs = [
         {"name": x.name, "key": path, "dtype": x.dtype.name, "shape": x.shape.as_list()}
         for x, path in zip_longest(graph.inputs, (leaf.path for leaf in model.observations.leaves))
@@ -106,7 +108,7 @@ def _describe(format: str, graph: Graph, model: Description) -> dict[str, Any]:
         "inputs": inputs,
         "output": {"name": graph.output_name, "dtype": "float32", "shape": [None, *(shape or ())]},
         **carried,
-        "actions": list(_readings_of(actions)),
+        "actions": list(_readings_of(actions, has_any_width)),
     }
 
 
@@ -120,7 +122,7 @@ def _about(format: str, model: Description) -> dict[str, Any]:
     }
 
 
-def _readings_of(actions: ActionLayout) -> Iterator[dict[str, Any]]:
+def _readings_of(actions: ActionLayout, has_any_width: bool) -> Iterator[dict[str, Any]]:
     """How each span of the flat output becomes a part of the action."""
     heads = iter(actions.heads)
     for path, leaf in leaves(actions.space, "action"):
@@ -133,7 +135,8 @@ def _readings_of(actions: ActionLayout) -> Iterator[dict[str, Any]]:
             rules = [{"rule": "argmax", "start": int(start)} for start in choices(leaf)[0]]
         for rule in rules:
             columns = next(heads).columns
-            yield {"key": path, "columns": [columns.start, columns.stop], **rule}
+            stop = None if has_any_width else columns.stop
+            yield {"key": path, "columns": [columns.start, stop], **rule}
 
 
 def _failure(format: Format, actor: keras.Model, error: Exception) -> AgentsError:

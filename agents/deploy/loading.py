@@ -69,6 +69,9 @@ def _check_description(
         names = ("critic_only", "max_action_change", "action_change_penalty")
         keys = ", ".join(f"{x}={saved.config.get(x)!r}" for x in names)
         raise UsageError(f"{folder} was trained with {keys}. Set that here too.")
+    if saved.observations.sets != own.task.observations.sets:
+        keys = ", ".join(f"{x}={saved.config.get(x)!r}" for x in ("sets", "choose_from"))
+        raise UsageError(f"{folder} was trained with {keys}. Set that here too, with its networks.")
     saved.check_spaces(own.task.observations.space, own.actions.space, folder, any_bounds)
     if saved.policy.at("network") != own.at("network"):
         keys = " and ".join(f"{x}={saved.config.get(x)!r}" for x in ("memory", "memory_size"))
@@ -106,6 +109,7 @@ def _copy_weights(stored: H5Model, network: keras.Model) -> None:
 def _agree(stored: Any, network: keras.Model) -> bool:
     """Equal shapes can hide another activation."""
     rng = np.random.default_rng(0)
-    probe = [tf.constant(rng.normal(size=(4, *x.shape[1:])), tf.float32) for x in stored.inputs]
+    shapes = ([side or 4 for side in x.shape] for x in stored.inputs)
+    probe = [tf.constant(rng.normal(size=shape), tf.float32) for shape in shapes]
     expected, found = (np.asarray(forward(model, probe)) for model in (stored, network))
     return bool(np.abs(expected - found).max() <= 1e-3 * np.abs(expected).max())

@@ -66,6 +66,17 @@ class EnvBatch(ABC):
         """Those for the latest step's `next_observation`. All False where there is none."""
         return self.masks()
 
+    def allowed(self) -> np.ndarray:
+        """`masks`, without the rows of a set that are padding."""
+        task = self.task
+        allowed = task.allowed(self.observation, self.masks() if task.has_mask else None)
+        if task.observations.sets and not (has_choice := allowed.any(axis=1)).all():
+            raise EnvFailed(int(has_choice.argmin()), task.no_choice())
+        return allowed
+
+    def next_allowed(self, after: Parts) -> np.ndarray:
+        return self.task.allowed(after, self.next_masks() if self.task.has_mask else None)
+
     def offered_mask(self) -> str | None:
         """After a reset: where a mask could be found, in words."""
         return None if type(self).masks is EnvBatch.masks else "masks()"

@@ -47,6 +47,12 @@ class Copy:
         """Read only when asked, so that a last observation's may be empty or absent."""
         return self._reader and self._reader.read(self.env, self.observation, self.info)
 
+    def allowed(self) -> Any:
+        """`[1, options]`, without the rows of a set that are padding. None if all always are."""
+        layout, mask = self.task.observations, self.mask()[None] if self._reader else None
+        parts = layout.encode(self.observation) if layout.sets else ()
+        return self.task.allowed(tuple(part[None] for part in parts), mask)
+
 
 class Copies(EnvBatch):
     def __init__(self, copies: Sequence[Copy]) -> None:

@@ -128,12 +128,12 @@ class ResumableCopy(Copy):
     def _as_allowed(self, actions: np.ndarray) -> Iterator[np.ndarray]:
         """A replay that has gone differently must not send what is forbidden by now."""
         for action in actions[:, None]:
-            if self.task.has_mask and not self.task.actions.allowed(self.mask()[None], action)[0]:
+            if self.task.is_masked and not self.task.actions.allowed(self.allowed(), action)[0]:
                 return
             yield action
 
     def _at_random(self, draw: np.ndarray) -> np.ndarray:
-        return self.task.actions.uniform(draw[None], self.mask()[None] if self._reader else None)
+        return self.task.actions.uniform(draw[None], self.allowed())
 
     def _play(self, parts: Parts, actions: Iterable[Any]) -> tuple[Parts, list[float], bool]:
         rewards = []

@@ -49,7 +49,7 @@ class _Reader:
         check_steps_fit(self._steps, task.observations, task.actions.action_size)
 
     def demonstrations(self, is_labelled: bool) -> Transitions:
-        has_masks, action = self._task.has_mask, self._actions("actions")
+        action = self._actions("actions")
         seen = self._observations("observations")
         ended, terminated, is_clear = self._ends()
         if self._has("last_observations"):
@@ -82,9 +82,9 @@ class _Reader:
             following,
             terminated,
             ended & ~terminated,
-            self._masks(action) if has_masks else (),
+            self._allowed(observation, action) if self._task.is_masked else (),
             # A step that was cut has no known outcome without its next observation and next mask.
-            valid=~ended | terminated | (is_clear & (not has_masks)),
+            valid=~ended | terminated | (is_clear & (not self._task.is_masked)),
             extras={"label": self._actions(LABELS) if is_labelled else action},
         )
 
@@ -152,11 +152,33 @@ class _Reader:
         arrays = []
         for leaf in self._task.observations.frame.leaves:
             name = self._name(stem, leaf.path)
+            if any(leaf is x for pair in self._task.observations.set_leaves for x in pair):
+                arrays.append(self._rows(name, leaf.space.shape, episodes))
+                continue
             arrays.append(self._array(name, leaf.space.shape, episodes))
             # As in training, a feature may pass its Box's bounds.
             if leaf.is_compact or not isinstance(leaf.space, spaces.Box):
                 _refuse_outside(name, arrays[-1], leaf.space)
         return arrays
+
+    def _rows(self, name: str, shape: tuple[int, ...], episodes: int | None) -> np.ndarray:
+        """Of a set, which may have fewer rows than here. Encoding checks the real ones."""
+        array, padded = self._read(name), np.zeros((episodes or self._steps, *shape))
+        if array.ndim != padded.ndim or array.dtype.kind not in "fiub":
+            raise UsageError(f"{name} must hold numbers of the shape {padded.shape}.")
+        if (len(array), *array.shape[2:]) != (len(padded), *shape[1:]) or array.shape[1] > shape[0]:
+            raise UsageError(f"{name} has the shape {array.shape}, and {padded.shape} is the most.")
+        are_listed = all(x.is_sequence for x in self._task.observations.sets.each)
+        if array.shape[1] < shape[0] and not are_listed:
+            raise UsageError(f"{name} has the shape {array.shape}, not {padded.shape}.")
+        padded[:, : array.shape[1]] = array
+        return padded
+
+    def _allowed(self, observation: Parts, action: np.ndarray) -> np.ndarray:
+        task = self._task
+        mask = task.allowed(observation, self._masks(action) if task.has_mask else None)
+        _refuse("actions", action, ~task.actions.allowed(mask, action), "picks a row of padding")
+        return mask
 
     def _actions(self, stem: str) -> np.ndarray:
         layout, columns = self._task.actions, []

@@ -20,8 +20,8 @@ def likelihood_loss(agent: Any, examples: Examples) -> tf.Tensor:
     """−log π, with the log-std left as it is, and a bonus that keeps other choices possible."""
     if agent.recurrent:
         (*parts, memory), length = examples.observation, agent.config.piece_length
-        features = agent.recurrent.unroll(parts, memory, examples.goes_on, length)[:1]
-        scores = forward(agent.head_of(agent.actor), features)
+        features = agent.recurrent.unroll(parts, memory, examples.goes_on, length)[0]
+        scores = agent.head_scores(features, parts)
     else:
         scores = forward(agent.actor, examples.observation)
     policy = agent.distribution(scores, mask=examples.mask)

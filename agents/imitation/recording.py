@@ -12,6 +12,8 @@ from agents.collect.playing import Game
 from agents.envs.source import EnvSource
 from agents.errors import UsageError
 from agents.imitation.npz import LABELS, Recording, arrays_of
+from agents.spaces.nested import value_at
+from agents.spaces.sets import as_rows, padded_space, replaced, sequences
 from agents.system.memory import check_fits
 
 # (observation, mask, the controller's action, whether the episode begins) ↦ the action to take
@@ -41,7 +43,11 @@ class _Recorder(Controller):
         return action
 
     def keep(self, stem: str, space: Any, value: Any) -> None:
-        for name, array in arrays_of(stem, space, value).items():
+        for path, box in sequences(space):
+            value = replaced(
+                value, path, as_rows(value_at(value, path), path, math.prod(box.shape))
+            )
+        for name, array in arrays_of(stem, padded_space(space, lambda _: 1), value).items():
             self.rows[name].append(array)
 
 
@@ -78,4 +84,14 @@ def record_episodes(
             size = sum(np.asarray(values[0]).nbytes + 150 for values in rows.values())
             steps = len(rows["rewards"]) * len(seeds)
             check_fits(2 * size * steps, "These episodes", "Record fewer.")
-    return {name: np.array(values) for name, values in rows.items()}
+    return {name: _joined(values) for name, values in rows.items()}
+
+
+def _joined(values: list[Any]) -> np.ndarray:
+    """The items of a `Sequence` are padded to the most that it had."""
+    if not np.ndim(values[0]) or len(lengths := set(map(len, values))) == 1:
+        return np.array(values)
+    joined = np.zeros((len(values), max(lengths), *values[0].shape[1:]), values[0].dtype)
+    for own, value in zip(joined, values, strict=True):
+        own[: len(value)] = value
+    return joined

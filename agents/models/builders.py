@@ -41,13 +41,13 @@ def cnn_encoder(input_shape: Shape | list[Shape]) -> keras.Model:
     """A CNN for each image `(H, W, C)`, joined with the features if there are any."""
     shapes = input_shape if isinstance(input_shape, list) else [input_shape]
     inputs = [keras.Input(shape) for shape in shapes]
-    features = [_convolve(x) if len(x.shape) == 4 else x for x in inputs]
+    features = [convolved(x) if len(x.shape) == 4 else x for x in inputs]
     if len(inputs) == 1:
         return keras.Model(inputs[0], features[0])
     return keras.Model(inputs, layers.Concatenate()(features))
 
 
-def _convolve(x: Any) -> Any:
+def convolved(x: Any) -> Any:
     # (filters, kernel, stride): the DQN paper's network, or a lighter one where that cannot fit.
     side = min(x.shape[1:3])
     if side >= 36:
@@ -59,6 +59,10 @@ def _convolve(x: Any) -> Any:
             filters, kernel, stride, data_format=LAST, activation="relu", **_kernel(math.sqrt(2))
         )(x)
     return layers.Dense(width, "relu", **_kernel(math.sqrt(2)))(layers.Flatten(LAST)(x))
+
+
+def dense(units: int, activation: str | None, gain: float, **options: Any) -> layers.Dense:
+    return layers.Dense(units, activation, **_kernel(gain), **options)
 
 
 def _kernel(gain: float) -> dict[str, Any]:

@@ -8,13 +8,18 @@ from gymnasium import spaces
 from keras import layers
 
 from agents.errors import UsageError
+from agents.models.set_networks import items_of, marker_of
 from agents.spaces.observations import Leaf, ObservationLayout
 
 
 def dict_encoder(builder: Any, layout: ObservationLayout) -> keras.Model:
     """Parts ↦ the features of the user's model. Only built-in layers lie in between."""
     inputs = [keras.Input(shape) for shape in layout.shapes]
-    values = dict(zip(map(_key, layout.images), inputs[bool(layout.features) :], strict=True))
+    values = dict(zip(map(_key, layout.images), inputs[bool(layout.features) :], strict=False))
+    for part, (items, marker) in zip(inputs[layout.set_part(0) :], layout.set_leaves, strict=True):
+        values[_key(items)] = items_of(part)
+        if marker:
+            values[_key(marker)] = layers.Reshape(marker.space.shape)(marker_of(part))
     total, start = math.prod(layout.features_shape), 0
     column = layers.Reshape((total, 1))(inputs[0]) if layout.features else None
     for leaf in layout.features:
@@ -31,7 +36,8 @@ def shapes_by_key(layout: ObservationLayout) -> dict[str, tuple[int, ...]]:
         raise UsageError(
             f"dict_encoder_model needs a Dict observation, not {layout.space}. Use encoder_model."
         )
-    return {_key(leaf): _shape(leaf) for leaf in [*layout.leaves, *layout.features]}
+    markers = {marker.path for _, marker in layout.set_leaves if marker}
+    return {_key(x): _shape(x, x.path in markers) for x in [*layout.leaves, *layout.features]}
 
 
 def _key(leaf: Leaf) -> str:
@@ -39,10 +45,10 @@ def _key(leaf: Leaf) -> str:
     return leaf.path[0] if len(leaf.path) == 1 and isinstance(leaf.path[0], str) else leaf.name
 
 
-def _shape(leaf: Leaf) -> tuple[int, ...]:
+def _shape(leaf: Leaf, is_marker: bool = False) -> tuple[int, ...]:
     if leaf.is_image:
         return leaf.image_shape
-    if leaf.is_choice:
+    if leaf.is_choice and not is_marker:
         return (leaf.space.shape[0], leaf.frame.width) if leaf.frame else (leaf.width,)
     return tuple(map(int, leaf.space.shape)) or (1,)
 

@@ -25,7 +25,7 @@ def merge_absorbed(normalizer: Normalizer, raw: Parts, actor: Any, recipe: Recip
 
 def absorbing_layer(normalizer: Normalizer, actor: Any, recipe: Recipe | None) -> list[Any]:
     """The kernel and the bias that can undo a change of the statistics, if any is to come."""
-    if not normalizer.tracks_features or normalizer.is_held:
+    if not normalizer.tracks_features or normalizer.is_held or normalizer.items:
         return []
     variables = stored_variables(actor)
     layer = [

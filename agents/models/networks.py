@@ -15,7 +15,10 @@ from agents.models.builders import LAST, Shape, cnn_encoder, mlp
 from agents.models.columns import columns
 from agents.models.dict_encoder import dict_encoder, shapes_by_key
 from agents.models.recurrent import Recurrent
+from agents.models.set_networks import chooser, set_encoder
 from agents.spaces.observations import ObservationLayout
+
+_SUMMARY = 64  # the numbers in which a set's items are read
 
 
 def forward(model: keras.Model, inputs: Sequence[Any]) -> tf.Tensor:
@@ -70,6 +73,10 @@ class NetworkFactory:
             )
         # A user's model reads a lone image by itself.
         all_default = not any(getattr(self._config, f"{role}_model") for role in roles)
+        if builder is None and (sets := self._observations.sets):
+            if roles[1:] and not self._observations.images:  # each learns better with its own
+                return None
+            return set_encoder(self._observations.input_shapes, len(sets.each), _SUMMARY)
         if builder is None and not (len(shapes) > 1 or (self._observations.images and all_default)):
             return None
         return _built("encoder_model", builder or cnn_encoder, shapes)
@@ -95,8 +102,8 @@ class NetworkFactory:
             return self.head(role, self._observations.shapes[0], output_dim, **defaults)
         inputs = self._inputs()
         features = forward(encoder, inputs)
-        head = self.head(role, features.shape[1:], output_dim, **defaults)
-        return keras.Model(_unpacked(inputs), head(features))
+        output = self._output(role, features, inputs, output_dim, **defaults)
+        return keras.Model(_unpacked(inputs), output)
 
     def recurrent(self, kind: str, size: int) -> Recurrent:
         """The actor's memory, behind an encoder if it needs one."""
@@ -114,7 +121,7 @@ class NetworkFactory:
         features, after = recurrent.step(parts, memory)
         try:
             scores, value = (
-                self.head(role, features.shape[1:], size)(features)
+                self._output(role, features, parts, size)
                 for role, size in (("actor", score_size), ("critic", 1))
             )
         except UsageError as error:
@@ -161,6 +168,11 @@ class NetworkFactory:
     def action_values(self, count: int, dueling: bool, **defaults: Any) -> keras.Model:
         """Parts ↦ Q `[B, count]`. A dueling network's layers give each advantage, and then V."""
         role = "actor" if self._config.actor_model else "critic"
+        if self._chooses and not getattr(self._config, f"{role}_model"):
+            inputs = self._inputs()
+            features = forward(self.encoder(role), inputs)
+            values = self._choice(features, inputs, count, defaults.get("head_gain", 1.0), dueling)
+            return keras.Model(_unpacked(inputs), values)
         try:
             network = self.network(role, count + dueling, **defaults)
         except UsageError as error:
@@ -175,12 +187,28 @@ class NetworkFactory:
         shift.set_weights([np.append(np.full(count, -1 / count), 1)[:, None]])
         return keras.Model(_unpacked(inputs), values)
 
+    @property
+    def _chooses(self) -> bool:
+        return self._observations.sets.chosen is not None
+
+    def _output(self, role: str, features: Any, parts: Any, size: int, **defaults: Any) -> Any:
+        if role == "actor" and self._chooses and not self._config.actor_model:
+            return self._choice(features, parts, size, defaults.get("head_gain", 0.01))
+        return self.head(role, features.shape[1:], size, **defaults)(features)
+
+    def _choice(self, features: Any, parts: Any, size: int, *options: Any) -> Any:
+        layout, config = self._observations, self._config
+        index = layout.set_part(layout.sets.chosen or 0)
+        shapes, extra = (features.shape[1:], parts[index].shape[1:]), size - layout.shapes[index][0]
+        head = chooser(*shapes, extra, config.hidden_sizes, config.activation, *options)
+        return head([features, parts[index]])
+
     def _viewing(self, actor: keras.Model) -> keras.Model:
         actor.actor_view = self._view
         return actor
 
     def _inputs(self) -> list[Any]:
-        return [keras.Input(shape) for shape in self._observations.shapes]
+        return [keras.Input(shape) for shape in self._observations.input_shapes]
 
 
 def _check_keras_settings(reads_images: bool) -> None:

@@ -81,7 +81,7 @@ def _pool(how: str, size: list[int], strides: list[int]) -> Callable[[Array], Ar
 
 
 def _softmax(x: Array) -> Array:
-    powers = np.exp(x - x.max(-1, keepdims=True))
+    powers = np.exp(x - x.max(-1, keepdims=True, initial=-np.inf))
     return powers / powers.sum(-1, keepdims=True)
 
 
@@ -134,12 +134,13 @@ _OPERATIONS: dict[str, Callable[..., Callable[..., Array]]] = {
     "conv1d": _conv1d,
     "max_pool": functools.partial(_pool, "max"),
     "mean_pool": functools.partial(_pool, "mean"),
-    "global_max": lambda: lambda x: x.max(axis=tuple(range(1, x.ndim - 1))),
+    "global_max": lambda: lambda x: x.max(axis=tuple(range(1, x.ndim - 1)), initial=-np.inf),
     "global_mean": lambda: lambda x: x.mean(axis=tuple(range(1, x.ndim - 1))),
     "crop": lambda start, stop: lambda x: x[:, start:stop],
     "permute": lambda axes: lambda x: x.transpose(0, *axes),
     "repeat": lambda count: lambda x: x[:, None].repeat(count, axis=1),
     "multiply": lambda: lambda *xs: functools.reduce(np.multiply, xs),
+    "dot": lambda: np.matmul,
     "subtract": lambda: np.subtract,
     "average": lambda: lambda *xs: functools.reduce(np.add, xs) / len(xs),
     "concatenate": lambda axis: lambda *xs: np.concatenate(xs, axis),

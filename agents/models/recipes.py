@@ -43,6 +43,7 @@ _KNOWN: dict[type, tuple[str, set[str]]] = {
     layers.Subtract: ("subtract", set()),
     layers.Multiply: ("multiply", set()),
     layers.Average: ("average", set()),
+    layers.Dot: ("dot", {"axes"}),
     layers.Concatenate: ("concatenate", {"axis"}),
     layers.Cropping1D: ("crop", {"cropping"}),
     layers.Permute: ("permute", {"dims"}),
@@ -66,7 +67,7 @@ _OPTIONS: dict[str, Callable[[Any, Shape], dict[str, Any]]] = {
     "crop": lambda x, shape: {"start": int(x.cropping[0]), "stop": int(x.cropping[0] + shape[0])},
     "permute": lambda x, _: {"axes": list(x.dims)},
     "repeat": lambda x, _: {"count": x.n},
-    "reshape": lambda _, shape: {"shape": list(map(int, shape))},
+    "reshape": lambda _, shape: {"shape": [-1 if side is None else int(side) for side in shape]},
     "batch_norm": lambda x, _: {"epsilon": x.epsilon},
     "layer_norm": lambda x, _: {"epsilon": x.epsilon},
     "leaky": lambda x, _: {"slope": float(x.negative_slope)},
@@ -131,6 +132,8 @@ class _Walk:
             raise NoRecipe(f"the layer {layer.name} ({kind.__name__}) is not covered")
         op, followed = _KNOWN[kind]
         _check_settings(layer, followed, rank=len(shape))
+        if op == "dot" and (len(shape), tuple(np.ravel(layer.axes))) != (2, (2, 1)):
+            raise NoRecipe(f"the axes of the layer {layer.name} are not covered")
         if op == "activation":
             return self._activate(layer, inputs[0])
         options = _OPTIONS[op](layer, shape) if op in _OPTIONS else {}

@@ -52,14 +52,18 @@ class Replay:
         """
         self._features, stack = int(bool(layout.features)), stack or layout.frame_stack
         blank = [part[0] for part in layout.allocate(1)]
-        images = [(x.shape, x.dtype, stack) for x in blank[self._features :]]
-        row = {side: part for part in blank[: self._features] for side in _SIDES}
+        pictures = blank[self._features : layout.set_part(0)]
+        images = [(x.shape, x.dtype, stack) for x in pictures]
+        # The other parts are columns: their numbers, and what follows a side in their names.
+        self._suffixes = {0: ""} if self._features else {}
+        self._suffixes |= {x: f"_set{x}" for x in range(layout.set_part(0), len(blank))}
+        row = {side + x: blank[part] for part, x in self._suffixes.items() for side in _SIDES}
         row |= {"action": np.zeros(action_size, np.float32), "reward": np.zeros((), np.float32)}
         row |= {"terminated": np.zeros((), bool), "valid": np.zeros((), bool)}
         row |= {"next_mask": np.zeros(mask_size, bool)} if mask_size else {}
         row |= {name: np.zeros(width, np.float32) for name, width in (extras or {}).items()}
         plain = sum(value.nbytes for value in row.values())
-        self.sample_bytes = plain + 2 * sum(x.nbytes for x in blank[self._features :])
+        self.sample_bytes = plain + 2 * sum(x.nbytes for x in pictures)
         self._row_bytes = plain + 2 + sum(FrameStore.row_bytes(*image) for image in images)
         what = f"A replay buffer of {capacity:,} transitions"
         fix = f"Lower buffer_size: a GB holds {10**9 // self._row_bytes:,}."
@@ -92,7 +96,8 @@ class Replay:
         rows = numbers.ravel()[-self.capacity :] % self.capacity
         sides = (transitions.observation, transitions.next_observation)
         given = transitions._asdict() | transitions.extras | {"valid": valid}
-        given |= {side: parts[0] for side, parts in zip(_SIDES, sides, strict=True)}
+        for side, parts in zip(_SIDES, sides, strict=True):
+            given |= {side + suffix: parts[part] for part, suffix in self._suffixes.items()}
         self._count -= int(np.count_nonzero(self.columns["valid"][rows]))
         for name, column in self.columns.items():
             column[rows] = given[name].reshape(count, *column.shape[1:])[-self.capacity :]
@@ -141,8 +146,9 @@ class Replay:
 
     def observation(self, rows: np.ndarray, side: int) -> Parts:
         """The observations of rows, or for side 1 their next ones."""
-        features = [self.take(_SIDES[side], rows)] if self._features else []
-        return (*features, *(images.read(rows, side) for images in self._images))
+        plain = [self.take(_SIDES[side] + suffix, rows) for suffix in self._suffixes.values()]
+        images = (each.read(rows, side) for each in self._images)
+        return (*plain[: self._features], *images, *plain[self._features :])
 
     def steps_left(self, rows: np.ndarray) -> np.ndarray:
         """How many later steps of each row's episode the buffer has, up to 65,534 once it ends."""

@@ -6,11 +6,13 @@ from typing import Any
 from agents.config import environment as kinds
 from agents.config.base import AgentConfig
 from agents.config.keys import Kind, Rule, Scope
+from agents.config.sets import choose_from_key
 from agents.config.stored import as_text, record, record_exactly, record_value
 from agents.envs.wrapping import is_transparent, wrapper_name
 
 # Not every agent has a mask, but any environment may.
 RULES = AgentConfig.rules() | {"action_mask": Rule(kinds.mask_source, "")}
+RULES |= {"choose_from": choose_from_key().metadata["rule"]}
 
 
 def keys_of(*wanted: Kind) -> list[str]:

@@ -40,6 +40,7 @@ Keys = Mapping[str, Any]
 _OF_NETWORKS = ["hidden_sizes", "activation", "critic_layer_norm", "critic_batch_norm"]
 _OF_NETWORKS += ["center_rewards", "gamma", "gamma_env_normalization"]
 _OF_NETWORKS += ["frame_stack", "critic_only", "max_action_change", "action_change_penalty"]
+_OF_NETWORKS += ["sets", "choose_from", "max_items"]
 _CANNOT_BE_IMPORTED = re.compile(r"^__main__:|:.*[<(]| object$")
 
 

@@ -86,6 +86,10 @@ class FlatActions:
         half = self.limits[1] / 2 - self.limits[0] / 2
         return np.where((half > 0) & (half < _NO_BOUND / 10), half, 1)
 
+    def with_options(self, count: int) -> Any:
+        """Of a Discrete: the same with that many."""
+        return FlatActions(spaces.Discrete(count, start=self.space.start), self.scale_actions)  # type: ignore[attr-defined]
+
     def applied(self, actions: np.ndarray) -> np.ndarray:
         """Actions `[..., A]` in the environment's units, inside its bounds."""
         return np.minimum(np.maximum(actions * self.scale + self.shift, self.low), self.high)

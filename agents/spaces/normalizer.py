@@ -26,6 +26,10 @@ class PartScaling(NamedTuple):
     limit: np.ndarray
 
 
+class SetScaling(PartScaling):
+    """The same for each real row of a set. The others stay zero."""
+
+
 @dataclass(frozen=True)
 class Scaling:
     """Turns raw parts into a network's float32 inputs, by statistics that are frozen."""
@@ -73,6 +77,9 @@ class Scaling:
         scaled *= scale
         if high is not None:
             np.minimum(np.maximum(scaled, low, out=scaled), high, out=scaled)
+        if type(self.parts[index]) is SetScaling:
+            scaled *= part[..., -1:]
+            scaled[..., -1] = part[..., -1]
         return np.asarray(scaled, np.float32)
 
 
@@ -97,6 +104,7 @@ class Normalizer:
         self.clip_obs, self.clip_reward = clip_obs or math.inf, clip_reward or math.inf
         self.gamma, self.epsilon = gamma, epsilon
         self.features, self.returns = RunningStatistics(layout.features_shape), RunningStatistics()
+        self.items = [RunningStatistics(x.space.shape[1:]) for x, _ in layout.set_leaves]
         self.centers, self.discount = centers, discount
         self.totals = np.zeros(3)  # of rewards, steps and terminations
         self.is_held = False
@@ -155,12 +163,20 @@ class Normalizer:
     def update_observations(self, observations: Parts) -> None:
         """Merge in raw parts, with any leading axes."""
         if self.tracks_features and not self.is_held:
-            self.features.update(observations[0].reshape(-1, *self.layout.features_shape))
+            layout, first = self.layout, observations[0]
+            count = first.size // math.prod(layout.shapes[0])
+            rows = first if layout.features else np.zeros(0)
+            self.features.update(rows.reshape(count, *layout.features_shape))
+            for index, statistics in enumerate(self.items):
+                part = observations[layout.set_part(index)]
+                if len(real := part[part[..., -1] > 0]):
+                    statistics.update(real[:, :-1])
             self.scaling = self._freeze()
 
     def hold_observations(self) -> None:
         """Keep their statistics from here on. A feature that has never varied keeps its scale."""
-        self.features.var = np.where(self.features.high > self.features.low, self.features.var, 1)
+        for each in (self.features, *self.items):
+            each.var = np.where(each.high > each.low, each.var, 1)
         self.is_held, self.scaling = True, self._freeze()
 
     def update_observations_if(
@@ -169,7 +185,7 @@ class Normalizer:
         """Merge in the largest of the shares 1, ½, ... of `[B]` parts after which `passes()`."""
         before, order = self.state(), rng.permutation(len(observations[0]))
         for stride in 2 ** np.arange(_SHARES):
-            self.update_observations((observations[0][order[::stride]],))
+            self.update_observations(tuple(part[order[::stride]] for part in observations))
             if passes():
                 return 1 / stride
             self.restore(before)
@@ -214,20 +230,26 @@ class Normalizer:
         state, width = self.state(), self.layout.shown.measured.size
         if not self.layout.critic_only:
             return state
-        count, moments = state["obs"].pop("count"), state["obs"]
+        moments = {name: x for name, x in self.features.state().items() if name != "count"}
         hidden = {name: x[width:] for name, x in moments.items()}
-        shown = {name: x[:width] for name, x in moments.items()} | {"count": count}
-        return state | {"obs": shown, "critic_obs": hidden}
+        shown = {name: x[:width] for name, x in moments.items()}
+        return state | {"obs": state["obs"] | shown, "critic_obs": hidden}
 
     def copy(self) -> "Normalizer":
         """One that later updates leave as it is."""
         twin = copy.copy(self)
         twin.features, twin.returns = copy.copy(self.features), copy.copy(self.returns)
+        twin.items = list(map(copy.copy, self.items))
         return twin
+
+    def moments(self) -> State:
+        """The statistics of observations, as a flat dict."""
+        of_sets = enumerate(x.state() for x in self.items)
+        return self.features.state() | {f"set{i}_{k}": x[k] for i, x in of_sets for k in x}
 
     def state(self) -> State:
         return {
-            "obs": self.features.state(),
+            "obs": self.moments(),
             "returns": self.returns.state(),
             "centers": self.centers,
             "totals": self.totals,
@@ -242,6 +264,8 @@ class Normalizer:
         hidden = state.get("critic_obs", {}) if self.layout.critic_only else {}
         joined = {name: np.concatenate([state["obs"][name], x]) for name, x in hidden.items()}
         self.features.restore(state["obs"] | joined)
+        for index, each in enumerate(self.items):
+            each.restore({name: state["obs"][f"set{index}_{name}"] for name in each.state()})
         self.returns.restore(state["returns"])
         self.centers = bool(state.get("centers", False))
         self.totals = np.asarray(state.get("totals", np.zeros(3)), float).reshape(3)
@@ -251,7 +275,7 @@ class Normalizer:
 
     @property
     def tracks_features(self) -> bool:
-        return self.norm_obs and bool(self.layout.measured.any())
+        return self.norm_obs and bool(self.layout.measured.any() or self.items)
 
     def _centered(self, rewards: np.ndarray, terminated: Any) -> np.ndarray:
         """Every value falls by the centre, so the best policy stays, also where episodes end."""
@@ -269,7 +293,13 @@ class Normalizer:
             active = layout.measured & self.norm_obs
             center = np.where(active, self.features.mean, 0)
             scale = np.where(active, 1 / self.features.std(self.epsilon), 1)
-            limit = self.clip_obs if self.tracks_features else np.inf
+            limit = self.clip_obs if active.any() else np.inf
             values = (np.array(x, layout.precision) for x in (center, scale, limit))
             parts.insert(0, PartScaling(*values))
+        for each in self.items:
+            center, scale = np.append(each.mean, 0), np.append(1 / each.std(self.epsilon), 1)
+            terms = (
+                (center, scale, self.clip_obs) if self.norm_obs else (0 * center, scale**0, np.inf)
+            )
+            parts.append(SetScaling(*(np.array(x, layout.precision) for x in terms)))
         return Scaling(tuple(parts))

@@ -1,7 +1,7 @@
 """Any observation as a few plain arrays, its *parts*.
 
 The first part holds the *features*: every number that is not a pixel, with choices one-hot. Each
-image is a further part, channels last, in its own dtype.
+image is a further part, channels last, in its own dtype. Each set is one too, and they come last.
 """
 
 import keyword
@@ -17,6 +17,7 @@ from gymnasium import Space, spaces
 
 from agents.errors import UsageError, suggestion
 from agents.spaces.nested import Path, brief, choices, label, leaves, stacked, without_keys
+from agents.spaces.sets import Sets, padded_space
 from agents.system.lazy import tf
 
 Parts = tuple[np.ndarray, ...]
@@ -36,12 +37,13 @@ class Leaf:
     name: str  # of its input in policy.h5 and in exports
     is_image: bool
     frame: "Leaf | None" = None  # what the space is a stack of, under `frame_stack`
+    is_set: bool = False  # its padding may hold anything
 
     @cached_property
     def is_compact(self) -> bool:
         """Whether it is stored as integers. Other Boxes are stored as floats, with fractions."""
-        if self.frame:
-            return self.frame.is_compact
+        if self.frame or self.is_set:
+            return bool(self.frame and self.frame.is_compact)
         is_whole = isinstance(self.space, spaces.Box) and self.space.dtype.kind != "f"
         is_large = self.is_image or (self.space.dtype.itemsize == 1 and self.width >= _MANY_BYTES)
         return is_whole and is_large
@@ -82,7 +84,8 @@ class Leaf:
                 raise self._wrong(f"has shape {value.shape} instead of {shape}: {brief(value)}")
             value = value.reshape(shape)
         if value.dtype.kind == "f":
-            if np.count_nonzero(np.isfinite(value)) < value.size:  # a third of the time of all()
+            # Counting takes a third of the time of all().
+            if np.count_nonzero(np.isfinite(value)) < value.size and not self.is_set:
                 raise self._wrong(f"holds a NaN or an infinite value: {brief(value)}")
         elif value.dtype.kind not in "iub":
             raise self._wrong(f"is not numeric: {observation!r}")
@@ -96,7 +99,7 @@ class Leaf:
 
     def check_bounds(self, value: np.ndarray) -> None:
         """Training lets a value pass its Box's bounds, since many environments' own do."""
-        if not self.is_choice:
+        if not (self.is_choice or self.is_set):
             low, high = getattr(self.space, "low", 0), getattr(self.space, "high", 1)
             slack = 1e-6 * np.maximum(np.abs(value, dtype=float), 1)
             if ((value + slack < low) | (value - slack > high)).any():
@@ -174,6 +177,7 @@ class ObservationLayout:
         frame_stack: int = 1,
         previous_action: int = 0,
         critic_only: Sequence[Any] = (),
+        sets: Sets | None = None,
     ) -> None:
         """With `join_frames`, a stack of colour frames is one image with all their channels.
 
@@ -182,22 +186,31 @@ class ObservationLayout:
         With `previous_action`, the first features are that many of the last action and a 1, or
         zeros at an episode's start. `encode` leaves them at zero, and `with_previous` fills them.
         Those of the keys in `critic_only` come last. `shown` is the layout without them.
+
+        With `sets`, the space is in padded form. `encode` also takes the environment's own.
         """
+        self.sets = sets = sets or Sets()
+        _check_sets(sets, frame_stack, critic_only)
         self.space, self.frame_stack = space, frame_stack
         self.previous_action, self.critic_only = previous_action, tuple(critic_only)
         self.frame = ObservationLayout(space, join_frames) if frame_stack > 1 else self
         self.shown = self
         if critic_only:
             shown = without_keys(_having(space, critic_only), critic_only)
-            self.shown = ObservationLayout(shown, join_frames, frame_stack, previous_action)
+            self.shown = ObservationLayout(
+                shown, join_frames, frame_stack, previous_action, sets=sets
+            )
 
         def is_hidden(path: Path) -> bool:
             return bool(path) and path[0] in critic_only
 
         found = list(leaves(space, "observation"))
         names = _input_names([path for path, _ in found])
+        of_items, markers = {x.items for x in sets.each}, {x.marker for x in sets.each}
         self.leaves = [
-            Leaf(path, leaf, name, _is_image(leaf, join_frames) and not is_hidden(path))
+            Leaf(path, leaf, name, False, is_set=True)
+            if path in of_items
+            else Leaf(path, leaf, name, _is_image(leaf, join_frames) and not is_hidden(path))
             for (path, leaf), name in zip(found, names, strict=True)
         ]
         self.joins_frames = any(x.is_image and len(x.space.shape) == 4 for x in self.leaves)
@@ -206,28 +219,37 @@ class ObservationLayout:
                 replace(leaf, space=stacked(leaf.space, frame_stack), frame=leaf)
                 for leaf in self.leaves
             ]
-        self.features = [leaf for leaf in self.leaves if not leaf.is_image]
+        by_path: dict[Any, Leaf] = {leaf.path: leaf for leaf in self.leaves}
+        # The rows of each set, and its marker.
+        self.set_leaves = [(by_path[x.items], by_path.get(x.marker)) for x in sets.each]
+        self.features = [
+            x for x in self.leaves if not (x.is_image or x.is_set or x.path in markers)
+        ]
         self.features.sort(key=lambda leaf: is_hidden(leaf.path))
         self.images = [leaf for leaf in self.leaves if leaf.is_image]
         if previous_action:
             box = spaces.Box(-np.inf, np.inf, (previous_action + 1,))
             self.features.insert(0, Unobserved((PREVIOUS,), box, f".{PREVIOUS}", False))
         width = sum(leaf.width for leaf in self.features)
-        if width > MAX_FEATURES or not (width or self.images or space is UNREAD):
+        if width > MAX_FEATURES or not (width or self.images or sets or space is UNREAD):
             raise UsageError(
                 f"The observation space {space} has {width:,} values once choices are one-hot; "
                 f"1 to {MAX_FEATURES:,} are supported. Wrap the environment to change it."
             )
         # A lone Box keeps its shape, for models that read it as a sequence or a grid.
         self._is_plain = isinstance(space, spaces.Box) and space.shape != () and not self.images
-        self._is_plain &= not previous_action
+        self._is_plain &= not (previous_action or sets)
         self.features_shape = self.leaves[0].space.shape if self._is_plain else (width,)
         self._usual = ((), self.features_shape, space.dtype)
         stored = np.result_type(np.uint8, *map(_stored_dtype, self.features))
         # Features are centred in this dtype, before anything rounds them to float32.
-        self.precision = np.result_type(stored, np.float32)
+        of_sets = (_stored_dtype(items) for items, _ in self.set_leaves)
+        self.precision = np.result_type(stored, np.float32, *of_sets)
         self.shapes: list[tuple[int, ...]] = [leaf.image_shape for leaf in self.images]
         self.dtypes = [leaf.space.dtype for leaf in self.images]
+        for items, _ in self.set_leaves:
+            self.shapes.append((items.space.shape[0], items.space.shape[1] + 1))
+            self.dtypes.append(self.precision)
         if self.features:
             self.shapes.insert(0, self.features_shape)
             boxes = [leaf for leaf in self.features if isinstance(leaf.space, spaces.Box)]
@@ -248,7 +270,12 @@ class ObservationLayout:
             if is_usual and math.isfinite(np.vdot(observation, observation)):  # quicker than `read`
                 return (observation,)
             return (self.leaves[0].read(observation, batch),)
+        if self.sets:
+            observation = self.sets.padded(observation, self.space, batch)
         parts = [leaf.encode(observation, batch) for leaf in self.images]
+        for of, (items, marker) in zip(self.sets.each, self.set_leaves, strict=True):
+            values = items.read(observation, batch), marker and marker.read(observation, batch)
+            parts.append(of.part(*values, self.precision))  # type: ignore[arg-type]
         if self.features:
             features = [leaf.encode(observation, batch) for leaf in self.features]
             parts.insert(0, np.concatenate(features, axis=-1) if features[1:] else features[0])
@@ -259,6 +286,29 @@ class ObservationLayout:
         rest = parts[0][..., self.previous_action + 1 :]
         own = held if xp is np else tf.cast(held, rest.dtype)
         return (xp.concatenate([own, rest], axis=-1), *parts[1:])
+
+    def set_part(self, index: int) -> int:
+        """Which part that set is."""
+        return len(self.shapes) - len(self.set_leaves) + index
+
+    @property
+    def input_shapes(self) -> list[tuple[Any, ...]]:
+        """`shapes` for networks, which take any number of rows."""
+        first = self.set_part(0) if self.sets.has_any_rows else len(self.shapes)
+        return [*self.shapes[:first], *((None, width) for _, width in self.shapes[first:])]
+
+    def with_space(self, space: Space[Any]) -> "ObservationLayout":
+        how = (self.joins_frames, self.frame_stack, self.previous_action, self.critic_only)
+        return ObservationLayout(space, *how, self.sets)
+
+    def as_its_own(self, space: Any, chosen_rows: int | None = None) -> Any:
+        """An environment's space in this layout's form. Its arrays keep their number of rows."""
+        most = dict(
+            zip((x.path for x in self.sets.each), self.sets.rows_in(self.space), strict=True)
+        )
+        if chosen_rows and self.sets.chosen is not None:
+            most[self.sets.each[self.sets.chosen].path] = chosen_rows
+        return without_keys(padded_space(space, lambda path: most.get(path, 1)), self.sets.unread)
 
     @property
     def for_actor(self) -> "ActorView | None":
@@ -276,6 +326,17 @@ class ObservationLayout:
             np.zeros((*leading, *shape), dtype)
             for shape, dtype in zip(self.shapes, self.dtypes, strict=True)
         )
+
+
+def _check_sets(sets: Sets, frame_stack: int, critic_only: Sequence[Any]) -> None:
+    if sets and frame_stack > 1:
+        raise UsageError(
+            "frame_stack does not work with sets, whose rows are other items from one frame to the "
+            "next. Set memory='gru' instead."
+        )
+    keys = {path[0] for x in sets.each for path in (x.items, x.marker) if path}
+    for name in keys & set(critic_only):
+        raise UsageError(f"critic_only names {name!r}, of a set. It takes only ordinary keys.")
 
 
 def _having(space: Any, keys: Sequence[Any]) -> Any:

@@ -13,7 +13,7 @@ from agents.callbacks.tracker_clients import check_installed
 from agents.collect.setup import EnvSetup
 from agents.config import AgentConfig, OnPolicyConfig
 from agents.config.environment import is_object
-from agents.deploy.description import DESCRIPTION_FILE, read_description
+from agents.deploy.description import DESCRIPTION_FILE, read_description, task_fault
 from agents.deploy.folder import find_model
 from agents.envs.batch import EnvBatch
 from agents.envs.checked import blaming, cost_in, no_cost
@@ -29,8 +29,9 @@ from agents.errors import UsageError
 from agents.runs.recall import network_keys
 from agents.runs.trust import trust_keys
 from agents.spaces.masks import MaskForm, key_of
-from agents.spaces.nested import describe, leaves, lies_within, mismatch, without_keys
+from agents.spaces.nested import leaves, lies_within
 from agents.spaces.observations import ObservationLayout
+from agents.spaces.sets import Sets, sequences
 from agents.spaces.task import Task
 from agents.training.choices import Choices
 from agents.training.facts import TaskFacts
@@ -73,10 +74,10 @@ def inspect_run(kind: "type[Learner]", config: AgentConfig, given: Mapping[str, 
         most = _max_action_change(config, actions)
         previous = actions.action_size if most or config.action_change_penalty else 0
         frames = (config.joins_frames, config.frame_stack)
-        observations = ObservationLayout(
-            env.observation_space, *frames, previous, config.critic_only
-        )
         masks = (bool(source.action_mask), key_of(source.action_mask))
+        keys = vars(config) | {"mask_key": masks[1], "fixes_rows": config.has_own_actor}
+        space, sets = declared_sets(env, keys)
+        observations = ObservationLayout(space, *frames, previous, config.critic_only, sets)
         task = Task(
             observations,
             actions,
@@ -124,6 +125,17 @@ def inspect_run(kind: "type[Learner]", config: AgentConfig, given: Mapping[str, 
     return Inspection(config, setup, compiled, choices)
 
 
+def declared_sets(env: Any, keys: Mapping[str, Any]) -> tuple[Any, Sets]:
+    """The padded form of the observation space, and its sets."""
+    if isinstance(env, VectorBatch) and any(sequences(env.observation_space)):
+        raise UsageError(
+            "A Sequence does not work in a vector environment. Give one environment, and num_envs."
+        )
+    space, sets = Sets.declared(env.observation_space, keys)
+    sets.check_choice(space, env.action_space)
+    return space, sets
+
+
 def _logged_actions(config: AgentConfig, env: Any) -> Any:
     """A log's action space, if it is this task's. A policy from a log keeps it on the plant."""
     if isinstance(env.unwrapped, FittedEnv):
@@ -160,7 +172,7 @@ def first_info(batch: EnvBatch, name: str) -> Any:
     with blaming(lambda _: f"The environment {name} failed at its first step"):
         batch.reset(range(batch.num_envs))
         draws = np.zeros((batch.num_envs, task.actions.width), np.float32)
-        actions = task.actions.uniform(draws, batch.masks() if task.has_mask else None)
+        actions = task.actions.uniform(draws, batch.allowed() if task.is_masked else None)
         return batch.step(actions).info[0]
 
 
@@ -250,16 +262,9 @@ def _check_evaluation(config: AgentConfig, task: Task) -> None:
     name = "eval_env_kwargs" if config.eval_environment is None else "eval_environment"
     try:
         with EnvSource.of(vars(config), evaluation=True).make() as env:
-            spaces = {"observation": env.observation_space, "action": env.action_space}
+            spaces = (env.observation_space, env.action_space)
     except UsageError as error:
         error.add_note(f"This is the environment of evaluation, by {name}.")
         raise
-    spaces["observation"] = without_keys(spaces["observation"], config.critic_only)
-    if task.has_logged_bounds and lies_within(task.actions.space, spaces["action"]):
-        spaces["action"] = task.actions.space
-    for role, own in (
-        ("observation", task.observations.shown.space),
-        ("action", task.actions.space),
-    ):
-        if fault := mismatch(role, describe(own), spaces[role]):
-            raise UsageError(f"{name} does not fit: training has {fault}. They must be the same.")
+    if fault := task_fault(task.shown, *spaces):
+        raise UsageError(f"{name} does not fit: training has {fault}. They must be the same.")

@@ -46,7 +46,8 @@ class Acting:
         self._check_mask()
         self._seen, parts = self._frames(), list(scaling.parts)
         inputs = [self._features(parts.pop(0))] if layout.features else []
-        inputs += [self._image(x, by.scale) for x, by in zip(layout.images, parts, strict=True)]
+        inputs += [self._image(leaf, parts.pop(0).scale) for leaf in layout.images]
+        inputs += [self._set(*of, by) for of, by in zip(layout.set_leaves, parts, strict=True)]
         inputs += [self._held[x.name] for x in self._policy.at("network")]
         scores = write_network(c, recipe, weights, inputs)
         self._fail_if(scores.shape, lambda i: f"!isfinite({scores.at(i)})", "OVERFLOW")
@@ -67,7 +68,21 @@ class Acting:
         self.c.loop(shape, lambda *at: f"if ({is_wrong(*at)}) return {self._upper}_{error};")
 
     def _check_observation(self) -> None:
-        self._fail_if([self.size], lambda i: f"!isfinite(observation[{i}])", "BAD_OBSERVATION")
+        padded = {items.name: marker for items, marker in self._layout.set_leaves if marker}
+        for leaf in self._layout.frame.leaves if padded else ():
+            values, marker = self._given(leaf), padded.get(leaf.name)
+            flags = marker and self._given(marker)
+
+            def is_wrong(*at: str) -> str:
+                is_real = f"{flags.at(at[0])} != 0.0f && " if flags else ""
+                return f"{is_real}!isfinite({values.at(*at)})"
+
+            self._fail_if(values.shape, is_wrong, "BAD_OBSERVATION")
+            if flags:
+                neither = "{0} != 0.0f && {0} != 1.0f"
+                self._fail_if(flags.shape, lambda i: neither.format(flags.at(i)), "BAD_OBSERVATION")
+        if not padded:
+            self._fail_if([self.size], lambda i: f"!isfinite(observation[{i}])", "BAD_OBSERVATION")
         for leaf in (x for x in self._layout.frame.leaves if x.is_choice):
             for index, (first, count) in enumerate(zip(*choices(leaf.space), strict=True)):
                 x = f"observation[{self.places[leaf.name] + index}]"
@@ -77,15 +92,26 @@ class Acting:
                 )
 
     def _allows(self, option: Any) -> str:
-        """Without a mask it is the observation's, or else all is allowed."""
-        task, otherwise = self._policy.task, "1"
+        """Without a mask it is the observation's, or else all is allowed. Padding never is."""
+        inside, chosen = self._mask_inside(), self._layout.sets.chosen
+        otherwise = "1" if inside is None else f"observation[{inside} + {option}] != 0.0f"
+        by_mask = f"(mask ? mask[{option}] != 0 : {otherwise})"
+        if chosen is None or not (marker := self._layout.set_leaves[chosen][1]):
+            return by_mask
+        flags = self._given(marker)
+        return f"({by_mask} && ({option} >= {flags.size} || {flags.at(option)} != 0.0f))"
+
+    def _mask_inside(self) -> int | None:
+        """Where the observation holds its own mask."""
+        task = self._policy.task
         for leaf in self._layout.frame.leaves if task.has_mask else ():
-            if (
-                leaf.path == (task.mask_key,)
-                and math.prod(leaf.space.shape) == task.actions.mask_size
-            ):
-                otherwise = f"observation[{self.places[leaf.name]} + {option}] != 0.0f"
-        return f"(mask ? mask[{option}] != 0 : {otherwise})"
+            size = math.prod(leaf.space.shape)
+            if leaf.path == (task.mask_key,) and size == task.actions.mask_size:
+                return self.places[leaf.name]
+        return None
+
+    def _given(self, leaf: Leaf) -> View:
+        return View.of("observation", leaf.space.shape or [1], self.places[leaf.name])
 
     def _masked_spans(self) -> list[tuple[int, int]]:
         """The first entry and the length of each choice in the mask."""
@@ -96,7 +122,7 @@ class Acting:
     def _check_mask(self) -> None:
         if not self._actions.mask_size:
             return self.c.add("(void)mask;")
-        if self._policy.task.has_mask and "observation" not in self._allows(0):
+        if self._policy.task.has_mask and self._mask_inside() is None:
             self.c.add(f"if (!mask) return {self._upper}_BAD_MASK;")
         for first, count in self._masked_spans():
             some = loops([count], lambda i: f"some |= {self._allows(f'{first} + {i}')};")
@@ -162,6 +188,26 @@ class Acting:
         out = self.c.allocate(*values.shape)
         self.c.fill(out, lambda *at: f"{values.at(*at)} * {literal(scale)}")
         return out.reshaped(*leaf.image_shape)
+
+    def _set(self, items: Leaf, marker: Leaf | None, by: Any) -> View:
+        c, values, (rows, width) = self.c, self._given(items), items.space.shape
+        center, scale, out = (
+            c.constant(by.center),
+            c.constant(by.scale),
+            c.allocate(rows, width + 1),
+        )
+        limit = literal(min(by.limit, np.finfo(np.float32).max))
+
+        def if_real(row: str, value: str) -> str:
+            return f"{self._given(marker).at(row)} != 0.0f ? {value} : 0.0f" if marker else value
+
+        def scaled(row: str, i: str) -> str:
+            x = f"({values.at(row, i)} - {center.at(i)}) * {scale.at(i)}"
+            return if_real(row, f"fminf(fmaxf({x}, -{limit}), {limit})")
+
+        c.fill(out.cropped(1, 0, width), scaled)
+        c.fill(out.cropped(1, width, width + 1), lambda row, _: if_real(row, "1.0f"))
+        return out
 
     def _choose(self, scores: View) -> View:
         """The deterministic action, in the actor's units."""

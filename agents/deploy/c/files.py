@@ -140,9 +140,13 @@ def export_c(
 
 
 def _check_precision(normalizer: Normalizer) -> None:
-    seen, start = normalizer.features, 0
-    for leaf in normalizer.layout.features:
-        own, space = slice(start, start := start + leaf.width), leaf.space
+    layout, start, read = normalizer.layout, 0, []
+    for leaf in layout.features:
+        read.append((leaf, normalizer.features, slice(start, start := start + leaf.width)))
+    of_sets = zip(layout.set_leaves, normalizer.items, strict=True)
+    read += [(items, statistics, slice(None)) for (items, _), statistics in of_sets]
+    for leaf, seen, own in read:
+        space = leaf.space
         if not isinstance(space, spaces.Box) or np.can_cast(space.dtype, np.float32):
             continue
         low, high = (np.clip(x.ravel().astype(float), -1e30, 1e30) for x in (space.low, space.high))

@@ -56,6 +56,12 @@ def _dense(c: CProgram, out: View, xs: Any, kernel: Any, bias: Any = None) -> No
     c.loop((*x.shape, units), lambda r, i, j: f"{y.at(r, j)} += {x.at(r, i)} * {w.at(i, j)};")
 
 
+def _dot(c: CProgram, out: View, xs: Any) -> None:
+    _start_from(c, out, None)
+    (a, b), sides = xs, (*xs[0].shape, out.shape[1])
+    c.loop(sides, lambda r, i, j: f"{out.at(r, j)} += {a.at(r, i)} * {b.at(i, j)};")
+
+
 def _start_from(c: CProgram, out: View, bias: Any) -> None:
     c.fill(out, (lambda *_: "0.0f") if bias is None else c.constant(bias).at)
 
@@ -199,6 +205,7 @@ def _repeated(x: View, count: int) -> View:
 # Each takes the program, the output, the inputs, and then the operation's weights and options.
 OPERATIONS: dict[str, Callable[..., Any]] = {
     "dense": _dense,
+    "dot": _dot,
     "conv2d": _conv2d,
     "conv1d": _conv1d,
     "batch_norm": _batch_norm,

@@ -12,7 +12,7 @@ from gymnasium import spaces
 
 from agents.acting.behaviour import Behaviour
 from agents.acting.description import PolicyDescription
-from agents.deploy.export_check import TOLERANCE, probe_masks, probe_observations
+from agents.deploy.export_check import TOLERANCE, probe_choices, probe_observations
 from agents.errors import RunError
 from agents.spaces.frames import Frames
 from agents.spaces.nested import leaves, nest
@@ -48,7 +48,9 @@ class Episode:
         values = [np.array(probes[leaf.name][latest], np.float32) for leaf in layout.leaves]
         count = len(values[0])
         masks = (
-            probe_masks(actions) if policy.task.has_mask else np.ones((count, actions.mask_size))
+            probe_choices(policy.task, probes)
+            if policy.task.has_mask
+            else np.ones((count, actions.mask_size))
         )
         order, scores = np.arange(steps) * 37 % count, list[np.ndarray]()
 
@@ -57,27 +59,29 @@ class Episode:
             return found
 
         behaviour, frames = Behaviour(policy, normalizer.scaling, noting), Frames(layout)
-        carried, taken = policy.blank(1), []
+        carried, taken, allowed = policy.blank(1), [], []
         for row in order:
             parts = frames.encode(nest(frame.space, iter(x[row] for x in values)))
-            mask = masks[row, None] > 0 if actions.mask_size else None
-            _, applied, carried = behaviour.act(tuple(x[None] for x in parts), mask, carried, None)
+            parts = tuple(x[None] for x in parts)
+            mask = policy.task.allowed(parts, masks[row, None] > 0) if actions.mask_size else None
+            _, applied, carried = behaviour.act(parts, mask, carried, None)
+            allowed.append(mask)
             taken.append(actions.applied(applied)[0])
         self.observations = np.hstack([x.reshape(count, -1) for x in values])[order]
         self.masks, self.actions = masks[order].astype(np.uint8), np.array(taken)
         self.ranges = self._ranges(policy)
-        self.slack = self._slack(policy, np.array(scores))
+        self.slack = self._slack(policy, np.array(scores), allowed)
 
     def _ranges(self, policy: PolicyDescription) -> np.ndarray:
         span, size = policy.actions.high - policy.actions.low, np.abs(self.actions).max(axis=0)
         ranges = np.where((span > 0) & (span < _WIDEST), span, np.maximum(size, 1))
         return np.maximum(ranges, 2 * np.spacing(np.float32(size)) / TOLERANCE)
 
-    def _slack(self, policy: PolicyDescription, scores: np.ndarray) -> np.ndarray:
+    def _slack(self, policy: PolicyDescription, scores: np.ndarray, allowed: Any) -> np.ndarray:
         """A choice between scores that are all but equal may go either way, and so may rounding."""
         actions, slack = policy.actions, np.tile(TOLERANCE * self.ranges, (len(scores), 1))
         near = TOLERANCE * np.abs(scores).max()
-        scores = actions.masked(scores, self.masks > 0) if actions.mask_size else scores
+        scores = actions.masked(scores, np.vstack(allowed)) if actions.mask_size else scores
         for head in (x for x in actions.heads if x.kind != "continuous"):
             own = scores[:, head.scores]
             lead = (

@@ -25,6 +25,7 @@ def register_tasks() -> None:
     for name, (entry_point, _, limit) in _TASKS.items():
         gymnasium.register(name, entry_point, max_episode_steps=limit)
     gymnasium.register("agents/BitFlip-v0", f"{__name__}.bit_flip:BitFlipEnv")
+    gymnasium.register("agents/Dispatch-v0", f"{__name__}.dispatch:DispatchEnv")
     for robot, threshold in _SPEED_LIMITS.items():
         plain = gymnasium.spec(f"{robot}-v5")
         wrapper = WrapperSpec(
