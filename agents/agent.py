@@ -238,7 +238,9 @@ class Agent(AgentAsModel):
             policy=self.describe_policy(),
             extras=self.extras(),
             training_score=training_score(recent.returns),
-            critic_space=describe(self.observations.space) if self.config.critic_only else None,
+            critic_space=describe(self.observations.space)
+            if self.observations.critic_only
+            else None,
             longest_episode=int(recent.lengths.max(initial=0)),
             **self._recorded(self.config),
         )

@@ -24,14 +24,17 @@ from agents.config.limits import Names, names_of
 from agents.config.sources import load_config
 from agents.deploy.description import read_description
 from agents.deploy.folder import find_model
+from agents.deploy.rivals import check_opponents, with_opponents
 from agents.diagnosis.foresight import warnings_of
 from agents.diagnosis.lists import marked_lists, padded_lists
-from agents.envs.checked import NO_COST, FiveValues
+from agents.envs.checked import NO_COST, FiveValues, blaming
 from agents.envs.copies import Copy
 from agents.envs.goals import ACHIEVED, DESIRED, Goals
 from agents.envs.resumable import Resets
 from agents.envs.source import EnvSource
+from agents.envs.table import Table
 from agents.errors import UsageError, run_command, summary
+from agents.games.match import Seating
 from agents.runs.environment_keys import RULES
 from agents.runs.recall import saved_environment
 from agents.spaces.masks import key_of
@@ -89,8 +92,10 @@ def _keys(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def _report(keys: dict[str, Any], steps: int) -> None:
-    source, offer = EnvSource.of(keys), None
+    source, offer = with_opponents(EnvSource.of(keys)), None
     with source.make() as env:
+        if isinstance(env, Table):
+            return _report_game(source, env, keys, steps)
         batch = source.as_batch(env, source.controller_task(env))
         if "action_mask" not in keys and batch.task.actions.mask_size:
             with suppress(Exception):  # random play reports a real fault, with its place
@@ -108,10 +113,8 @@ def _report(keys: dict[str, Any], steps: int) -> None:
         _say("Actions", str(actions.space))
         if guessed:
             words = " and ".join(f"{name}={value!r}" for name, value in guessed.items())
-            _say(
-                "Sets",
-                f"It looks like a list of items. If their order means nothing, set {words}. The rest is played so, unless --cfg gives other keys.",
-            )
+            hint = f"It looks like a list of items. If their order means nothing, set {words}."
+            _say("Sets", hint, "It is played so here, unless --cfg gives other keys.")
         if offer:
             _say("Mask", f"It offers one in {offer}. To obey it in training, set action_mask=True.")
         if goals := _goals(env, observations):
@@ -138,6 +141,33 @@ def _report(keys: dict[str, Any], steps: int) -> None:
     fitting = _fitting_agents(found, actions)
     thrifty = (f"If steps are costly, start with {x}." for x in fitting if x in ("sac", "dqn"))
     _say("Agents", ", ".join(fitting), *thrifty)
+
+
+def _report_game(source: EnvSource, table: Table, keys: dict[str, Any], steps: int) -> None:
+    with blaming(lambda _: f"The game {source.name} failed in random play"):
+        competes, has_mask = table.competes, source.action_mask or table.offers_mask
+    check_opponents(table, source.opponents, takes_turns=competes)
+    _say("Seats", f"{', '.join(table.seats)}. The policy plays {', '.join(table.players)}.")
+    _say("Observations", str(table.observation_space))
+    _say("Actions", str(table.action_space))
+    how = "compete, so training is by self-play" if competes else "are trained as a team"
+    _say("Players", *[f"They {how}."] * (len(table.players) > 1))
+    _say("Mask", *["It offers one, which training obeys."] * bool(has_mask))
+    _say("State", *["It offers one, which critics read."] * table.has_state)
+    space, sets = declared_sets(table, keys | {"critic_only": (), "mask_key": key_of(has_mask)})
+    layout, actions = ObservationLayout(space, True, sets=sets), ActionLayout(table.action_space)
+    task, seating = Task(layout, actions, bool(has_mask)), Seating(len(table.players), False)
+    setup = EnvSetup(source, task, Resets(0), seating.players, seating=seating)
+    found = play_at_random(setup, steps, _SECONDS)
+    _say("Seeding", _seeding(found))
+    _say("Scales", *_scales(found.steps, layout))
+    _say("Episodes", f"For {table.players[0]}: {_episodes(found.steps)}")
+    _say(
+        "Agents",
+        ", ".join(
+            _fitting_agents(replace(found, steps=found.steps._replace(cost=np.nan)), actions)
+        ),
+    )
 
 
 def _guessed_sets(env: Any, keys: dict[str, Any]) -> dict[str, Any]:

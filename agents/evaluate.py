@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from agents.cli.flags import add_environment_flags, at_least, environment_keys
-from agents.collect.evaluation import Result
+from agents.collect.result import Result
 from agents.collect.scores import margin, with_interval
+from agents.collect.tournament import outcome_figures, outcome_lines
 from agents.config.environment import names_code
 from agents.config.keys import MOST
 from agents.config.limits import by_name, in_words, names_of
@@ -40,6 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     add = parser.add_argument
     add("path", metavar="SOURCE", help=_SOURCE)
     add("--against", metavar="SOURCE", help="play this too, and give the paired difference")
+    add("--opponent", metavar="random|SOURCE", help="in a game, who has the other seats")
     add_environment_flags(parser, on_env="default: the run's own, or its eval_environment")
     add("--as-trained", action="store_true", help="ignore eval_environment and eval_env_kwargs")
     add("--cfg", metavar="FILE.py[:name]", help="the training config, if the run needs its code")
@@ -147,6 +149,7 @@ def _members(text: str) -> dict[str, Any]:
 
 def _environment(arguments: argparse.Namespace, cfg: Any, folder: Path | None) -> dict[str, Any]:
     named, is_other = environment_keys(arguments), not (arguments.as_trained or arguments.env)
+    named |= {"opponents": arguments.opponent} if arguments.opponent else {}
     if folder is None and "environment" not in cfg | named:
         raise UsageError("A controller needs an environment. Add --env, --cfg or --against RUN.")
     if is_other and has_own_evaluation(folder, cfg):
@@ -174,6 +177,7 @@ def _figures(results: dict[str, Result], limit: Any) -> dict[str, Any]:
         "mean_cost": mean_costs.get("", mean_costs) if is_known else None,
         "info": means(info for each in results.values() for info in each.infos),
     }
+    figures |= outcome_figures(list(results.values()))
     if None not in (changes := [each.mean_action_change for each in results.values()]):
         figures["mean_action_change"] = float(np.mean(np.array(changes)))
     # A simulator's own cost is no verdict on the plant's.
@@ -198,6 +202,7 @@ def _lines(results: dict[str, Result], limit: Any) -> list[str]:
     ]
     if _is_fitted(results):
         lines.insert(0, "In the fitted simulator, with its fines. This is not the plant's score:")
+    lines += outcome_lines(of)
     if "mean_action_change" in of:
         lines.append(f"The action changes by {of['mean_action_change']:.3g} a step, on average.")
     if of["cut_episodes"]:

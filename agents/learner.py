@@ -186,7 +186,7 @@ class Learner(keras.Model):
 
     def merge_observations(self, transitions: Transitions) -> None:
         """Take a rollout into the running statistics, after its update."""
-        self.normalizer.update_observations(transitions.observation)
+        self.normalizer.update_observations(transitions.seen)
 
     def logged_settings(self, settings: Settings) -> Figures:
         """What the standard `update` adds to the figures of `improve`."""

@@ -12,7 +12,8 @@ from typing import Any
 
 from agents.acting.controller import Controller, takes_mask
 from agents.acting.policy import Policy
-from agents.collect.evaluation import Result, play
+from agents.collect.evaluation import play
+from agents.collect.result import Result
 from agents.collect.scores import noise_remark
 from agents.config.base import AgentConfig, folded
 from agents.config.environment import is_fitted, is_object
@@ -21,14 +22,17 @@ from agents.config.limits import by_name
 from agents.config.stored import limit_at
 from agents.deploy.description import Description, read_description, space_fault
 from agents.deploy.folder import PathLike, find_model
+from agents.deploy.rivals import check_opponents, with_opponents
 from agents.envs.fitted.folder import folder_of
 from agents.envs.ownership import is_in_use
 from agents.envs.source import EnvSource
+from agents.envs.table import Table
 from agents.envs.vector import VectorBatch
 from agents.envs.video import MAX_FPS, Camera, pace, video_file
 from agents.envs.wrapping import imported, layers, wrapper_name
 from agents.errors import UsageError
 from agents.fitted.estimate import any_action, estimate
+from agents.games.opponents import RANDOM
 from agents.runs.environment_keys import record_environment
 from agents.runs.recall import recall, saved_environment
 from agents.saved_policy import load_policy
@@ -49,6 +53,7 @@ def evaluate_policy(
     env_wrappers: Sequence[Any] | None = None,
     video: PathLike | None = None,
     cfg: Mapping[str, Any] | None = None,
+    opponent: Any = None,
     **unknown: Any,
 ) -> Result:
     """Play an agent, a loaded policy, a model's or run's folder, or `f(observation) -> action`.
@@ -56,7 +61,8 @@ def evaluate_policy(
     `env` is anything that the key `environment` takes, or an agent for its evaluation environment.
     By default it is that of the source, which also keeps its arguments and wrappers if it is named.
     `env_kwargs` are laid over that environment's own, and
-    `env_wrappers` replace its own. One seed gives every source the same episodes.
+    `env_wrappers` replace its own. One seed gives every source the same episodes. In a game,
+    `opponent` takes the place of the run's `opponents`.
     """
     for name in unknown:
         raise UsageError(
@@ -78,6 +84,8 @@ def evaluate_policy(
     else:
         base = EnvSource(env, info_aggregates=player.info_aggregates)
         place = replace(_with(base, named), action_mask=cfg.get("action_mask", False))
+    if opponent is not None:
+        place = replace(place, opponents=_checked("opponents", opponent))
     limits = {"max_steps": max_steps, "time_limit": host.max_episode_steps}
     limits["cost_limit"] = first_cost_limit([player, host], cfg)
     return player.score(place, int(episodes), int(seed), stochastic, video, has_wrappers, **limits)
@@ -163,6 +171,7 @@ class Player:
     ) -> Result:
         """`limits` are `play`'s `max_steps`, `time_limit` and `cost_limit`."""
         place = replace(place, action_mask=place.action_mask or self.action_mask)
+        place = with_opponents(place)
         if place.is_object and is_in_use(place.environment):
             raise UsageError(
                 "An agent is in the middle of an episode on this very object. Pass another as "
@@ -173,7 +182,13 @@ class Player:
             self.check_fits(env, place, has_chosen_wrappers)
             is_policy = isinstance(self.act, Policy)
             space = any_action(env.action_space) if is_fitted(place.name) else env.action_space
-            act = self.act if is_policy else Controller(self.act, space)
+            if isinstance(env, Table):
+                check_opponents(env, place.opponents, takes_turns=env.competes)
+            elif place.opponents != RANDOM:
+                raise UsageError(
+                    f"An opponent is for PettingZoo games, and {place.name} has one player."
+                )
+            act = self.act if is_policy or isinstance(env, Table) else Controller(self.act, space)
             result = play(act, place, env, episodes, seed, rng=rng, camera=camera, **limits)
         of = self.description
         if is_fitted(place.name):
@@ -250,6 +265,7 @@ def _is_same(trained: Description, place: EnvSource) -> bool:
     played = record_environment(keys | {"env_wrappers": place.wrappers})
     names = ("environment", "env_kwargs", "env_wrappers")
     is_same = all(played.get(name) == trained.env_keys.get(name) for name in names)
+    is_same &= trained.config.get("self_play") is None  # a game's opponents may be others
     return is_same and not trained.config.get("env_schedules")
 
 

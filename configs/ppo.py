@@ -51,6 +51,14 @@ hopper_cfg = {**_long, "environment": "Hopper-v5", "total_steps": 1_000_000}
 walker2d_cfg = {**hopper_cfg, "environment": "Walker2d-v5"}
 half_cheetah_cfg = {**hopper_cfg, "environment": "HalfCheetah-v5"}
 
+tictactoe_cfg = {**_long, "environment": "pettingzoo.classic.tictactoe_v3:env"}
+connect_four_cfg = {
+    "environment": "pettingzoo.classic.connect_four_v3:env",
+    "total_steps": 3_000_000,
+    "model_save_interval": 500_000,
+}
+simple_spread_cfg = {**_long, "environment": "mpe2.simple_spread_v4:parallel_env"}
+
 # The published settings. A lost life does not end the episode, so the logs have whole games.
 atari_cfg = {
     "environment": "ALE/Breakout-v5",

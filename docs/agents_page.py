@@ -89,10 +89,17 @@ def _on(seen: Any = BOX, taken: Any = BOX, cost: bool = True) -> dict[str, Any]:
     return {"environment": lambda: Sketch(seen, taken, {"cost": 0.0} if cost else {})}
 
 
+def _game(**arguments: Any) -> dict[str, Any]:
+    kwargs = {"N": 2, "max_cycles": 2} | arguments
+    return {"environment": "mpe2.simple_spread_v4:parallel_env", "env_kwargs": kwargs}
+
+
 def _features(taken: Any) -> dict[str, dict[str, Any]]:
     """The rows that are not about actions, on actions that the agent takes."""
     plain, goals = _on(BOX, taken), spaces.Dict(achieved_goal=BOX, desired_goal=BOX)
     nest = spaces.Tuple([BOX, spaces.Discrete(3), spaces.Box(0, 255, (6, 6), np.uint8)])
+    listed = spaces.Dict(jobs=spaces.Box(0, 1, (2, 3)))
+    chosen = {"sets": {"jobs": None}, "choose_from": "jobs"}
     compiled = "agents/PointCircle-v0" if taken is BOX else "agents/CartPole-v1"
     return {
         "Observations: any space, images too": _on(nest, taken),
@@ -113,6 +120,9 @@ def _features(taken: Any) -> dict[str, dict[str, Any]]:
         "`exploration_repeat`": plain | {"exploration_repeat": 4},
         "`critic_only`": _on(goals, taken) | {"critic_only": ["achieved_goal"]},
         "`max_action_change`, `action_change_penalty`": plain | {"max_action_change": 0.1},
+        "[`sets`](sets.md)": _on(listed, taken) | {"sets": {"jobs": None}},
+        "`choose_from`": _on(listed, spaces.Discrete(2)) | chosen,
+        "[Several players](games.md)": _game(continuous_actions=taken is BOX),
         "`hindsight`": _on(goals, taken) | {"hindsight": True},
     }
 
@@ -192,7 +202,23 @@ def _refused_pairs() -> list[str]:
             _on() | {"max_action_change": 1, "random_start_actions": 2},
         ),
     }
-    return [f"- {name}" for name, case in cases.items() if _builds(*case) == "no"]
+    listed = _on(spaces.Dict(jobs=spaces.Box(0, 1, (2, 3)), fuel=BOX), spaces.Discrete(2))
+    listed |= {"sets": {"jobs": None}, "choose_from": "jobs"}
+    for words, keys in {
+        "`sets` and `frame_stack`": {"frame_stack": 2},
+        "`critic_only` and the key of a set": {"critic_only": ["jobs"]},
+        "`choose_from` and `exploration_repeat`": {"exploration_repeat": 2},
+    }.items():
+        cases[words] = (agents.PPOAgent, listed | keys)
+    alone = {"demonstrations": print, "hindsight": True, "env_schedules": {"level": lambda _: 1}}
+    alone |= {"clip_eplength": 9, "random_start_actions": 2, "max_action_change": 1}
+    alone |= {"action_change_penalty": 1, "render": True}
+    game = _game(continuous_actions=True)
+    refused = [
+        f"`{k}`" for k, x in alone.items() if _builds(agents.SACAgent, game | {k: x}) == "no"
+    ]
+    pairs = [f"- {name}" for name, case in cases.items() if _builds(*case) == "no"]
+    return [*pairs, f"- Several players, and any of {', '.join(refused)}"]
 
 
 def page() -> str:

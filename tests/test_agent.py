@@ -86,16 +86,16 @@ def test_a_cnn_learns_in_a_graph_without_xla_and_repeats_to_the_bit(algorithm):
         returns = agent.learn().history["episode_return"]
         assert returns[0] < 0.7 and returns[-1] > 0.9
         assert first.ndim == 4 and (agent.actor.weights[0].numpy() != first).any()
-        assert not agent.improve._jit_compile
+        assert not agent.improve.jit_compile
         return agent.get_weights()
 
     assert_same(learned(), learned())
-    assert small(algorithm).improve._jit_compile
+    assert small(algorithm).improve.jit_compile
 
 
 def test_a_cnn_learns_from_replay_without_xla_too():
-    assert not small("dqn", environment=Spot).improve._jit_compile
-    assert small("dqn").improve._jit_compile
+    assert not small("dqn", environment=Spot).improve.jit_compile
+    assert small("dqn").improve.jit_compile
 
 
 def scores_as_action(scores, agent):

@@ -40,6 +40,18 @@ def run_examples(page):
     return runpy.run_path("examples.py")
 
 
+@pytest.mark.long
+def test_the_example_of_sets_picks_among_more_orders_than_it_trained_on(in_tmp):
+    assert run_examples("docs/sets.md")["best"] == 19
+
+
+@pytest.mark.long
+def test_the_example_of_games_beats_random_play(in_tmp):
+    names = run_examples("docs/games.md")
+    assert not names["game"].agents
+    assert evaluate_policy(names["policy"], episodes=100).mean_return > 0.5
+
+
 def test_the_readmes_example_learns(in_tmp):
     policy = run_examples("README.md")["policy"]
     assert evaluate_policy(policy, "CartPole-v1").mean_return > 100  # 22 at random

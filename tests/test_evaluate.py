@@ -53,12 +53,14 @@ def test_the_score_is_that_of_the_agents_own_episodes(drifter, score):
 def test_known_episodes_give_known_figures(counter, score, capsys):
     expected = {"episodes": 10, "mean_return": 21, "std_return": 0, "mean_length": 6}
     expected |= {"cut_episodes": 0}
-    assert score(counter, *CLOCK) == expected | {"mean_cost": None, "info": {"time": 6}}
+    found = score(counter, *CLOCK)
+    assert found.pop("mean_action_change") > 0
+    assert found == expected | {"mean_cost": None, "info": {"time": 6}}
     assert main([str(counter), *CLOCK, "--max-steps", "3"]) == 0
-    assert capsys.readouterr().out == (
-        "Return 6.00 ± 0.00, length 3.0, over 10 episodes\n"
-        "10 were cut short by --max-steps.\ntime: 3\n"
-    )
+    first, change, *rest = capsys.readouterr().out.splitlines()
+    assert first == "Return 6.00 ± 0.00, length 3.0, over 10 episodes"
+    assert change.startswith("The action changes by")
+    assert rest == ["10 were cut short by --max-steps.", "time: 3"]
 
 
 def test_stochastic_play_differs_and_repeats(drifter, score):

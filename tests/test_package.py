@@ -47,7 +47,8 @@ def test_the_main_job_is_calm_beside_the_users_own_utils_and_configs(site, in_tm
     (run,) = in_tmp.glob("logs/ppoagent/*/*")
     said = [line for line in result.stderr.splitlines() if line and " steps/s" not in line]
     assert len(said) == 1 and "device" in said[0] and "inside XLA" in said[0]
-    score, model, curves = result.stdout.splitlines()
+    score, model, curves, findings = result.stdout.splitlines()
+    assert findings == "The diagnosis found nothing wrong."
     assert score.startswith("Score: 9") and model == f"Model: {run}/models/last"
     assert curves == f"Curves: tensorboard --logdir {run}"
     command = [sys.executable, "-m", "agents.evaluate", run, "--episodes", "200", "--json"]

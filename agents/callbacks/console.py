@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from keras.callbacks import Callback
 
 from agents.collect.scores import with_interval
+from agents.collect.self_play import VS_EARLIER
 from agents.config.limits import from_columns, in_words
 from agents.runs.progress import Logs
 from agents.system.progress_bar import progress_bar
@@ -36,6 +37,8 @@ class ProgressBar(Callback):
             cost = "" if costs is None else f", cost {in_words(costs)}"
             score = with_interval(logs["episode_return"], None)
             length = f"{logs['episode_length']:,.{int(logs['episode_length'] < 100)}f}"
+            if (earlier := logs.get(VS_EARLIER)) is not None:
+                score += f" against the opponents, {earlier:.2f} against earlier versions"
             self._bar.set_postfix_str(f"return {score}, length {length}{cost}", refresh=False)
         self._bar.update(min(logs["step"], self._bar.total) - self._bar.n)
 

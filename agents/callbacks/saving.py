@@ -10,6 +10,7 @@ from typing import Any
 
 from keras.callbacks import Callback
 
+from agents.callbacks.evaluating import TITLES
 from agents.collect.evidence import EVIDENCE_FILE
 from agents.config.limits import Costs, from_columns
 from agents.config.stored import record_value
@@ -54,7 +55,8 @@ class Saver(Callback):
 
     def on_epoch_end(self, epoch: int, logs: Logs) -> None:
         config, progress = self.model.config, self.model.progress
-        self._consider(logs.get("eval_return"), from_columns("eval_cost", logs), evaluated=True)
+        score = logs.get(TITLES, logs.get("eval_return"))
+        self._consider(score, from_columns("eval_cost", logs), evaluated=True)
         if config.save_models and progress.passed(config.model_save_interval):
             self._save_numbered()
         is_due = progress.passed(config.checkpoint_interval) or self.is_overdue()

@@ -2,7 +2,6 @@
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -10,75 +9,19 @@ import numpy as np
 
 from agents.acting.controller import Controller
 from agents.acting.policy import Policy
-from agents.collect.episodes import Totals
 from agents.collect.playing import Game
-from agents.collect.scores import margin, with_interval
+from agents.collect.result import EndlessEpisode, Result
+from agents.collect.tournament import play_games
 from agents.config.base import AgentConfig
-from agents.config.limits import Costs, by_name, names_of
-from agents.envs.info import Figures, means
+from agents.config.limits import Costs, names_of
 from agents.envs.source import EnvSource
+from agents.envs.table import Table
 from agents.envs.video import Camera
-from agents.errors import RunError, UsageError
+from agents.errors import RunError
 from agents.system.seeding import Stream, derive_seed
 
 # An episode that has not ended by then is taken to be endless: in a command, and inside a run.
 LONGEST, LONGEST_IN_A_RUN = 1_000_000, 100_000
-
-
-class EndlessEpisode(UsageError):
-    """There is no whole episode to score."""
-
-
-@dataclass(frozen=True, eq=False)
-class Result:
-    """Raw figures, one for each episode. One that an episode did not report is NaN."""
-
-    returns: np.ndarray
-    lengths: np.ndarray
-    costs: Any  # an array, or a dict of arrays if the costs have names
-    infos: list[Figures]
-    seeds: list[int]  # of the resets
-    cut: np.ndarray  # whether `max_steps` ended it
-    # [episodes, continuous dimensions]: the mean |change| in a step, in the environment's units
-    action_changes: np.ndarray
-    is_fitted: bool = False  # these are a fitted simulator's figures, with its fines
-    estimate: dict[str, Any] | None = None  # and this is what it says of the plant
-
-    @property
-    def mean_action_change(self) -> float | None:
-        """Over all continuous dimensions. None if there is none, or no episode has two steps."""
-        known = self.action_changes[~np.isnan(self.action_changes)]
-        return float(known.mean()) if known.size else None
-
-    @property
-    def info(self) -> dict[str, np.ndarray]:
-        """The figures from `info`, by name."""
-        names = sorted({name for figures in self.infos for name in figures})
-        return {name: np.array([of.get(name, np.nan) for of in self.infos]) for name in names}
-
-    @property
-    def mean_return(self) -> float:
-        return float(self.returns.mean())
-
-    @property
-    def interval(self) -> tuple[float, float] | None:
-        """The 95% interval of `mean_return`, if there are two episodes or more."""
-        half = margin(self.returns)
-        return None if half is None else (self.mean_return - half, self.mean_return + half)
-
-    def __repr__(self) -> str:
-        score = with_interval(self.mean_return, margin(self.returns))
-        cut = f", of which {self.cut.sum()} were cut short" if self.cut.any() else ""
-        where = " of the fitted simulator, not of the plant" if self.is_fitted else ""
-        return f"Mean return {score} over {len(self.returns)} episodes{where}{cut}"
-
-    def means(self) -> tuple[Any, ...]:
-        """The mean return, length and cost. The cost is None if there is none."""
-        costs = np.transpose(list(by_name(self.costs).values()))
-        return Totals(self.returns, self.lengths, costs).means(names_of(self.costs))
-
-    def mean_info(self, prefix: str = "") -> Figures:
-        return means(self.infos, prefix)
 
 
 def play(
@@ -99,6 +42,9 @@ def play(
 
     With `rng`, the policy acts with the noise of training. Costs must fit a `cost_limit`.
     """
+    if isinstance(env, Table):
+        how = (max_steps or longest, not max_steps, rng is not None, camera)
+        return play_games(player, env, source.opponents, episodes, seed, *how)
     game, names = Game(player, source, env, rng, cost_limit), names_of(cost_limit)
     count, cap = game.batch.num_envs, max_steps or time_limit or longest
     seeds = [derive_seed(seed, Stream.EVALUATION, x) for x in range(episodes + count - 1)]
@@ -131,10 +77,7 @@ def play(
                     if len(own) > 1:
                         changes[episode] = np.abs(np.diff(own, axis=0)).mean(axis=0)
         if cut.any() and not max_steps:
-            raise EndlessEpisode(
-                f"An episode had not ended after {cap:,} steps, so it has no score. Set "
-                "clip_eplength in training, or score its start with --max-steps or max_steps."
-            )
+            raise EndlessEpisode.after(cap)
     if not math.isfinite(sum(returns)):
         raise RunError("The environment of evaluation gave a reward that is NaN or infinite.")
     found = dict(zip(names, np.transpose(costs), strict=True)) if names else np.array(costs)

@@ -19,7 +19,7 @@ _LATELY = 5000  # steps
 class Evidence:
     """The first policy's episodes, the run's first steps, and the bounds that actions lie at."""
 
-    def __init__(self, task: Task, num_envs: int) -> None:
+    def __init__(self, task: Task, num_envs: int, with_sample: bool = True) -> None:
         self._actions, layout = task.actions, task.observations
         low, high = self._actions.limits
         is_bounded = (high > low) & (np.maximum(-low, high) < 1e29)
@@ -29,7 +29,7 @@ class Evidence:
         # A part of an observation would look as if the rest were hidden.
         is_small = not (layout.images or layout.sets) and layout.measured.size <= _MOST_FEATURES
         self._sampled_envs = min(num_envs, _SAMPLED_ENVS)
-        self._wanted = _SAMPLED_STEPS // self._sampled_envs if is_small else 0
+        self._wanted = _SAMPLED_STEPS // self._sampled_envs if is_small and with_sample else 0
         self.has_begun = False
         self.first = np.zeros((0, 2))  # the return and the length of each
         self._is_first = np.zeros(num_envs, bool)  # the first policy began the open episode

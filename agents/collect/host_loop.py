@@ -56,7 +56,8 @@ class HostLoop:
             mask: Any = batch.allowed() if has_mask else None
             action, applied, self._carried = act(observation, mask, held, noise)
             outcome = batch.step(applied)
-            after, reward, ends, cuts, info, valid, cost = outcome
+            after, reward, ends, cuts, info, valid, cost, earlier = outcome
+            action = action if earlier is None else earlier
             self._time, self.applied = self._time + 1, applied
             if layout.previous_action:
                 observation = layout.with_previous(observation, held[PREVIOUS])

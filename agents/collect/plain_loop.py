@@ -22,7 +22,9 @@ _NUMBERS = {float, int, np.float64, np.float32}
 def is_plain(setup: EnvSetup) -> bool:
     layout, has_extras = setup.task.observations, setup.source.info_aggregates or setup.info_extras
     is_one_part = len(layout.shapes) == 1 and layout.frame_stack == 1 and not layout.previous_action
-    return is_one_part and not (setup.is_batch or setup.task.is_masked or has_extras)
+    return is_one_part and not (
+        setup.is_batch or setup.seating or setup.task.is_masked or has_extras
+    )
 
 
 class PlainLoop(HostLoop):

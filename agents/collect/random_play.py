@@ -11,6 +11,7 @@ from agents.acting.actions import ActionLayout
 from agents.acting.behaviour import Behaviour
 from agents.acting.description import Exploration, PolicyDescription
 from agents.collect.host import HostCollector
+from agents.collect.seated import host_collector
 from agents.collect.setup import EnvSetup
 from agents.collect.transitions import Request, Transitions, combined
 from agents.spaces.task import Task
@@ -53,7 +54,7 @@ def play_at_random(setup: EnvSetup, steps: int, seconds: float) -> RandomPlay:
         first = rollout.transitions.is_step[:, 0]
         return combined(lambda arrays: arrays[0][first, 0], [rollout.transitions])
 
-    with closing(HostCollector(setup, policy, everyone)) as first:
+    with closing(host_collector(setup, policy, everyone)) as first:
         first.open(None)
         takeover, state = 0, None
         while state is None or len(chunks) < 2 * takeover:
@@ -62,7 +63,7 @@ def play_at_random(setup: EnvSetup, steps: int, seconds: float) -> RandomPlay:
             spent += time.perf_counter() - start
             if state is None and (2 * len(chunks) * _CHUNK >= steps or 2 * spent > seconds):
                 takeover, state = len(chunks), first.state()
-    with closing(HostCollector(setup, policy, everyone)) as second:
+    with closing(host_collector(setup, policy, everyone)) as second:
         repeats = not second.open(state) and all(
             same_steps(play(second, chunk), chunks[chunk]) for chunk in range(takeover, len(chunks))
         )

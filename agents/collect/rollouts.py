@@ -14,7 +14,8 @@ from agents.acting.description import Exploration, PolicyDescription
 from agents.collect.compiled import CompiledCollector, can_compile
 from agents.collect.episodes import Episodes
 from agents.collect.evidence import Evidence
-from agents.collect.host import HostCollector
+from agents.collect.seated import host_collector
+from agents.collect.self_play import SelfPlay, trimmed
 from agents.collect.setup import EnvSetup
 from agents.collect.transitions import Collector, Request, Rollout, Transitions, without_gaps
 from agents.collect.workers import WorkerCollector, before_placement_ends, present_placement
@@ -24,7 +25,7 @@ from agents.envs.checked import blaming, no_cost
 from agents.envs.compiled import CompiledEnv
 from agents.envs.info import finite_number
 from agents.envs.resumable import with_attributes_if
-from agents.errors import RunError, diverged, suggestion
+from agents.errors import RunError, UsageError, diverged, suggestion
 from agents.models.host_actor import HostActor
 from agents.spaces.normalizer import Normalizer
 from agents.spaces.statistics import RunningStatistics
@@ -52,7 +53,7 @@ class Rollouts:
     ) -> None:
         self.config, self._setup, self._policy, self._host_actor = config, setup, policy, host_actor
         self._normalizer, self.episodes = normalizer, episodes
-        self.evidence = Evidence(setup.task, config.num_envs)
+        self.evidence = Evidence(setup.task, config.num_envs, with_sample=not setup.seating)
         self.figures: dict[str, float | None] = {}  # of the latest rollout, for the logs
         self.final_infos: list[dict[str, float]] = []
         self.latest: Transitions | None = None  # as the environments gave them
@@ -66,7 +67,13 @@ class Rollouts:
         self._has_failed = False
         self._could_mask = hasattr(config, "action_mask") and not setup.task.has_mask
         self._opened_in: Any = None  # where workers were placed then
-        self.collector: Collector = HostCollector(setup, policy, range(config.num_envs))
+        self.collector: Collector = host_collector(setup, policy, range(config.num_envs))
+        self.self_play = setup.seating and SelfPlay(setup.seating, config.num_envs)
+        if setup.seating and setup.seating.self_play and host_actor.recipe is None:
+            raise UsageError(
+                f"self_play keeps earlier versions in NumPy, and this actor acts "
+                f"{host_actor.description}. Use other layers, or set self_play=0."
+            )
         if config.workers and host_actor.recipe is None:
             log.warning(f"No workers are started: the actor acts {host_actor.description}.")
         elif config.workers:
@@ -121,6 +128,8 @@ class Rollouts:
                 f"could not repeat the episode in progress, and start a new one. {fix}"
             )
         self.episodes.drop(lost)
+        if self.self_play:
+            self.self_play.drop(lost)
         self.open_returns[lost] = 0
 
     def pause(self) -> None:
@@ -161,7 +170,7 @@ class Rollouts:
         request = self.request(0, exploration, settings, Stream.PRIMING)
         transitions = self._as_learned((play or self._checked)(request).transitions, request)
         if not normalizer.features.count:
-            normalizer.update_observations(transitions.observation)
+            normalizer.update_observations(transitions.seen)
         if not normalizer.returns.count:
             self._merged(transitions)
         self.collector.restart()
@@ -175,6 +184,7 @@ class Rollouts:
         """
         config = self.config
         request = self.request(step, exploration, settings, Stream.EXPLORATION)
+        request = self.self_play.with_earlier(request) if self.self_play else request
         played = self.note(self._checked(request), exploration.uniform)
         self._unmerged = transitions = self._as_learned(played, request)
         if self._normalizer.merges_first:
@@ -191,8 +201,9 @@ class Rollouts:
         """Count a raw rollout's steps and episodes."""
         self.latest, self.final_infos = played, _ = rollout
         self.steps = played.reward.size if type(played.valid) is tuple else int(played.valid.sum())
-        self.episodes.add(played)
-        self.figures = self.evidence.add(played, self.episodes.finished, is_warm_up)
+        self.episodes.add(scored := self.self_play.scored(played) if self.self_play else played)
+        self.figures = self.evidence.add(scored, self.episodes.finished, is_warm_up)
+        self.figures |= self.self_play.figures if self.self_play else {}
         self._check_aggregates()
         return played
 
@@ -218,7 +229,7 @@ class Rollouts:
             "open_returns": self.open_returns,
             "ahead": self._ahead,
             "rewards": self._rewards.state(),
-        }
+        } | ({"self_play": self.self_play.state()} if self.self_play else {})
 
     def restore(self, state: State) -> None:
         if state["open_returns"].shape != self.open_returns.shape:
@@ -229,6 +240,8 @@ class Rollouts:
         self.episodes.restore(state["episodes"])
         self._rewards.restore(state.get("rewards", self._rewards.state()))
         self.evidence.restore(state.get("evidence", {}))
+        if self.self_play:
+            self.self_play.restore(state["self_play"])
 
     def _merged(self, of: Transitions) -> np.ndarray:
         merge = self._normalizer.update_returns
@@ -264,6 +277,8 @@ class Rollouts:
     def _checked(self, request: Request) -> Rollout:
         with self.closing_on_a_fault():
             rollout = self.collector.collect(request)
+        if self.self_play:
+            rollout = rollout._replace(transitions=trimmed(rollout.transitions))
         task, cost = self._setup.task, rollout.transitions.cost
         if task.needs_cost and np.isnan(cost).any():
             time, index = np.argwhere(np.isnan(cost))[0, :2].tolist()

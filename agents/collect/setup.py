@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from agents.envs.resumable import Resets
 from agents.envs.source import EnvSource
+from agents.games.match import Seating
 from agents.spaces.task import Task
 
 
@@ -18,6 +19,7 @@ class EnvSetup:
     has_replay: bool = False
     stacked_frames: int = 1  # in each image, by `frame_stack` or by a wrapper
     info_extras: tuple[str, ...] = ()  # entries of `info` that each step keeps among its extras
+    seating: Seating | None = None  # of a game, whose seats `num_envs` counts
 
     @property
     def with_next_mask(self) -> bool:

@@ -1,6 +1,6 @@
 """The one shape of experience, and what a collector is asked for."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -9,6 +9,8 @@ import numpy as np
 from agents.acting.behaviour import Behaviour
 from agents.system.seeding import Stream, generator
 from agents.system.storage import State
+
+RIVAL = "rival"  # among the extras of a game: who had the other seats
 
 
 class Transitions(NamedTuple):
@@ -30,6 +32,18 @@ class Transitions(NamedTuple):
     def observation_rows(self) -> Any:
         """The observations' parts, as `[T * N, ...]`."""
         return tuple(part.reshape(-1, *part.shape[2:]) for part in self.observation)
+
+    @property
+    def seen(self) -> Any:
+        """The observations for statistics. A seat that waits has seen nothing."""
+        is_padded = RIVAL in self.extras and not isinstance(self.valid, tuple)
+        return tuple(x[self.valid] for x in self.observation) if is_padded else self.observation
+
+    def against(self, rival: int) -> "Transitions":
+        """Of a game: as if the other games had not been played."""
+        counts = self.valid & (self.extras[RIVAL] == rival)
+        ends = {name: getattr(self, name) & counts for name in ("terminated", "truncated")}
+        return self._replace(valid=counts, reward=self.reward * counts, **ends)
 
     @property
     def ended(self) -> Any:
@@ -90,6 +104,7 @@ class Request:
     stream: Stream = Stream.EXPLORATION
     attributes: dict[str, Any] = field(default_factory=dict)  # the values of `env_schedules`
     ahead: int = 0  # steps that earlier rollouts took too many, where not all rows are valid
+    earlier: Mapping[int, Behaviour] = field(default_factory=dict)  # to play against, by step
 
     def rng(self, seed: int, *position: int) -> np.random.Generator:
         return generator(seed, self.stream, self.step, *position)

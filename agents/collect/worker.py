@@ -9,6 +9,7 @@ from typing import Any
 import cloudpickle
 
 from agents.collect.host import HostCollector
+from agents.collect.seated import host_collector
 from agents.errors import AgentsError, RunError, summary, users_code
 from agents.system.processes import private_stdin, receive, send, when_left
 
@@ -26,7 +27,7 @@ class Worker:
         try:
             method, arguments = cloudpickle.loads(call)
             if method == "create":
-                self.collector = HostCollector(*arguments)
+                self.collector = host_collector(*arguments)
                 return None
             return getattr(self.collector, method)(*arguments)
         except AgentsError as error:

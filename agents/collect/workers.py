@@ -132,7 +132,8 @@ class WorkerCollector:
             ) from None
         self.description = self._how_many = f"in {workers} worker{'s' * (workers > 1)}"
         self._setup, self._policy = setup, policy
-        self._shares = [part.tolist() for part in np.array_split(range(setup.num_envs), workers)]
+        games = np.arange(setup.num_envs).reshape(-1, setup.seating.players if setup.seating else 1)
+        self._shares = [part.ravel().tolist() for part in np.array_split(games, workers)]
         self._channels: list[Channel] = []
         self._step = 0
 

@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from agents.config import environment as env
+from agents.config import games
 from agents.config.defaults import Rules
 from agents.config.fingerprints import pin
 from agents.config.keys import (
@@ -140,6 +141,15 @@ class AgentConfig:
         {}, env.arguments, "For `gymnasium.make`, or the callable.", Scope.TASK
     )
     env_wrappers: tuple[Any, ...] = key((), env.wrappers, "Innermost first.", Scope.TASK)
+    players: tuple[str, ...] | None = key(
+        None, games.players, "The seats of a game that the policy plays. None is all.", Scope.MODEL
+    )
+    opponents: Any = key("random", games.opponents, "Who plays the other seats.", Scope.TASK)
+    self_play: float | None = key(
+        None,
+        number(0, 1),
+        "The share of games against earlier versions. None is 0.3 if players compete, or else 0.",
+    )
     frame_stack: int = key(1, whole(1, 1000), "The latest observations to act on.", Scope.MODEL)
     env_schedules: dict[str, Any] = key({}, env.schedules, "Attributes to set before each reset.")
     info_aggregates: dict[str, str] = key(

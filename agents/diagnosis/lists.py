@@ -14,7 +14,7 @@ def marked_lists(space: Any) -> dict[str, str]:
     if not isinstance(space, spaces.Dict):
         return {}
     flags = sorted((name for name, of in space.items() if _is_flags(of)), key=lambda x: x == MASK)
-    rows = {k: x.shape[:1] for k, x in space.items() if _is_rows(x) and isinstance(k, str)}
+    rows = {k: (x.shape or ())[:1] for k, x in space.items() if _is_rows(x) and isinstance(k, str)}
     found = {k: [x for x in flags if space[x].shape == count] for k, count in rows.items()}
     return {name: markers[0] for name, markers in found.items() if markers}
 

@@ -24,6 +24,7 @@ class Outcome(NamedTuple):
     info: Any  # `info[row]` is a dict
     valid: Any = ()  # False where a row took no step, as in a reset. `()` if all always do.
     cost: Any = None  # by default `info["cost"]`, or NaN where there is none
+    action: Any = None  # `[N, A]`, if a row's step began with an earlier call's action
 
 
 class EnvBatch(ABC):

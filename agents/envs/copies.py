@@ -84,7 +84,9 @@ class Copies(EnvBatch):
         except FAULTS as error:
             raise EnvFailed(row, error) from error
         self.observation, (rewards, ends, cuts, infos, costs) = after, zip(*rows)  # noqa: B905
-        return tuple.__new__(Outcome, (after, rewards, ends, cuts, infos, (), costs))  # quicker
+        return tuple.__new__(
+            Outcome, (after, rewards, ends, cuts, infos, (), costs, None)
+        )  # quicker
 
     def raw_observation(self, row: int) -> Any:
         return self.copies[row].observation

@@ -16,6 +16,11 @@ from gymnasium.envs.registration import load_env_creator
 from agents.errors import UsageError, missing_extra, suggestion, summary
 
 
+def is_game(env: Any) -> bool:
+    package = sys.modules.get("pettingzoo")
+    return package is not None and isinstance(env, package.AECEnv | package.ParallelEnv)
+
+
 def search_working_directory() -> None:
     if str(Path.cwd()) not in sys.path:
         sys.path.insert(0, str(Path.cwd()))
@@ -32,6 +37,11 @@ def resolve(name: str) -> Any:
     except Exception as error:
         if module == "ale_py":
             raise missing_extra("atari", attribute) from None
+        if isinstance(error, ImportError) and str(error.name).split(".")[0] in (
+            "pettingzoo",
+            "mpe2",
+        ):
+            raise missing_extra("pettingzoo", name) from None
         raise UsageError(
             f"The module of {name} cannot be imported ({summary(error)}). Install its package, or "
             "run from the folder that holds it. The form is module:callable or package:Id-v0."

@@ -4,6 +4,7 @@ import ctypes.util
 import importlib.util
 import os
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium
@@ -35,7 +36,7 @@ def frame_of(batch: EnvBatch, row: int = 0) -> np.ndarray:
     return np.broadcast_to(frame[..., :3], (*frame.shape[:2], 3)).astype(np.uint8)
 
 
-def check_draws(batch: EnvBatch, env: Any, name: str) -> None:
+def check_draws(batch: Any, reset: Callable[[], Any], env: Any, name: str) -> None:
     """Draw one frame, so that what is missing shows now."""
     if not _has_display():
         os.environ.setdefault("SDL_VIDEODRIVER", _NO_SCREEN)  # or pygame prints errors as it looks
@@ -47,7 +48,7 @@ def check_draws(batch: EnvBatch, env: Any, name: str) -> None:
             raise UsageError(f"{name} cannot render: there is no GL library. {_INSTALL_GL}")
         os.environ["MUJOCO_GL"] = library.lower()
     try:
-        batch.reset(range(batch.num_envs))
+        reset()
         frame_of(batch)
     except Exception as fault:
         error = fault.error if isinstance(fault, EnvFailed) else fault

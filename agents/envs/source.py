@@ -19,10 +19,11 @@ from agents.envs.compiled import CompiledEnv
 from agents.envs.copies import Copies, Copy
 from agents.envs.fitted.folder import folder_of
 from agents.envs.fitted.simulator import FittedEnv
-from agents.envs.lookup import check_keywords, keywords_of, resolve, spec_of
+from agents.envs.lookup import check_keywords, is_game, keywords_of, resolve, spec_of
 from agents.envs.normalize_wrapper import NormalizeWrapper
 from agents.envs.ownership import ONE_COPY, claimed, is_open
 from agents.envs.rendering import HOW_TO_RENDER, check_draws, check_window_can_open
+from agents.envs.table import Table
 from agents.envs.tasks import COMPILED_TWINS
 from agents.envs.vector import VectorBatch
 from agents.envs.vector_kinds import prepare
@@ -43,6 +44,8 @@ class EnvSource:
     info_aggregates: Mapping[str, str] = field(default_factory=dict)
     action_mask: Any = False
     inherited: tuple[str, ...] = ()  # another environment's arguments, which this one may not take
+    players: tuple[str, ...] | None = None  # of a game
+    opponents: Any = "random"  # as the key has them, or loaded
 
     @classmethod
     def of(cls, keys: Mapping[str, Any], evaluation: bool = False) -> Self:
@@ -51,6 +54,9 @@ class EnvSource:
         kwargs, aggregates = keys.get("env_kwargs", {}), keys.get("info_aggregates", {})
         mask, inherited = keys.get("action_mask", False), keys.get("inherited", ())
         source = cls(keys["environment"], kwargs, wrappers, aggregates, mask, inherited)
+        source = replace(
+            source, players=keys.get("players"), opponents=keys.get("opponents", "random")
+        )
         if not evaluation:
             return source
         other, changes = keys.get("eval_environment"), keys.get("eval_env_kwargs") or {}
@@ -85,6 +91,8 @@ class EnvSource:
 
     def as_batch(self, env: Any, task: Task) -> EnvBatch:
         """What `make` gave, ready for its first reset."""
+        if isinstance(env, Table):
+            raise UsageError(f"{self.name} has several players, and only one can be recorded.")
         if not isinstance(env, EnvBatch):
             return Copies([Copy(env, task, self.action_mask)])
         env.task = task
@@ -96,7 +104,11 @@ class EnvSource:
         if "rgb_array" not in self._render_modes():
             raise UsageError(f"{self.name} cannot render. {HOW_TO_RENDER}")
         with self.make("rgb_array") as env:
-            check_draws(self.as_batch(env, self.controller_task(env)), env, self.name)
+            if isinstance(env, Table):
+                check_draws(env, lambda: env.begin(0), env, self.name)
+            else:
+                batch = self.as_batch(env, self.controller_task(env))
+                check_draws(batch, lambda: batch.reset(range(batch.num_envs)), env, self.name)
             yield env
 
     @contextmanager
@@ -150,10 +162,11 @@ class EnvSource:
 
             env = CompiledView(compiled)
             env = TimeLimit(env, compiled.max_episode_steps) if compiled.max_episode_steps else env
-        if not isinstance(env, gymnasium.Env | VectorEnv | EnvBatch):
+        if not (isinstance(env, gymnasium.Env | VectorEnv | EnvBatch) or is_game(env)):
             raise UsageError(
                 f"{self.name} gave a {type(env).__name__}. It must return a gymnasium.Env, a "
-                "gymnasium.vector.VectorEnv, or a CompiledEnv or EnvBatch of agents.envs."
+                "gymnasium.vector.VectorEnv, a PettingZoo game, or a CompiledEnv or EnvBatch of "
+                "agents.envs."
             )
         stack.enter_context(claimed(env, self.name))
         if not self.is_object:
@@ -161,7 +174,7 @@ class EnvSource:
         for entry in self.wrappers:
             # Theirs unpack five values. The user's own may want the bare environment.
             is_theirs = wrapper_name(imported(entry[0])).startswith("gymnasium.")
-            if is_theirs and not isinstance(env, VectorEnv | EnvBatch):
+            if is_theirs and isinstance(env, gymnasium.Env):
                 env = FiveValues(env)
             env = wrap(env, entry)
         # Agents normalise by themselves, so that the statistics are saved inside the policy.
@@ -169,7 +182,7 @@ class EnvSource:
         if isinstance(env, VectorEnv):
             prepare(env, self.kwargs)
             env = VectorBatch(env, self.action_mask)
-        return env
+        return Table(env, self.players, self.action_mask) if is_game(env) else env
 
     def _bare(self, render_mode: str | None) -> Any:
         if is_fitted(self.environment):

@@ -12,7 +12,7 @@ from agents.config.environment import Wrapping
 from agents.config.fingerprints import name_of
 from agents.config.secrets import without_secrets
 from agents.envs.costs import CostWrapper
-from agents.envs.lookup import check_keywords, resolve
+from agents.envs.lookup import check_keywords, is_game, resolve
 from agents.envs.normalize_wrapper import NormalizeWrapper
 from agents.errors import UsageError, suggestion, summary
 
@@ -56,7 +56,7 @@ def wrap(env: Any, entry: Wrapping) -> Any:
             f"The wrapper {name} failed ({without_secrets(summary(error))}). It is called with "
             f"the environment and its own arguments.{fix}"
         ) from error
-    if not isinstance(wrapped, kind):
+    if not (is_game(wrapped) if is_game(env) else isinstance(wrapped, kind)):
         raise UsageError(
             f"The wrapper {name} returned {type(wrapped).__name__}. It must return the wrapped "
             f"environment.{fix}"

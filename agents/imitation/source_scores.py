@@ -6,7 +6,8 @@ import numpy as np
 
 from agents.acting.controller import Controller
 from agents.acting.policy import Policy
-from agents.collect.evaluation import EndlessEpisode, play_in_a_run
+from agents.collect.evaluation import play_in_a_run
+from agents.collect.result import EndlessEpisode
 from agents.collect.transitions import Transitions
 from agents.config import AgentConfig
 from agents.envs.source import EnvSource

@@ -21,7 +21,7 @@ BEFORE_THEY_CAME = {"env_kwargs": {}, "env_wrappers": [], "env_schedules": {}, "
 BEFORE_THEY_CAME |= {"action_mask": False, "memory_size": 64, "sequence_length": 32, "n_step": 1}
 BEFORE_THEY_CAME |= {"critic_layer_norm": False, "hindsight": False, "center_entropy": False}
 BEFORE_THEY_CAME |= {"step_bonus": 0.0, "critic_only": [], "action_change_penalty": 0.0}
-BEFORE_THEY_CAME |= {"sets": {}}
+BEFORE_THEY_CAME |= {"sets": {}, "opponents": "random"}
 
 _ADAM = ("adam_actor_alpha", "adam_actor_epsilon", "clip_policy_gradient_norm")
 _NEVER_READ = {

@@ -152,7 +152,7 @@ class NumpyNetwork:
     """Parts ↦ scores, by a recipe and the weights that it numbers."""
 
     def __init__(self, recipe: Recipe, weights: Sequence[Array]) -> None:
-        self._recipe, self._weights = recipe, weights
+        self.recipe, self.weights = recipe, weights
         self._steps = []
         for step in recipe:
             own = [weights[index] for index in step["weights"]]
@@ -179,4 +179,4 @@ class NumpyNetwork:
         return values
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return NumpyNetwork, (self._recipe, self._weights)
+        return NumpyNetwork, (self.recipe, self.weights)

@@ -21,6 +21,7 @@ def keys_of(*wanted: Kind) -> list[str]:
 
 NAMING_CODE = keys_of(kinds.environment, kinds.mask_source)
 OF_ENVIRONMENTS = [*NAMING_CODE, *keys_of(kinds.arguments, kinds.wrappers, kinds.aggregates)]
+OF_ENVIRONMENTS += ["players", "opponents"]
 
 
 def record_environment(keys: Mapping[str, Any]) -> dict[str, Any]:
@@ -32,8 +33,16 @@ def record_environment(keys: Mapping[str, Any]) -> dict[str, Any]:
         **{k: x if isinstance(x, bool) else as_text(record_value(x)) for k, x in names.items()},
         **{name: record_exactly(keys.get(name)) for name in dicts},
         "env_wrappers": [[wrapper_name(x), record_exactly(kwargs)] for x, kwargs in wrappers],
+        "players": list(keys.get("players") or ()),
+        "opponents": _by_name(keys.get("opponents", "random")),
     }
     return {name: value for name, value in recorded.items() if value}
+
+
+def _by_name(opponents: Any) -> Any:
+    if isinstance(opponents, Mapping):
+        return {seat: _by_name(x) or "random" for seat, x in opponents.items()}
+    return None if opponents == "random" else as_text(record_value(opponents))
 
 
 def outer_wrappers(keys: Mapping[str, Any]) -> list[str]:

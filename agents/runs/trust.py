@@ -84,6 +84,11 @@ def _choices(keys: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
     names = {key: str(recorded.get(key, "")) for key in NAMING_CODE}
     if kinds.names_code(keys.get("demonstrations")):
         names["demonstrations"] = keys["demonstrations"]
+    rivals = recorded.get("opponents", {})
+    by_key = {f"opponents.{k}": x for k, x in rivals.items()} if type(rivals) is dict else {}
+    for key, name in (by_key or {"opponents": rivals}).items():
+        if kinds.names_code(name):
+            yield f"{name} in {_module_place(name)}", key, flag_of(key) + shlex.quote(name)
     for key, name in names.items():
         if kinds.is_fitted(name):  # its folder holds no code
             continue

@@ -9,6 +9,7 @@ from gymnasium import Space, spaces
 from agents.errors import UsageError
 
 Path = tuple[Any, ...]
+OWN = ".observation"  # holds a seat's own observation beside the game's state, if it is no Dict
 _LEAVES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
 
@@ -39,7 +40,8 @@ def nest(space: Space[Any], values: Iterator[Any]) -> Any:
 def without_keys(space: Any, keys: Collection[Any]) -> Any:
     if not (keys and isinstance(space, spaces.Dict)):
         return space
-    return spaces.Dict([(name, child) for name, child in space.items() if name not in keys])
+    kept = spaces.Dict([(name, child) for name, child in space.items() if name not in keys])
+    return kept[OWN] if list(kept) == [OWN] else kept
 
 
 def value_at(value: Any, path: Path) -> Any:

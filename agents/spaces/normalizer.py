@@ -232,7 +232,9 @@ class Normalizer:
             return state
         moments = {name: x for name, x in self.features.state().items() if name != "count"}
         hidden = {name: x[width:] for name, x in moments.items()}
-        shown = {name: x[:width] for name, x in moments.items()}
+        shown = {
+            name: x[:width].reshape(self.layout.shown.features_shape) for name, x in moments.items()
+        }
         return state | {"obs": state["obs"] | shown, "critic_obs": hidden}
 
     def copy(self) -> "Normalizer":
@@ -262,7 +264,7 @@ class Normalizer:
     def restore(self, state: State) -> None:
         """Take over statistics, and the settings that weights were fitted to."""
         hidden = state.get("critic_obs", {}) if self.layout.critic_only else {}
-        joined = {name: np.concatenate([state["obs"][name], x]) for name, x in hidden.items()}
+        joined = {name: np.append(state["obs"][name], x) for name, x in hidden.items()}
         self.features.restore(state["obs"] | joined)
         for index, each in enumerate(self.items):
             each.restore({name: state["obs"][f"set{index}_{name}"] for name in each.state()})

@@ -158,13 +158,16 @@ class Unobserved(Leaf):
 class ActorView:
     """Batches of parts ↦ those without `critic_only` features. Parts that have none stay."""
 
-    width: int
+    shape: tuple[int, ...]  # of the features that are left
 
     def __call__(self, parts: Sequence[Any]) -> tuple[Any, ...]:
         first, *others = parts
-        if len(first.shape) > 2 or first.shape[1] == self.width:
+        if len(first.shape) > 2 or first.shape[1] == (width := math.prod(self.shape)):
             return tuple(parts)
-        return (first[:, : self.width], *others) if self.width else tuple(others)
+        own = first[:, :width]
+        if len(self.shape) > 1:
+            own = (np if isinstance(own, np.ndarray) else tf).reshape(own, (-1, *self.shape))
+        return (own, *others) if width else tuple(others)
 
 
 class ObservationLayout:
@@ -313,7 +316,7 @@ class ObservationLayout:
     @property
     def for_actor(self) -> "ActorView | None":
         shown = self.shown
-        return None if shown is self else ActorView(shown.measured.size)
+        return None if shown is self else ActorView(shown.features_shape)
 
     @property
     def as_it_is(self) -> tuple[Any, Any]:

@@ -71,9 +71,7 @@ class Task:
         sets, space = self.observations.sets, self.observations.space
         for of in sets.each if sets.has_any_rows else ():
             with suppress(LookupError, TypeError, AttributeError, AssertionError):
-                items, marker = (
-                    x is not None and value_at(other, x) for x in (of.items, of.marker)
-                )
+                items, marker = value_at(other, of.items), value_at(other, of.marker or ())
                 is_alike = items.shape[1:] == value_at(space, of.items).shape[1:]
                 if is_alike and (not of.marker or marker.shape == items.shape[:1]):
                     space = replaced(space, of.items, items)

@@ -7,8 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from agents.collect.host import HostCollector
 from agents.collect.random_play import at_random, at_rest, same_steps
+from agents.collect.seated import host_collector
 from agents.collect.setup import EnvSetup
 from agents.collect.transitions import Request, Transitions, combined
 from agents.config import AgentConfig
@@ -53,6 +53,7 @@ class TaskFacts:
         if any(getattr(config, name) is not None for name in config.first_weights()):
             return []  # who brings a policy does not expect random actions
         copies = self._setup.num_envs if self._setup.is_batch else 1
+        copies = self._setup.seating.players if self._setup.seating else copies
         steps = min(_SHARE_OF_RUN * config.run_length / copies, _MOST_STEPS)
         return self._play(copies, int(steps // _CHUNK)) if steps >= _CHUNK else []
 
@@ -61,7 +62,7 @@ class TaskFacts:
         setup, chunks, episodes = replace(self._setup, num_envs=copies), list[Transitions](), 0
         behaviour = (at_random if self._config.plays_at_random else at_rest)(setup.task)
         attributes = self._config.attributes_at(0)
-        collector = HostCollector(setup, behaviour.description, range(copies))
+        collector = host_collector(setup, behaviour.description, range(copies))
         with suppress(RunError, UsageError), closing(collector):
             collector.open(None, attributes)
             for step in range(0, most * _CHUNK, _CHUNK):

@@ -15,6 +15,7 @@ from agents.config import AgentConfig, OnPolicyConfig
 from agents.config.environment import is_object
 from agents.deploy.description import DESCRIPTION_FILE, read_description, task_fault
 from agents.deploy.folder import find_model
+from agents.deploy.rivals import with_opponents
 from agents.envs.batch import EnvBatch
 from agents.envs.checked import blaming, cost_in, no_cost
 from agents.envs.compiled import CompiledEnv
@@ -22,6 +23,7 @@ from agents.envs.fitted.simulator import FittedEnv
 from agents.envs.normalize_wrapper import NormalizeWrapper
 from agents.envs.resumable import Resets
 from agents.envs.source import EnvSource
+from agents.envs.table import STATE, Table
 from agents.envs.vector import VectorBatch
 from agents.envs.vector_kinds import all_copies_have
 from agents.envs.wrapping import layers
@@ -35,6 +37,7 @@ from agents.spaces.sets import Sets, sequences
 from agents.spaces.task import Task
 from agents.training.choices import Choices
 from agents.training.facts import TaskFacts
+from agents.training.seating import check_no_seats, seating_of
 from agents.training.sizes import check_fits_memory
 
 if TYPE_CHECKING:  # agents.check has no TensorFlow
@@ -52,7 +55,7 @@ class Inspection(NamedTuple):
 
 def inspect_run(kind: "type[Learner]", config: AgentConfig, given: Mapping[str, Any]) -> Inspection:
     """`given` has the keys that the user has set. All that can be refused early is refused here."""
-    source, settled = EnvSource.of(vars(config)), config.settled(given)
+    source, settled = with_opponents(EnvSource.of(vars(config))), config.settled(given)
     if config.model_load_path_prefix:
         of_model = network_keys(config.model_load_path_prefix, type(config))
         config = dataclasses.replace(config, **{k: of_model[k] for k in of_model.keys() - settled})
@@ -60,7 +63,21 @@ def inspect_run(kind: "type[Learner]", config: AgentConfig, given: Mapping[str, 
     with source.make() as env:
         is_batch = isinstance(env, EnvBatch)
         config = _for_batch(config, given, env) if is_batch else config
-        config = _for_object(config, given, is_batch) if source.is_object else config
+        config = (
+            _for_object(config, given, is_batch or isinstance(env, Table))
+            if source.is_object
+            else config
+        )
+        seating, chosen = None, dict[str, Any]()
+        if isinstance(env, Table):
+            seating, chosen = seating_of(config, settled, source, env)
+            config, settled = (
+                dataclasses.replace(config, **chosen),
+                settled | {*chosen, "num_envs"},
+            )
+            source = dataclasses.replace(source, action_mask=getattr(config, "action_mask", False))
+        else:
+            check_no_seats(config, source.name)
         _check_not_normalized(env)
         if isinstance(fitted := env.unwrapped, FittedEnv) and "frame_stack" not in settled:
             config = dataclasses.replace(config, frame_stack=fitted.about.lags + 1)
@@ -77,7 +94,10 @@ def inspect_run(kind: "type[Learner]", config: AgentConfig, given: Mapping[str, 
         masks = (bool(source.action_mask), key_of(source.action_mask))
         keys = vars(config) | {"mask_key": masks[1], "fixes_rows": config.has_own_actor}
         space, sets = declared_sets(env, keys)
-        observations = ObservationLayout(space, *frames, previous, config.critic_only, sets)
+        if sets and "activation" not in settled:  # tanh blurs the small differences between items
+            config, chosen["activation"] = dataclasses.replace(config, activation="relu"), "relu"
+        hidden = config.critic_only if "critic_only" in config.rules() else ()
+        observations = ObservationLayout(space, *frames, previous, hidden, sets)
         task = Task(
             observations,
             actions,
@@ -85,7 +105,8 @@ def inspect_run(kind: "type[Learner]", config: AgentConfig, given: Mapping[str, 
             max_action_change=most,
             has_logged_bounds=logged is not None,
         )
-        batch, compiled = source.as_batch(env, task), source.compiled_form(env)
+        batch: Any = None if seating else source.as_batch(env, task)
+        compiled = source.compiled_form(env)
         task = dataclasses.replace(task, needs_cost=kind.needs_cost, cost_names=config.cost_names)
         if config.env_schedules:
             if compiled and hasattr(env.unwrapped, "compiled"):
@@ -111,9 +132,10 @@ def inspect_run(kind: "type[Learner]", config: AgentConfig, given: Mapping[str, 
     trust_keys(vars(config))
     resets = Resets(config.seed, config.reseed_interval, config.random_start_actions)
     how = (config.num_envs, is_batch, config.render, config.has_replay, stacked)
-    setup = EnvSetup(source, task, resets, *how)
+    setup = EnvSetup(source, task, resets, *how, seating=seating)
     facts = TaskFacts(config, setup, time_limit)
     choices = Choices(facts, settled | {"num_envs"} if is_batch or source.is_object else settled)
+    choices.values |= chosen
     config = choices.applied(config)
     if (
         isinstance(config, OnPolicyConfig)
@@ -131,7 +153,10 @@ def declared_sets(env: Any, keys: Mapping[str, Any]) -> tuple[Any, Sets]:
         raise UsageError(
             "A Sequence does not work in a vector environment. Give one environment, and num_envs."
         )
-    space, sets = Sets.declared(env.observation_space, keys)
+    has_state = isinstance(env, Table) and env.has_state and STATE in keys.get("critic_only", ())
+    space, sets = Sets.declared(
+        env.space_with_state() if has_state else env.observation_space, keys
+    )
     sets.check_choice(space, env.action_space)
     return space, sets
 

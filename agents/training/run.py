@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -35,7 +36,9 @@ class Run:
         config, name = learner.config, type(learner).__name__.lower()
         self.setup = setup = learner.equip(setup)
         self.source = setup.source
-        self.evaluation_source = EnvSource.of(vars(config), evaluation=True)
+        self.evaluation_source = replace(
+            EnvSource.of(vars(config), evaluation=True), opponents=self.source.opponents
+        )
         self.names, self.quiet = {self.source.name, self.evaluation_source.name}, quiet
         self.says_findings = not quiet  # at the end of `learn`. A command does so itself.
         make = partial(new_run_folder, str(config.log_dir), name, self.source.name)

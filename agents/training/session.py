@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from agents.callbacks.console import ProgressBar
 from agents.callbacks.csv_log import ProgressCsv
-from agents.callbacks.evaluating import AgainstSource, Evaluation
+from agents.callbacks.evaluating import AgainstSource, Challenge, Evaluation
 from agents.callbacks.keras_callbacks import PlainNumbers, WithSummaries
 from agents.callbacks.recorder import VideoRecorder
 from agents.callbacks.saving import Saver
@@ -53,6 +53,11 @@ def session(
             stack.enter_context(stop.listening())
             # Earlier callbacks add to the logs that later ones read.
             callbacks = [Evaluation(source, run.for_evaluation())] if config.eval_interval else []
+            is_rated = (
+                run.setup.seating and run.setup.seating.competes and learner.host_actor.recipe
+            )
+            if callbacks and is_rated:
+                callbacks.append(Challenge(run.for_evaluation(), callbacks[0]))
             later = [PlainNumbers()] if own else []
             folder = stack.enter_context(run.folder.writing(record(config)))
             later += [opened(ProgressCsv(folder, progress.step))] if folder else []

@@ -22,7 +22,7 @@ def ours(name: str, seed: int, **keys: Any) -> dict[str, Any]:
         with tempfile.TemporaryDirectory() as folder:
             with agents.PPOAgent(cfg | {"log_dir": folder}, seed, quiet=True) as agent:
                 agent.learn()
-            seconds, policy = time.perf_counter() - began, agents.load_policy(agent.run_dir)
+            seconds, policy = time.perf_counter() - began, agents.load_policy(str(agent.run_dir))
             played = [
                 agents.evaluate_policy(policy, env_kwargs=x, episodes=EPISODES) for x in tests
             ]

@@ -25,6 +25,7 @@ class Knapsack(gymnasium.Env[Any, Any]):
 
     def __init__(self, fewest: int = 10, most: int = 20, rows: int | None = None) -> None:
         self._counts, rows = (fewest, most + 1), rows or most
+        self._rows = rows
         self.observation_space = spaces.Dict(
             {
                 "items": spaces.Box(0, 1, (rows, 2), np.float32),
@@ -36,7 +37,7 @@ class Knapsack(gymnasium.Env[Any, Any]):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
         super().reset(seed=seed)
-        count, rows = self.np_random.integers(*self._counts), self.action_space.n
+        count, rows = self.np_random.integers(*self._counts), self._rows
         self.items, self.present = np.zeros((rows, 2), np.float32), np.arange(rows) < count
         self.items[:count], self.room = self.np_random.random((count, 2)), count / 4
         return self._observation(), {}

@@ -28,7 +28,7 @@ def test_the_run_folder(in_tmp):
     assert names(run / "checkpoint") == ["20.npz", "24.npz"]
     document = json.loads((run / "config.json").read_text())
     assert document.keys() > agent.config.rules().keys() and "keras" in document["versions"]
-    assert (document["seed"], document["format_version"]) == (5, 5)
+    assert (document["seed"], document["format_version"]) == (5, 6)
     rows = rows_without_times(run)
     assert list(rows[0]) == list(history)
     assert ",".join(rows[0]).startswith(

@@ -62,6 +62,8 @@ def unread(kind, read, folder):
     return set(kind.Config.rules()) - read
 
 
+FOR_OTHER_TASKS = {"hindsight", "critic_only", "max_items", "choose_from"}
+FOR_OTHER_TASKS |= {"players", "opponents", "self_play"}
 FOR_CLONING = {"demonstration_steps", "demonstration_share", "imitation_factor"}
 
 
@@ -136,7 +138,7 @@ def test_a_key_that_shapes_a_new_agent_is_applied_or_refused_on_a_resume(
     resumed, verdicts = numbers(type(agent).resume(tmp_path)), {}
     names = {x.name for x in dataclasses.fields(agent.config)} - READ_AS_IT_GOES - NOT_FOR_LEARNING
     for name in names - (set(AgentConfig.rules()) if algorithm != "ppo_lagrangian" else set()):
-        value = None if name == "hindsight" else other_value(agent.config, name)  # it needs goals
+        value = None if name in FOR_OTHER_TASKS else other_value(agent.config, name)
         if value is not None and numbers(small(algorithm, **{name: value})) != new:
             try:
                 is_applied = numbers(type(agent).resume(tmp_path, {name: value})) != resumed

@@ -97,7 +97,9 @@ def test_a_run_of_format_4_keeps_every_key_and_gets_no_new_default(algorithm):
     folder, kind = FORMATS / "4" / algorithm, agents.agent_class(algorithm).Config
     written = json.loads((folder / "config.json").read_text())
     keys = record_keys(resumed_config(folder, algorithm, kind, {}))
-    assert keys.keys() == kind.rules().keys()
+    later = {"step_bonus", "critic_only", "max_action_change", "action_change_penalty", "sets"}
+    later |= {"max_items", "choose_from", "players", "opponents", "self_play"}  # off by default
+    assert keys.keys() == kind.rules().keys() - later
     new = {name: x for name, x in keys.items() if written.get(name, ...) != x}
     before = {"center_rewards": False, "critic_batch_norm": False, "exploration_repeat": 1}
     assert new.items() <= (before | {"learning_rate": None}).items()

@@ -56,7 +56,7 @@ def test_values_and_choices(saved):
 
 @pytest.mark.parametrize("form", ["h5", "onnx", long("litert"), long("savedmodel")])
 def test_graphs_take_any_number_of_rows(saved, tmp_path, form):
-    agent, folder = saved
+    folder, out = saved[1], tmp_path / "policy"
     if form == "h5":
         model = keras.saving.load_model(folder / "policy.h5", compile=False)
 
@@ -64,10 +64,10 @@ def test_graphs_take_any_number_of_rows(saved, tmp_path, form):
             found = model(batch)
             return found if isinstance(found, dict) else {"output": found}
     else:
-        assert agents.export_policy(folder, form, out := tmp_path / "policy") < 1e-4
+        assert agents.export_policy(folder, form, out) < 1e-4
         run = FORMATS[form].open(out)
     policy = agents.load_policy(folder)
-    held = {name: x for name, x in policy.description.blank(1, "network").items()}
+    held = policy.description.blank(1, "network")
     for _, arranged in cases(40):
         scores = []
         for seen, places in arranged:

@@ -1,0 +1,1 @@
+"""Several players: the seats of a game as a batch, and those who play against the policy."""
