@@ -51,7 +51,11 @@ hopper_cfg = {**_long, "environment": "Hopper-v5", "total_steps": 1_000_000}
 walker2d_cfg = {**hopper_cfg, "environment": "Walker2d-v5"}
 half_cheetah_cfg = {**hopper_cfg, "environment": "HalfCheetah-v5"}
 
-tictactoe_cfg = {**_long, "environment": "pettingzoo.classic.tictactoe_v3:env"}
+tictactoe_cfg = {
+    **_long,
+    "environment": "pettingzoo.classic.tictactoe_v3:env",
+    "total_steps": 600_000,
+}
 connect_four_cfg = {
     "environment": "pettingzoo.classic.connect_four_v3:env",
     "total_steps": 3_000_000,

@@ -97,9 +97,7 @@ class Policy:
         sets, space = self._sets, self._observations.space
         if is_batch and isinstance(observations, list) and sets.each[0].path:
             each = [sets.rows_needed(x, space, False) for x in observations]
-            rows = tuple(
-                map(max, zip(sets.rows_in(space) if not each else each[0], *each, strict=True))
-            )
+            rows = tuple(map(max, zip(*each, strict=True))) or sets.rows_in(space)
         else:
             rows = sets.rows_needed(observations, space, is_batch)
         if rows == sets.rows_in(space):
@@ -140,6 +138,8 @@ class Policy:
 
     def for_peeking(self, observations: Any) -> "Policy":
         """With room for their sets, in the episode so far."""
+        if not self._sets.has_any_rows:
+            return self
         sized = self.sized(observations, self.sized(observations, True)._is_batch(observations))
         sized._carried = self._carried
         return sized

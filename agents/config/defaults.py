@@ -88,7 +88,7 @@ def _gae_lambda(facts: Facts, keys: Any) -> float:
     """Where nothing moves slowly, later rewards add more noise than credit."""
     seen = facts.glimpse
     if getattr(keys, "choose_from", None) and not seen.is_late:  # so does what joins a list later
-        return 0.7
+        return 0.3
     return 0.95 if seen.has_inertia or seen.is_late or facts.has_images else 0.8
 
 

@@ -47,7 +47,7 @@ class Report:
                 f"It reads the last {frames} rows, and so will the policy (frame_stack={frames})."
             )
         lines = [
-            f"{len(log.is_last):,} rows in {log.is_last.sum():,} pieces. An episode has "
+            f"{len(log.is_last):,} rows in {log.is_last.sum():,} piece(s). An episode has "
             f"{about.length} steps, in which the operator earns {about.operator['return'][0]:.4g}.",
             *log.remarks,
             lags,

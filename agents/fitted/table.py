@@ -68,12 +68,12 @@ def read_table(path: Path, wanted: Sequence[str]) -> Table:
             if is_parquet:
                 table = connection.read_parquet(name, hive_partitioning=False)
             else:
-                table = connection.read_csv(
-                    name, sample_size=-1, header=False, all_varchar=True, hive_partitioning=False
-                )
+                options: dict[str, Any] = {"header": False, "all_varchar": True, "sample_size": -1}
+                options |= {"null_padding": True, "strict_mode": False, "hive_partitioning": False}
+                table = connection.read_csv(name, **options)
             check_fits(_BYTES_A_CELL * np.prod(table.shape, dtype=float), path, "Fit a part of it.")
             names = table.columns
-            found = table.project("coalesce(columns(*)::varchar, '')").fetchnumpy().values()
+            found = table.project("trim(coalesce(columns(*)::varchar, ''))").fetchnumpy().values()
     except duckdb.Error as error:
         raise UsageError(
             f"{path} cannot be read as a table ({str(error).splitlines()[0]}). Save it as CSV in "
@@ -87,6 +87,14 @@ def read_table(path: Path, wanted: Sequence[str]) -> Table:
         names = list(heads[top - 1])
     # A row that is wholly empty is a spreadsheet's spacing, and no reading that is missing.
     rows = np.flatnonzero(np.any([x[top:] != "" for x in columns], axis=0))
+    # Cells past the header's have slipped there, and so have those before them.
+    last = max((index for index, name in enumerate(names) if name), default=len(names))
+    for cell in (x[top:][rows] for x in columns[last + 1 :]):
+        for row in rows[cell != ""][:1]:
+            raise UsageError(
+                f"Row {row + 1} of {path} has more cells than the header. Put quotes around a "
+                "number with a comma, or name that column."
+            )
     return Table(names, [x[top:][rows] for x in columns], rows + 1)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from agents.config import AgentConfig
+from agents.config import AgentConfig, OnPolicyConfig
 from agents.deploy.rivals import check_opponents
 from agents.envs.checked import blaming
 from agents.envs.source import EnvSource
@@ -12,6 +12,7 @@ from agents.errors import UsageError
 from agents.games.match import Seating
 
 SELF_PLAY, _COPIES, _EVALUATIONS, _EVALUATED_GAMES = 0.3, 16, 20, 100
+_ENTROPY = 0.15  # with less, self-play settles on a few lines, and loses the others
 _ONE_PLAYER_ONLY = {
     "cost_limit": "Costs are not read from games. Take PPO, TRPO or DQN.",
     "demonstrations": "Give the rule as one of the opponents instead.",
@@ -50,6 +51,8 @@ def seating_of(
         chosen["action_mask"] = True
     if table.has_state and "critic_only" in config.rules() and not config.sets:
         chosen["critic_only"] = (STATE,)
+    if competes and isinstance(config, OnPolicyConfig) and hasattr(config, "entropy_factor"):
+        chosen["entropy_factor"] = _ENTROPY
     if competes and not source.is_object:
         chosen["eval_interval"] = max(config.run_length // _EVALUATIONS, 2048)
         chosen["eval_episodes"] = _EVALUATED_GAMES

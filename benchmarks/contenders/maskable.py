@@ -45,7 +45,8 @@ def main(name: str, seed: int, seconds: float) -> None:
         return int(model.predict(seen, deterministic=True, action_masks=mask)[0])
 
     played = (
-        agents.evaluate_policy(act, make, env_kwargs=x | rows, episodes=EPISODES) for x in tests
+        agents.evaluate_policy(act, make, env_kwargs=x | rows, episodes=EPISODES[name])
+        for x in tests
     )
     returns = [x.returns.tolist() for x in played]
     print(json.dumps({"returns": returns, "steps": model.num_timesteps}))

@@ -10,25 +10,26 @@ import numpy as np
 import agents
 from agents.collect.scores import margin, with_interval
 from benchmarks.peers import python_of, timed
-from benchmarks.sets.tasks import EPISODES, RULES, TASKS, Knapsack
+from benchmarks.sets.tasks import EPISODES, RULES, STEPS, TASKS, Knapsack
 from benchmarks.suite.scoring import SEEDS, kept
 
 
-def ours(name: str, seed: int, **keys: Any) -> dict[str, Any]:
+def ours(name: str, seed: int) -> dict[str, Any]:
     def measure() -> dict[str, Any]:
         environment, key, tests = TASKS[name]
-        cfg = {"environment": environment, "sets": {key: "present"}, "choose_from": key} | keys
+        cfg = {"environment": environment, "sets": {key: "present"}, "choose_from": key}
+        cfg["total_steps"] = STEPS[name]
         began = time.perf_counter()
         with tempfile.TemporaryDirectory() as folder:
             with agents.PPOAgent(cfg | {"log_dir": folder}, seed, quiet=True) as agent:
                 agent.learn()
             seconds, policy = time.perf_counter() - began, agents.load_policy(str(agent.run_dir))
             played = [
-                agents.evaluate_policy(policy, env_kwargs=x, episodes=EPISODES) for x in tests
+                agents.evaluate_policy(policy, env_kwargs=x, episodes=EPISODES[name]) for x in tests
             ]
         return {"seconds": seconds, "returns": [x.returns.tolist() for x in played]}
 
-    return kept("-".join([f"sets/{name}", str(seed), *map(str, keys.values())]), measure)
+    return kept(f"sets/{name}-{seed}", measure)
 
 
 def theirs(name: str, seed: int) -> dict[str, Any]:
@@ -39,7 +40,7 @@ def theirs(name: str, seed: int) -> dict[str, Any]:
 
 def main() -> None:
     rules = {
-        name: agents.evaluate_policy(rule, TASKS["dispatch"][0], episodes=EPISODES)
+        name: agents.evaluate_policy(rule, TASKS["dispatch"][0], episodes=EPISODES["dispatch"])
         for name, rule in RULES.items()
     }
     print(*(f"{name}: {x.mean_return:.1f}" for name, x in rules.items()), sep="\n")
@@ -52,7 +53,8 @@ def main() -> None:
             f"the best rule by {with_interval(lead.mean(), margin(lead))}. "
             f"MaskablePPO: {np.mean(peer['returns']):.1f} after {peer['steps']:,} steps"
         )
-    optima = [np.mean(list(map(Knapsack(**x).optimum, best.seeds))) for x in TASKS["knapsack"][2]]
+    seeds = best.seeds[: EPISODES["knapsack"]]
+    optima = [np.mean(list(map(Knapsack(**x).optimum, seeds))) for x in TASKS["knapsack"][2]]
     for seed in SEEDS:
         own, peer = ours("knapsack", seed), theirs("knapsack", seed)
         gaps = (1 - np.mean(x["returns"], axis=1) / optima for x in (own, peer))

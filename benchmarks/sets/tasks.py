@@ -62,7 +62,8 @@ class Knapsack(gymnasium.Env[Any, Any]):
         }
 
 
-EPISODES = 300
+EPISODES = {"dispatch": 2000, "knapsack": 300}
+STEPS = {"dispatch": 1_000_000, "knapsack": 200_000}
 # The environment, its set, and the arguments of each test.
 TASKS: dict[str, tuple[Any, str, list[dict[str, int]]]] = {
     "dispatch": (dispatch.DispatchEnv, "jobs", [{}]),

@@ -58,6 +58,13 @@ def test_a_row_leads_to_the_next_unless_there_is_a_gap_or_a_bad_cell(tmp_path):
     assert "1 in P, 1 in valve, 1 in reward" in log.remarks[0] and "1 gaps" in log.remarks[1]
 
 
+def test_a_row_whose_cells_have_slipped_is_refused(tmp_path):
+    rows = cells()
+    rows[5][1] = "5,25"
+    with pytest.raises(UsageError, match=r"Row 6 of .* more cells than the header"):
+        read_log(saved(tmp_path, rows), COLUMNS)
+
+
 def german(x):
     return f"{x:,}".translate(str.maketrans(".,", ",."))
 
@@ -68,6 +75,7 @@ FORMS = {
     "thousands": {"rows": cells(number=lambda x: f'"{x:,}"')},
     "a BOM and CRLF": {"rows": cells(), "encoding": "utf-8-sig", "newline": "\r\n"},
     "a title": {"rows": cells(), "above": "Export of line 3\n\n"},
+    "notes above, and a line of spaces": {"rows": cells(), "above": "Site: 3\r\nBy,export\n   \n"},
     "a padded title": {"rows": cells(), "above": "Export of line 3,,,,\n,,,,\n"},
     "a title, with decimal commas": {
         "rows": cells(number=german),
