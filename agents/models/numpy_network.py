@@ -80,6 +80,11 @@ def _pool(how: str, size: list[int], strides: list[int]) -> Callable[[Array], Ar
     return lambda x: reduce(_patches(x[:, None], [1, *size], [1, *strides]), axis=(3, 4))[:, 0]
 
 
+def _leaky(slope: float) -> Callable[[Array], Array]:
+    # 0 times −∞ is NaN, and the maximum over an empty set is −∞.
+    return (lambda x: np.where(x > 0, x, slope * x)) if slope else ACTIVATIONS["relu"]
+
+
 def _softmax(x: Array) -> Array:
     powers = np.exp(x - x.max(-1, keepdims=True, initial=-np.inf))
     return powers / powers.sum(-1, keepdims=True)
@@ -128,7 +133,7 @@ _OPERATIONS: dict[str, Callable[..., Callable[..., Array]]] = {
     "batch_norm": _batch_norm,
     "layer_norm": _layer_norm,
     "activation": lambda name: ACTIVATIONS[name],
-    "leaky": lambda slope: lambda x: np.where(x > 0, x, slope * x),
+    "leaky": _leaky,
     "rescale": lambda scale, offset: lambda x: x * np.float32(scale) + np.float32(offset),
     "reshape": lambda shape: lambda x: x.reshape(len(x), *shape),
     "conv1d": _conv1d,

@@ -48,7 +48,8 @@ def chooser(
     x = layers.Activation(activation)(layers.Add()([dense(last, None, 1.0)(x), shift]))
     scores = dense(1, None, head_gain)(x)
     if extra:
-        others = layers.Reshape((extra, 1))(dense(extra, None, head_gain)(context))
+        others = dense(extra, None, head_gain, name="further_options")(context)
+        others = layers.Reshape((extra, 1))(others)
         scores = layers.Concatenate(axis=1)([scores, others])
     scores = layers.Reshape((-1,))(scores)
     if has_baseline:

@@ -118,6 +118,7 @@ def every_layer(shape, outputs):
         *(x()(rows) for x in (layers.GlobalMaxPooling1D, layers.GlobalAveragePooling1D)),
         layers.Concatenate(axis=1)([layers.Cropping1D((1, 1))(rows), rows]),
         layers.Multiply()([rows, layers.Dense(1)(rows)]),
+        layers.Dot((2, 1))([layers.Permute((2, 1))(rows), rows]),
     ]
     x = layers.Dense(4)(layers.Concatenate()([layers.Flatten()(each) for each in pooled]))
     each = [layers.Activation(name)(x) for name in numpy_network.ACTIVATIONS]

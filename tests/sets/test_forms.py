@@ -38,6 +38,9 @@ def first_choice(policy, observation):
 @pytest.fixture(scope="module", params=[{}, long({"memory": "lstm", "memory_size": 3})])
 def saved(request, tmp_path_factory):
     agent = experienced(**request.param)
+    # Where waiting always won, a shuffle could change no choice.
+    (waiting,) = (x for x in agent.actor._flatten_layers() if x.name == "further_options")
+    waiting.bias.assign([-10])
     return agent, agent.save_model(tmp_path_factory.mktemp("model"))
 
 
@@ -119,6 +122,13 @@ def test_a_sequence_may_be_longer_than_in_training(tmp_path):
     assert empty == 4
     assert policy.predict(listed).tolist() == [forwards, backwards, 30]
     assert policy.observation_space.contains(listed[0])
+
+
+def test_no_rows_act_as_rows_of_padding_do():
+    policy, nothing = experienced("sac").policy(), np.zeros((0, 2))
+    bare, padded = (policy(observation_of(nothing, rows)[0]) for rows in (0, 4))
+    assert np.isfinite(bare).all()
+    np.testing.assert_allclose(bare, padded, atol=1e-6)
 
 
 def test_an_empty_set_is_refused_where_a_choice_is_due():
