@@ -12,7 +12,7 @@ from agents.acting.controller import Controller
 from agents.acting.policy import Policy
 from agents.envs.fitted.dynamics import Dynamics
 from agents.envs.fitted.folder import About, read_simulator
-from agents.fitted.playing import Played, play_episodes
+from agents.fitted.playing import Played, as_operator, play_episodes
 
 _EPISODES, _OF_A_CONTROLLER = 400, 30  # for each judge
 _LEAST_VARIETY, _MOST_OUTSIDE = 0.03, 0.1
@@ -39,7 +39,9 @@ def estimate(player: Any, folder: Path, seed: int = 0, cost_limit: Any = None) -
     totals, outside, lengths = map(np.array, zip(*each, strict=True))
     share, size = float(outside.sum() / lengths.sum()), len(about.observed)
     count = min(totals.shape[1], len(arrays["starts"]))  # the log's starts are a sample too
-    is_covered = share <= _MOST_OUTSIDE
+    # Readings that no action controls, such as the weather, drift out of the log for anyone.
+    strayed = share - min(_operators_share(judges, seed), _MOST_OUTSIDE)
+    is_covered = strayed <= _MOST_OUTSIDE
 
     def figures(name: str, index: int) -> dict[str, Any]:
         (logged, _, bias), own = about.operator[name], totals[..., index]
@@ -60,7 +62,7 @@ def estimate(player: Any, folder: Path, seed: int = 0, cost_limit: Any = None) -
     elif can_tell and found["high"] < found["log"] - error:
         found["verdict"] = "worse"
     else:
-        found["advice"] = _what_would_help(about, share)
+        found["advice"] = _what_would_help(about, strayed)
     if about.has_cost:
         cost = found["cost"] = figures("cost", 1)
         if isinstance(cost_limit, int | float):
@@ -99,6 +101,14 @@ def _what_would_help(about: About, outside: float) -> str:
         least = about.acted[int(np.argmin(about.variety))]
         return f"The policy goes where the log has no data. Log more variety, above all in {least}."
     return "It is too near the operator to tell. A longer log, or more variety in it, would help."
+
+
+def _operators_share(judges: Dynamics, seed: int) -> float:
+    """Of steps outside the log, when the judges play the operator."""
+    rng, episodes = np.random.default_rng(seed), np.arange(_EPISODES)
+    starts = rng.integers(len(judges.arrays["starts"]), size=_EPISODES)
+    played = play_episodes(judges, as_operator(judges, rng), starts, episodes % judges.count, rng)
+    return float(played.outside.sum() / played.lengths.sum())
 
 
 def _played(player: Any, judges: Dynamics, member: int, seed: int) -> Played:

@@ -32,13 +32,15 @@ class WeightReader:
 
     def __init__(self, variables: Sequence[Any]) -> None:
         inner = [variable.value for variable in variables]
+        self._device = inner[0].device if inner else None
         with tf.init_scope():
             read = tf.function(lambda: [x.read_value() for x in inner], autograph=False)
             self._concrete = read.get_concrete_function()
 
     def __call__(self) -> list[np.ndarray]:
         concrete = self._concrete
-        values = concrete.inference_fn.call_flat(*concrete.captured_inputs)
+        with tf.device(self._device):  # or else it would wake the first GPU
+            values = concrete.inference_fn.call_flat(*concrete.captured_inputs)
         return [np.asarray(value.numpy()) for value in values or ()]
 
 

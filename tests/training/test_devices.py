@@ -35,7 +35,7 @@ agent.learn()
 @pytest.mark.long
 def test_variables_and_programs_are_placed_on_the_chosen_device():
     lines = subprocess.check_output([sys.executable, "-c", ON_THE_SECOND_DEVICE], text=True)
-    # The variables, and then the results of priming, of the rollout and of the update.
+    # The variables, and then the results of priming, of reading weights and of the iterations.
     assert lines.splitlines() == ["/job:localhost/replica:0/task:0/device:CPU:1"] * 4
 
 
