@@ -20,6 +20,7 @@ _INSTALLS = {
         ["torch==2.13.0"],
         ["stable-baselines3==2.9.*", "sb3-contrib==2.9.*", "sbx-rl==0.28.*", "gymnasium[mujoco]"],
         ["ale-py", "opencv-python-headless", "popgym", "supersuit", "mpe2==1.2.*"],
+        ["h5py"],  # for our own scoring of their policies
     ],
     # Ours, with packages that are too heavy for the tests.
     "tasks": [

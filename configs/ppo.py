@@ -1,5 +1,7 @@
 """PPO's presets: tasks, with the few keys that each needs beside the defaults."""
 
+from typing import Any
+
 import gymnasium
 
 from agents.config import LinearSchedule, RolloutInverseTimeDecay
@@ -54,12 +56,43 @@ half_cheetah_cfg = {**hopper_cfg, "environment": "HalfCheetah-v5"}
 tictactoe_cfg = {
     **_long,
     "environment": "pettingzoo.classic.tictactoe_v3:env",
-    "total_steps": 600_000,
+    "total_steps": 700_000,
+    "hidden_sizes": (128, 128),
+    "activation": "relu",
+    "gae_lambda": 0.7,
+    "entropy_factor": 0.2,
 }
+
+
+def column_features(shapes: list[Any]) -> Any:
+    """The same filters read every cell, so a threat that is learned once is known everywhere."""
+    from keras import Input, Model, layers
+
+    inputs = [Input(shape) for shape in shapes]
+    x = layers.Rescaling(1, -0.2)(inputs[1])  # so that an empty cell differs from the padding
+    for size in (5, 3):
+        x = layers.Conv2D(32, size, padding="same", activation="relu")(x)
+    return Model(inputs, layers.Flatten()(layers.MaxPooling2D((6, 1))(x)))
+
+
+def column_scores(shape: Any, columns: int) -> Any:
+    from keras import Input, Sequential, layers
+
+    each = [layers.Dense(32, "relu"), layers.Dense(1, kernel_initializer="zeros")]
+    return Sequential([Input(shape), layers.Reshape((columns, -1)), *each, layers.Flatten()])
+
+
 connect_four_cfg = {
     "environment": "pettingzoo.classic.connect_four_v3:env",
-    "total_steps": 3_000_000,
+    "total_steps": 1_200_000,
     "model_save_interval": 500_000,
+    "encoder_model": column_features,
+    "actor_model": column_scores,
+    "activation": "relu",
+    "epochs": 4,
+    "gae_lambda": 0.7,
+    "entropy_factor": 0.05,
+    "learning_rate": LinearSchedule(2e-3, 0),
 }
 simple_spread_cfg = {**_long, "environment": "mpe2.simple_spread_v4:parallel_env"}
 

@@ -28,7 +28,7 @@ class Knapsack(gymnasium.Env[Any, Any]):
         self._rows = rows
         self.observation_space = spaces.Dict(
             {
-                "items": spaces.Box(0, 1, (rows, 2), np.float32),
+                "goods": spaces.Box(0, 1, (rows, 2), np.float32),
                 "present": spaces.MultiBinary(rows),
                 "room": spaces.Box(0, np.inf, (1,), np.float32),
             }
@@ -56,7 +56,7 @@ class Knapsack(gymnasium.Env[Any, Any]):
 
     def _observation(self) -> dict[str, np.ndarray]:
         return {
-            "items": self.items * self.present[:, None],
+            "goods": self.items * self.present[:, None],
             "present": self.present.astype(np.int8),
             "room": np.array([self.room], np.float32),
         }
@@ -67,5 +67,5 @@ STEPS = {"dispatch": 1_000_000, "knapsack": 200_000}
 # The environment, its set, and the arguments of each test.
 TASKS: dict[str, tuple[Any, str, list[dict[str, int]]]] = {
     "dispatch": (dispatch.DispatchEnv, "jobs", [{}]),
-    "knapsack": (Knapsack, "items", [{}, {"fewest": 50, "most": 50}]),
+    "knapsack": (Knapsack, "goods", [{}, {"fewest": 50, "most": 50}]),
 }
