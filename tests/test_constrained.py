@@ -41,6 +41,7 @@ class InJoules(gymnasium.Wrapper):
         return *rest, {"cost": info["cost"] | {"heat": 1000 * info["cost"]["heat"]}}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("algorithm", SAFE)
 def test_two_costs_are_each_kept_and_their_units_do_not_matter(algorithm):
     """One test, so that its agents share a compiled update."""

@@ -60,6 +60,7 @@ class Narrow(Lever):
         return *super().step(action)[:4], {"cost": float(np.abs(action).max() > 0.12)}
 
 
+@pytest.mark.long
 def test_a_limit_of_0_is_crossed_no_more_than_allowed_and_resumes_to_the_bit(eager, tmp_path):
     keys = {"environment": Narrow, "cost_limit": 0, "total_steps": 32 * 14}
     cfg = on_own_schedules("lbpo", **keys)

@@ -33,7 +33,7 @@ def encoder(shape):
         *((x, {}) for x in FOR_A_BOX),
         ("ppo", {"encoder_model": encoder}),
         ("ppo", {"memory": "gru", "memory_size": 3, "frame_stack": 2}),
-        ("cpo", {"memory": "lstm", "memory_size": 3}),
+        long("cpo", {"memory": "lstm", "memory_size": 3}),
     ],
 )
 def test_only_the_critic_reads_the_secret_and_the_limit_holds(eager, tmp_path, algorithm, keys):

@@ -45,6 +45,7 @@ def crash_and_resume(run, tracker, **changes):
     return read_runs(run)[0].columns
 
 
+@pytest.mark.long
 def test_mlflow_gets_one_run_with_each_row_once(eager, tmp_path, caplog):
     import mlflow
 

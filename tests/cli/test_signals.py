@@ -90,6 +90,7 @@ def stop(arguments, run, number, meanwhile=lambda: None):
     return process.returncode, said
 
 
+@pytest.mark.long
 def test_a_run_that_is_stopped_in_every_way_ends_as_one_that_never_was(in_tmp, capsys):
     (in_tmp / "own.py").write_text(f"cfg = {small_cfg(**KEYS)}")
     run = in_tmp / "my run"

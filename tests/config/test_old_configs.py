@@ -105,6 +105,7 @@ def test_a_run_of_format_4_keeps_every_key_and_gets_no_new_default(algorithm):
     assert new.items() <= (before | {"learning_rate": None}).items()
 
 
+@pytest.mark.long
 def test_seeds_that_join_an_earlier_group_learn_as_its_others_do(tmp_path):
     shutil.copytree(FORMATS / "4/ppo", tmp_path / "seed-0")
     source = source_record(

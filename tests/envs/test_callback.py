@@ -76,6 +76,7 @@ def test_a_simulator_that_never_decides_is_bad_usage(in_tmp, capsys):
     assert "without calling decide" in capsys.readouterr().err and not (in_tmp / "run").exists()
 
 
+@pytest.mark.long
 def test_workers_and_a_resume_change_no_bit(tmp_path):
     keys = {"environment": "tests.envs.test_callback:make", "num_envs": 2}
     with small(**keys, total_steps=64) as whole, small("ppo", tmp_path, **keys, workers=2) as first:

@@ -90,6 +90,7 @@ def test_a_policy_beats_the_operator_and_goes_on_with_the_plant(plant, in_tmp, c
     assert agents.evaluate_policy(onward.save_model("later"), Heater).mean_return > found["log"] / 3
 
 
+@pytest.mark.long
 def test_every_agent_trains_on_it_and_a_resume_is_exact(eager, plant, tmp_path):
     for algorithm in FOR_A_BOX:
         agent = small(algorithm, environment=plant, num_envs=4)

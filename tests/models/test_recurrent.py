@@ -121,6 +121,7 @@ def test_workers_evaluation_and_a_resume_change_no_bit(eager, tmp_path):
         small().load_model(tmp_path / "whole")
 
 
+@pytest.mark.long
 def test_a_compiled_rollouts_memory_is_in_the_checkpoint(eager, tmp_path):
     keys = {"environment": "agents/BlindCartPole-v0", "memory": "gru", **SMALL}
     (whole := small(total_steps=48, **keys)).learn()

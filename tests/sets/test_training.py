@@ -35,6 +35,7 @@ def test_what_padding_holds_changes_no_weight(algorithm):
     assert_same(*(agent.get_weights() for agent in both))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("algorithm", "form"), QUICK + OTHERS)
 def test_a_resume_is_exact(tmp_path, algorithm, form):
     whole = picker(algorithm, form, total_steps=64)
@@ -51,6 +52,7 @@ def test_a_resume_is_exact(tmp_path, algorithm, form):
     assert_same(loaded.normalizer.moments(), whole.normalizer.moments())
 
 
+@pytest.mark.long
 def test_workers_change_no_bit():
     both = [picker(form="sequence", num_envs=2, workers=x, memory="gru") for x in (0, 2)]
     for agent in both:
