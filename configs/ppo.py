@@ -84,14 +84,14 @@ def column_scores(shape: Any, columns: int) -> Any:
 
 connect_four_cfg = {
     "environment": "pettingzoo.classic.connect_four_v3:env",
-    "total_steps": 1_200_000,
+    "total_steps": 2_400_000,
     "model_save_interval": 500_000,
     "encoder_model": column_features,
     "actor_model": column_scores,
     "activation": "relu",
     "epochs": 4,
     "gae_lambda": 0.7,
-    "entropy_factor": 0.05,
+    "entropy_factor": 0.2,
     "learning_rate": LinearSchedule(2e-3, 0),
 }
 simple_spread_cfg = {**_long, "environment": "mpe2.simple_spread_v4:parallel_env"}

@@ -81,6 +81,14 @@ class Case:
     def late(self, name: str) -> Level:
         return self.level(name, 0.9, 1)
 
+    def trend(self, name: str) -> Level:
+        """The slope over the logarithm of the step, since most runs gain most at first."""
+        steps, values, weights = self.run.samples(name)
+        time, values = (x - np.average(x, weights=weights) for x in (np.log(steps), values))
+        slope = float(weights @ (time * values) / (spread := weights @ np.square(time)))
+        squares = weights @ np.square(values - slope * time)
+        return Level(slope, _error(squares, len(steps) - 1, spread))
+
     def median(self, name: str, start: float, stop: float) -> float:
         steps, values, _ = self.run.samples(name)
         return float(np.median(values[self._rows(steps, start, stop)]))

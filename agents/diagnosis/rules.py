@@ -7,7 +7,7 @@ import numpy as np
 
 from agents.config.limits import column
 from agents.diagnosis import history
-from agents.diagnosis.case import Case, Level
+from agents.diagnosis.case import CLEAR, Case, Level
 from agents.diagnosis.suspects import suspects
 
 RETURN, LENGTH, LOSS = "episode_return", "episode_length", "critic_losses/value_loss"
@@ -216,10 +216,13 @@ def no_progress(case: Case) -> Finding | None:
     if never_rewarded(case) or worse_than_start(case) or collapsed(case):
         return None
     start, end = case.start(RETURN), case.level(RETURN, 0.8, 1)
-    noise = np.hypot(start.error, end.error)
+    # Where episodes differ by more than policies do, only all of them together show a gain.
+    if end.mean > start.mean and case.trend(RETURN).is_above(Level(0)):
+        return None
+    noise = CLEAR * np.hypot(start.error, end.error)
     evidence = (
         f"The return went from the first policy's {start.mean:.4g} to {end.mean:.4g}, which "
-        f"its noise of ±{2 * noise:.2g} does not tell apart."
+        f"its noise of ±{noise:,.3g} does not tell apart."
     )
     otherwise = "Check that actions change the reward and that the policy sees what it rests on."
     if _began_trained(case):
