@@ -15,6 +15,7 @@ from agents.envs.fitted.folder import About, read_simulator
 from agents.fitted.playing import Played, as_operator, play_episodes
 
 _EPISODES, _OF_A_CONTROLLER = 400, 30  # for each judge
+_SPARE_CHOICES = 1000
 _LEAST_VARIETY, _MOST_OUTSIDE = 0.03, 0.1
 _JUDGES_SPREADS, _SHARE_OF_CHANGE = 2.5, 0.1
 
@@ -28,7 +29,7 @@ def any_action(space: Any) -> Any:
     """A log's bounds are not the plant's, so a controller may pass them."""
     if isinstance(space, spaces.Box):
         return spaces.Box(-np.inf, np.inf, space.shape)
-    return spaces.Discrete(2**20, start=-(2**19))
+    return spaces.Discrete(space.n + 2 * _SPARE_CHOICES, start=space.start - _SPARE_CHOICES)
 
 
 def estimate(player: Any, folder: Path, seed: int = 0, cost_limit: Any = None) -> dict[str, Any]:

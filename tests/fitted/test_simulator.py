@@ -128,3 +128,6 @@ def test_a_lag_reaches_the_policy_with_choices_and_ends(tmp_path):
     agent.learn()
     assert agent.config.frame_stack > 1 and agent.actions.space.n == 3
     assert read_simulator(folder_of(plant))[0].can_terminate
+    # A controller is judged on choices too, even on one that the log lacks.
+    unknown = agents.evaluate_policy(lambda _: 7, plant, episodes=1).estimate
+    assert unknown["outside_log"] == 1 and unknown["verdict"] != "better"
