@@ -216,9 +216,6 @@ def no_progress(case: Case) -> Finding | None:
     if never_rewarded(case) or worse_than_start(case) or collapsed(case):
         return None
     start, end = case.start(RETURN), case.level(RETURN, 0.8, 1)
-    # Where episodes differ by more than policies do, only all of them together show a gain.
-    if end.mean > start.mean and case.trend(RETURN).is_above(Level(0)):
-        return None
     noise = CLEAR * np.hypot(start.error, end.error)
     evidence = (
         f"The return went from the first policy's {start.mean:.4g} to {end.mean:.4g}, which "
@@ -227,7 +224,11 @@ def no_progress(case: Case) -> Finding | None:
     otherwise = "Check that actions change the reward and that the policy sees what it rests on."
     if _began_trained(case):
         otherwise = "The policy that it began with may already be the best."
-    return Finding(evidence, *suspects(case, otherwise))
+    advice, keys = suspects(case, otherwise)
+    # Where episodes differ by more than policies do, only all of them together show a gain. One
+    # so faint does not clear a key that is suspect.
+    is_rising = end.mean > start.mean and case.trend(RETURN).is_above(Level(0))
+    return None if is_rising and not keys else Finding(evidence, advice, keys)
 
 
 @_rule(RETURN)

@@ -85,11 +85,12 @@ def test_a_fall_counts_by_the_runs_own_noise():
 
 
 def test_a_gain_under_the_spread_of_episodes_is_seen():
-    def alarms(returns):
-        cases = (case(seed, 1, returns, 0.2, episode_return_std=0.35) for seed in range(100))
+    def alarms(returns, **keys):
+        cases = (case(seed, 1, returns, 0.2, keys, episode_return_std=0.35) for seed in range(100))
         return sum("no_progress" in findings(x) for x in cases)
 
     assert alarms(np.minimum(10 * TIME, 1)) == 0 and alarms(FLAT) >= 98
+    assert alarms(np.minimum(10 * TIME, 1), normalize_observations=False) > 0
 
 
 def test_one_wild_episode_at_the_end_does_not_hide_a_gain():
