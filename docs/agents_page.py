@@ -204,12 +204,12 @@ def _refused_pairs() -> list[str]:
     }
     listed = _on(spaces.Dict(jobs=spaces.Box(0, 1, (2, 3)), fuel=BOX), spaces.Discrete(2))
     listed |= {"sets": {"jobs": None}, "choose_from": "jobs"}
-    for words, keys in {
+    with_sets: dict[str, dict[str, Any]] = {
         "`sets` and `frame_stack`": {"frame_stack": 2},
         "`critic_only` and the key of a set": {"critic_only": ["jobs"]},
         "`choose_from` and `exploration_repeat`": {"exploration_repeat": 2},
-    }.items():
-        cases[words] = (agents.PPOAgent, listed | keys)
+    }
+    cases |= {words: (agents.PPOAgent, listed | keys) for words, keys in with_sets.items()}
     alone = {"demonstrations": print, "hindsight": True, "env_schedules": {"level": lambda _: 1}}
     alone |= {"clip_eplength": 9, "random_start_actions": 2, "max_action_change": 1}
     alone |= {"action_change_penalty": 1, "render": True}
